@@ -1,0 +1,40 @@
+"""What goes wrong, and the wording that messages share."""
+
+from typing import Any
+
+
+class Error(Exception):
+    """Bad input or a failed run. The message names the place, the cause and the way out."""
+
+
+class UsageError(Error):
+    """Options that are wrong whatever the data."""
+
+
+class PoorFit(Error):
+    """The held-out precision is below `min_precision`. The rejected map is on `.map`."""
+
+    def __init__(self, message: str, map: Any = None) -> None:
+        super().__init__(message)
+        self.map = map
+
+
+class DataWarning(UserWarning):
+    """Something about the data or the fit that deserves a look."""
+
+
+def quote(word: str) -> str:
+    """A user's word as it can safely stand in a message: short, with controls escaped."""
+    return repr(word if len(word) <= 60 else word[:57] + "...")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def byte_size(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:,.1f} TB"

@@ -1,0 +1,44 @@
+"""Progress and warnings on their way to whoever started the run."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from bigalign.errors import DataWarning
+
+
+class Listener:
+    """What a Python caller gets: warnings, and otherwise silence. The CLI has its own."""
+
+    def warn(self, message: str) -> None:
+        warnings.warn(message, DataWarning, stacklevel=2)
+
+    def note(self, message: str) -> None:
+        pass
+
+    @contextmanager
+    def stage(self, title: str, total: int | None, unit: str) -> Iterator[Callable[[int], None]]:
+        """Yield a function that any thread calls with the amount that it has just finished."""
+        yield lambda amount: None
+
+
+_SILENT = Listener()
+listener: ContextVar[Listener] = ContextVar("listener", default=_SILENT)
+_records: ContextVar[tuple[list[str], ...]] = ContextVar("records", default=())
+
+
+@contextmanager
+def recording(record: list[str]) -> Iterator[None]:
+    """Also append each warning to `record`, for a result's `warnings`."""
+    token = _records.set((*_records.get(), record))
+    try:
+        yield
+    finally:
+        _records.reset(token)
+
+
+def warn(message: str) -> None:
+    for record in _records.get():
+        record.append(message)
+    listener.get().warn(message)

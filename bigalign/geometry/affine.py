@@ -1,0 +1,94 @@
+"""The transform that every method produces."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+
+def working_type(*dtypes: np.dtype) -> np.dtype:
+    """Arithmetic is done in the data's own precision, and at least in float32."""
+    return np.result_type(np.float32, *dtypes)
+
+
+def widened(rows: np.ndarray) -> np.ndarray:
+    return rows.astype(working_type(rows.dtype), copy=False)
+
+
+def squared_lengths(rows: np.ndarray) -> np.ndarray:
+    rows = widened(rows)
+    return np.einsum("...i,...i->...", rows, rows)
+
+
+def lengths(rows: np.ndarray) -> np.ndarray:
+    return np.sqrt(squared_lengths(rows))
+
+
+def unit(rows: np.ndarray) -> np.ndarray:
+    """Rows scaled to length 1. A row of zeros stays zeros."""
+    length = lengths(rows)[..., None]
+    return rows / np.where(length > 0, length, 1)
+
+
+def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", unit(first), unit(second))
+
+
+@dataclass(frozen=True)
+class Affine:
+    """`rows @ matrix + offset`, where None stands for the identity and for zero."""
+
+    matrix: np.ndarray | None = None
+    offset: np.ndarray | None = None
+    normalize_input: bool = False
+    normalize_output: bool = False
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        rows = unit(rows) if self.normalize_input else widened(rows)
+        if self.matrix is not None:
+            rows = rows @ self.matrix.astype(rows.dtype, copy=False)
+        if self.offset is not None:
+            fresh = self.matrix is not None
+            rows = np.add(rows, self.offset.astype(rows.dtype), out=rows if fresh else None)
+        return unit(rows) if self.normalize_output else rows
+
+    def astype(self, dtype: np.dtype) -> Affine:
+        """The same transform, ready for many chunks of this type."""
+        matrix = None if self.matrix is None else self.matrix.astype(dtype, copy=False)
+        return Affine(matrix, self.offset, self.normalize_input, self.normalize_output)
+
+    @property
+    def is_identity(self) -> bool:
+        moves = self.matrix is not None or self.offset is not None
+        return not (moves or self.normalize_input or self.normalize_output)
+
+    def dense_matrix(self, dim: int) -> np.ndarray:
+        return np.eye(dim) if self.matrix is None else self.matrix
+
+    def dense_offset(self, dim: int) -> np.ndarray:
+        return np.zeros(dim) if self.offset is None else self.offset
+
+    def output_dim(self, input_dim: int) -> int:
+        return input_dim if self.matrix is None else self.matrix.shape[1]
+
+
+IDENTITY = Affine()
+
+
+@dataclass(frozen=True)
+class Solution:
+    """How each side moves. A one-sided map leaves `target` as the identity."""
+
+    source: Affine
+    target: Affine = IDENTITY
+    scale: float = 1.0
+
+    @property
+    def two_sided(self) -> bool:
+        return self.target.matrix is not None or self.target.offset is not None
+
+    def normalized(self) -> Solution:
+        """The same, with unit-length rows out of each side that moves."""
+        target = replace(self.target, normalize_output=self.two_sided)
+        return Solution(replace(self.source, normalize_output=True), target, self.scale)

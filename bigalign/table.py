@@ -1,0 +1,186 @@
+"""Rows of words and vectors: the one shape in which every layer sees an embedding."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from bigalign.errors import Error, quote
+
+MAX_DIM = 4096
+CHUNK_BYTES = 16 * 2**20
+MAX_CHUNK_ROWS = 2**17  # In few dimensions, the words outweigh the vectors.
+
+KeyType = Literal["text", "integer", "position"]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns of a Parquet input, which a Parquet output keeps."""
+
+    schema: pa.Schema
+    key: str
+    vector: str
+
+    @property
+    def others(self) -> list[str]:
+        return [name for name in self.schema.names if name not in (self.key, self.vector)]
+
+
+@dataclass(frozen=True)
+class Header:
+    """What is known of an embedding without reading its rows."""
+
+    name: str
+    rows: int
+    dim: int
+    dtype: np.dtype
+    key_type: KeyType = "text"
+    weighted: bool = False
+    columns: Columns | None = None
+
+    def __post_init__(self) -> None:
+        check_dim(self.name, self.dim)
+
+    @property
+    def row_bytes(self) -> int:
+        return self.dim * self.dtype.itemsize
+
+    @property
+    def bytes(self) -> int:
+        return self.rows * self.row_bytes
+
+    @property
+    def chunk_rows(self) -> int:
+        return max(1, min(CHUNK_BYTES // self.row_bytes, MAX_CHUNK_ROWS))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows in memory."""
+
+    words: pa.Array
+    vectors: np.ndarray
+    extras: pa.Table | None = None
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def take(self, rows: np.ndarray) -> Batch:
+        extras = None if self.extras is None else self.extras.take(rows)
+        return Batch(self.words.take(rows), self.vectors[rows], extras)
+
+
+class Table(ABC):
+    """An embedding that is read by row range, in any process. Callers never write to what
+    they read, and ask for about `step` rows at a time."""
+
+    header: Header
+
+    def __len__(self) -> int:
+        return self.header.rows
+
+    @property
+    def step(self) -> int:
+        """Ranges between multiples of this are the cheapest to read."""
+        return self.header.chunk_rows
+
+    @abstractmethod
+    def vectors(self, rows: range) -> np.ndarray: ...
+
+    def words(self, rows: range) -> pa.Array:
+        return positions(rows)
+
+    def weights(self, rows: range) -> np.ndarray:
+        return np.ones(len(rows))
+
+    def extras(self, rows: range) -> pa.Table | None:
+        """The input's other columns."""
+        return None
+
+    def origin(self, rows: range) -> Table:
+        """The table from which these rows come unchanged and under the same numbers."""
+        return self
+
+    def steps(self, rows: range | None = None) -> Iterator[range]:
+        return split(range(len(self)) if rows is None else rows, self.step)
+
+
+def split(rows: range, step: int) -> Iterator[range]:
+    """Cut a range at the multiples of `step`."""
+    if rows:
+        for start in range(rows.start - rows.start % step, rows.stop, step):
+            yield range(max(start, rows.start), min(start + step, rows.stop))
+
+
+def within(rows: range, start: int = 0) -> slice:
+    """The slice that takes `rows` from an array whose first row is `start`."""
+    return slice(rows.start - start, rows.stop - start)
+
+
+def joined(parts: Sequence) -> np.ndarray | pa.Array | pa.Table:
+    """Consecutive parts as one, without a copy when there is only one."""
+    if len(parts) == 1:
+        return parts[0]
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    return pa.concat_tables(parts) if isinstance(parts[0], pa.Table) else pa.concat_arrays(parts)
+
+
+def positions(rows: range) -> pa.Array:
+    return pa.array(np.arange(rows.start, rows.stop)).cast(pa.string())
+
+
+def word_bytes(words: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The words' UTF-8 bytes end to end, and the offsets between them, from zero."""
+    _, offsets, data = words.buffers()
+    bounds = np.frombuffer(offsets, np.int32)[words.offset : words.offset + len(words) + 1]
+    return np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
+
+
+def as_lists(vectors: np.ndarray) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(pa.array(vectors.reshape(-1)), vectors.shape[1])
+
+
+def as_matrix(lists: pa.Array) -> np.ndarray:
+    return lists.flatten().to_numpy().reshape(-1, lists.type.list_size)
+
+
+def float_type(dtype: np.dtype) -> np.dtype:
+    """The native float type that numbers of this type are held in."""
+    return np.dtype(f"f{min(dtype.itemsize, 8)}" if dtype.kind == "f" else np.float32)
+
+
+def check_dim(name: str, dim: int) -> None:
+    if not 1 <= dim <= MAX_DIM:
+        raise Error(
+            f"{name}: the vectors have {dim:,} dimensions, and bigalign takes 1 to {MAX_DIM:,}. "
+            "Check that rows are words and columns are dimensions."
+        )
+
+
+def non_finite_rows(vectors: np.ndarray) -> np.ndarray:
+    flat = vectors.reshape(-1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        # One BLAS pass clears nearly every chunk. There is none for float16.
+        if vectors.itemsize > 2 and np.isfinite(flat @ flat):
+            return np.empty(0, np.int64)
+    return np.flatnonzero(~np.isfinite(vectors).all(axis=1))
+
+
+def require_finite(
+    name: str, rows: range, vectors: np.ndarray, words: Callable[[range], pa.Array]
+) -> np.ndarray:
+    if len(bad := non_finite_rows(vectors)):
+        row = rows[bad[0]]
+        word = words(range(row, row + 1))[0].as_py()
+        raise Error(
+            f"{name}, row {row} (word {quote(word)}): the vector holds NaN or "
+            "infinity. Repair or drop that row."
+        )
+    return vectors
