@@ -1,0 +1,1 @@
+"""File formats: bytes to batches of words and vectors, and back."""

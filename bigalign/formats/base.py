@@ -1,0 +1,116 @@
+"""What every file format provides."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import IO, Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from bigalign.errors import Error, quote
+from bigalign.formats.source import Source
+from bigalign.location import Location
+from bigalign.options import OutputOptions, ReadOptions
+from bigalign.table import Batch, Header, non_finite_rows
+
+BLOCK_BYTES = 4 * 2**20
+MAX_WORD_BYTES = 16_384
+
+# What a reader tolerates, and reports once with a count.
+SKIPPED = "bad rows skipped"
+INVALID_UTF8 = "words that are not valid UTF-8, kept with \\x escapes"
+EMPTY_WORD = "empty words, kept"
+ENDS_IN_NUMBER = "words that end in a space and a number, kept whole (or a value too many?)"
+
+
+@dataclass
+class Decoded:
+    batch: Batch
+    oddities: Counter[str] = field(default_factory=Counter)
+
+
+# Reading is sequential and cheap; decoding is the work, and can run on any thread.
+Block = Callable[[], Decoded]
+
+
+class Reader(ABC):
+    """A file whose first bytes have been looked at. `header.rows` is an estimate."""
+
+    header: Header
+    promised_rows: int | None = None
+    is_text: ClassVar[bool] = False
+    segments: int = 1  # Parts that can be read side by side.
+
+    def __init__(self, source: Source, options: ReadOptions, precision: np.dtype) -> None:
+        self.source, self.options, self.precision = source, options, precision
+
+    @property
+    def most_bytes(self) -> int | None:
+        """A bound on the decoded size, where the file's size gives one."""
+        source = self.source
+        is_exact = source.is_seekable or source.size == len(source.head)
+        return 4 * source.size if source.size and is_exact else None
+
+    @abstractmethod
+    def blocks(self, segment: int) -> Iterator[Block]: ...
+
+    def bad_row(self, place: str, cause: str, remedy: str = "Repair the row") -> Error:
+        return Error(f"{self.source}, {place}: {cause}. {remedy}, or pass --skip-bad-rows.")
+
+    def finite_only(self, decoded: Decoded, first_row: int) -> Decoded:
+        """Refuse or drop rows with NaN or infinity, in formats that number their rows."""
+        batch = decoded.batch
+        bad = non_finite_rows(batch.vectors)
+        if not len(bad):
+            return decoded
+        row = first_row + int(bad[0])
+        if not self.options.skip_bad_rows and row < (self.options.limit or np.inf):
+            place = f"row {row} (word {quote(batch.words[int(bad[0])].as_py())})"
+            raise self.bad_row(place, "a value is missing, NaN or infinite")
+        if self.options.skip_bad_rows:
+            decoded.oddities[SKIPPED] += len(bad)
+        return Decoded(batch.take(np.delete(np.arange(len(batch)), bad)), decoded.oddities)
+
+
+def decode_words(raw: list[bytes], oddities: Counter[str]) -> pa.Array:
+    words = [word.decode(errors="backslashreplace") for word in raw]
+    oddities[INVALID_UTF8] += sum(
+        "\\" in word and word.encode() != bytes_ for word, bytes_ in zip(words, raw, strict=True)
+    )
+    oddities[EMPTY_WORD] += words.count("")
+    return pa.array(words, pa.string())
+
+
+class Writer(ABC):
+    """Turns batches into a file. `encode` is the work, and runs on any thread."""
+
+    forbidden_in_words: ClassVar[str | None] = None  # A regular expression.
+    dtypes: ClassVar[tuple[str, ...]] = ("float16", "float32", "float64")
+    is_text: ClassVar[bool] = False
+    keeps_columns: ClassVar[bool] = False
+
+    def __init__(self, header: Header, options: OutputOptions) -> None:
+        self.header, self.options = header, options
+
+    def preamble(self) -> bytes:
+        return b""
+
+    @abstractmethod
+    def encode(self, batch: Batch) -> Any: ...
+
+    def write(self, file: IO[bytes], pieces: Iterable[Any]) -> None:
+        for piece in pieces:
+            file.write(piece)
+
+    def expected_bytes(self) -> int:
+        """About how large the file will be, uncompressed."""
+        printed = self.header.rows * self.header.dim * ((self.options.digits or 7) + 3)
+        return printed if self.is_text else self.header.bytes
+
+
+def word_list_beside(matrix: Location) -> Location:
+    return matrix.plus(".words.txt")

@@ -1,0 +1,78 @@
+"""Cutting text into blocks of whole lines."""
+
+import codecs
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigalign.errors import Error
+from bigalign.formats.base import BLOCK_BYTES
+from bigalign.formats.source import Source
+
+MAX_LINE_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Whole lines, the last with its newline too."""
+
+    text: bytes
+    source: Source
+    origin: int  # The byte at which counting began.
+    lines_before: int  # Since that byte.
+
+    def spans(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each line starts and ends, without its LF or CRLF."""
+        text = np.frombuffer(self.text, np.uint8)
+        ends = np.flatnonzero(text == ord("\n"))
+        starts = np.concatenate([[0], ends[:-1] + 1])
+        if (too_long := ends - starts > MAX_LINE_BYTES).any():
+            raise self.too_long(int(too_long.argmax()))
+        return starts, ends - (text[ends - 1] == ord("\r"))
+
+    def place(self, line: int) -> str:
+        """A line's number in the file. Lines before `origin` are counted only now, for an error."""
+        number = self.lines_before + line + 1
+        if self.origin:
+            with self.source.open() as stream:
+                for start in range(0, self.origin, BLOCK_BYTES):
+                    number += stream.read(min(BLOCK_BYTES, self.origin - start)).count(b"\n")
+        return f"line {number}"
+
+    def too_long(self, line: int) -> Error:
+        return Error(
+            f"{self.source}, {self.place(line)}: the line is longer than the limit of "
+            f"{MAX_LINE_BYTES:,} bytes. Check that this is a vector file with one word to a line."
+        )
+
+
+def head_lines(source: Source) -> list[bytes]:
+    """The whole lines among the file's first bytes."""
+    lines = source.head.removeprefix(codecs.BOM_UTF8).split(b"\n")
+    if source.size != len(source.head) and len(lines) > 1:
+        lines.pop()
+    return [line.removesuffix(b"\r") for line in lines]
+
+
+def read_lines(
+    source: Source, skip: int = 0, start: int = 0, stop: int | None = None
+) -> Iterator[Lines]:
+    """The lines that begin from byte `start` up to byte `stop`, less the file's first `skip`."""
+    with source.open() as stream:
+        if start:
+            stream.seek(start - 1)
+            start += len(stream.readline(MAX_LINE_BYTES + 2)) - 1
+            skip = 0
+        position = start + sum(len(stream.readline(MAX_LINE_BYTES + 2)) for _ in range(skip))
+        lines_before = skip
+        while stop is None or position < stop:
+            text = stream.read(BLOCK_BYTES if stop is None else min(BLOCK_BYTES, stop - position))
+            if not text:
+                return
+            if not text.endswith(b"\n"):
+                text += stream.readline(MAX_LINE_BYTES + 2)
+            at_start, position = position == 0, position + len(text)
+            text = text.removeprefix(codecs.BOM_UTF8) if at_start else text
+            yield Lines(text if text.endswith(b"\n") else text + b"\n", source, start, lines_before)
+            lines_before += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))

@@ -1,0 +1,199 @@
+"""Text vectors: word2vec and fastText's .vec with a header line, and GloVe's without."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from itertools import takewhile
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigalign.errors import Error, counted, quote
+from bigalign.formats import base
+from bigalign.formats.base import Block, Decoded, Reader, Writer, decode_words
+from bigalign.formats.lines import MAX_LINE_BYTES, Lines, head_lines, read_lines
+from bigalign.formats.source import Source
+from bigalign.options import ReadOptions
+from bigalign.table import Batch, Header, check_dim, word_bytes
+
+SEGMENT_BYTES = 128 * 2**20
+COUNTS = re.compile(rb"[ \t]*(\d{1,30})[ \t]+(\d{1,30})[ \t\r]*")
+NUMBER = re.compile(rb"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+_FIELD = re.compile(rb"[^ \t]+")
+_INTEGER = re.compile(rb"[-+]?\d+")
+_SAMPLE_LINES = 200
+_MAX_NUMBERS_IN_WORD = 4  # More than this are values, as when two lines have run together.
+
+
+class BadRow(ValueError):
+    """Its arguments are the cause and, where there is a better one than repair, the way out."""
+
+
+def trailing_numbers(line: bytes) -> list[bytes]:
+    """The fields at the end of a line that could be its vector."""
+    fields = _FIELD.findall(line)[0 if line[:1] in b" \t" else 1 :]
+    return list(takewhile(NUMBER.fullmatch, reversed(fields)))[::-1]
+
+
+def parse_line(line: bytes, dim: int, dtype: np.dtype) -> tuple[bytes, np.ndarray]:
+    """The reference parser: the last `dim` fields are the vector, and the rest is the word."""
+    fields = list(_FIELD.finditer(line))
+    found = len(trailing_numbers(line))
+    if not dim <= found <= dim + _MAX_NUMBERS_IN_WORD:
+        if found < dim < len(fields):
+            stray = fields[-found - 1][0].decode(errors="backslashreplace")
+            comma = re.fullmatch(r"[-+]?\d+,\d\S*", stray)
+            remedy = "Save the file with decimal points" if comma else "Repair the row"
+            raise BadRow(f"{quote(stray)} is not a number", remedy)
+        raise BadRow(f"found {counted(found, 'value')}, expected {dim}", "Download the file again")
+    with np.errstate(over="ignore"):
+        vector = np.array([float(field[0]) for field in fields[-dim:]]).astype(dtype)
+    if not (finite := np.isfinite(vector)).all():
+        value = fields[finite.argmin() - dim][0].decode()
+        raise BadRow(f"the value {quote(value)} is NaN or infinite in {dtype}")
+    return line[: fields[-dim].start()].strip(b" \t"), vector
+
+
+def infer_dim(lines: list[bytes]) -> int:
+    """The commonest count of values, less any whole numbers that evidently belong to words."""
+    vectors = [trailing_numbers(line) for line in lines]
+    counts = Counter(len(vector) for vector in vectors if vector)
+    dim = max(counts, key=lambda count: (counts[count], count), default=0)
+    while any(dim - fewer in counts for fewer in range(1, _MAX_NUMBERS_IN_WORD + 1)):
+        usual = [vector for vector in vectors if len(vector) >= dim]
+        if not all(_INTEGER.fullmatch(vector[-dim]) for vector in usual):
+            break
+        if all(_INTEGER.fullmatch(value) for vector in usual for value in vector):
+            break
+        dim -= 1
+    return dim
+
+
+class TextReader(Reader):
+    is_text = True
+
+    def __init__(self, source: Source, options: ReadOptions, precision: np.dtype) -> None:
+        super().__init__(source, options, precision)
+        lines = head_lines(source)
+        first = next(
+            number for number, line in enumerate(lines) if line.strip() or number + 1 == len(lines)
+        )
+        if len(lines[first]) > MAX_LINE_BYTES:
+            raise Lines(b"", source, 0, 0).too_long(first)
+        rows = [line for line in lines[first:] if line.strip()]
+        sample = rows[1 :: math.ceil(len(rows) / _SAMPLE_LINES)]
+        counts = COUNTS.fullmatch(lines[first])
+        self._skip = 0
+        if counts:
+            self.promised_rows, dim = int(counts[1]), int(counts[2])
+            self._skip, rows = first + 1, rows[1:]
+            check_dim(str(source), dim)
+            self._check_claim(dim, sample, first)
+        elif not (dim := infer_dim([rows[0], *sample])):
+            raise self._not_vectors(rows[0], first)
+        estimate = (source.size or 0) * len(rows) // len(source.head)
+        self.header = Header(str(source), estimate, dim, precision)
+        if source.is_seekable and source.size and not options.limit:
+            self.segments = max(1, source.size // SEGMENT_BYTES)
+
+    def _check_claim(self, dim: int, sample: list[bytes], line: int) -> None:
+        vectors = [trailing_numbers(row) for row in sample]
+        if vectors and all(len(v) > dim and not _INTEGER.fullmatch(v[-dim - 1]) for v in vectors):
+            raise Error(
+                f"{self.source}, line {line + 1}: the header says {counted(dim, 'dimension')}, but "
+                f"the rows have {infer_dim(sample)} values. Correct or remove the header."
+            )
+
+    def _not_vectors(self, row: bytes, line: int) -> Error:
+        if re.search(rb"[ \t]-?\d+,\d+[ \t]*$", row):
+            cause = "the numbers have decimal commas. Save the file with decimal points"
+        else:
+            found = quote(row.decode(errors="backslashreplace"))
+            cause = f"expected a word and its values, found {found}. Check that it is a vector file"
+        return Error(f"{self.source}, line {line + 1}: {cause}.")
+
+    def blocks(self, segment: int) -> Iterator[Block]:
+        stop = (segment + 1) * SEGMENT_BYTES if segment + 1 < self.segments else None
+        # Blank lines and bad rows to be skipped don't count towards --limit.
+        wanted = math.inf if self.options.skip_bad_rows else self.options.limit or math.inf
+        for lines in read_lines(self.source, self._skip, segment * SEGMENT_BYTES, stop):
+            yield partial(self._decode, lines, wanted)
+            if wanted < math.inf:
+                wanted -= sum(bool(line.strip(b" \t\r")) for line in lines.text.split(b"\n"))
+                if wanted <= 0:
+                    return
+
+    def _decode(self, lines: Lines, wanted: float) -> Decoded:
+        from bigalign.formats.numbers import parse_lines
+
+        text, dim = lines.text, self.header.dim
+        starts, ends = lines.spans()
+        # Only lines long enough to hold a vector get a row, which bounds the allocation.
+        long_enough = ends - starts >= 2 * dim
+        slots = np.cumsum(long_enough) - 1
+        vectors = np.empty((long_enough.sum(), dim), self.precision)
+        word_ends = np.full(len(starts), -1)
+        word_ends[long_enough] = parse_lines(
+            np.frombuffer(text, np.uint8), starts[long_enough], ends[long_enough], vectors
+        )
+
+        words: list[bytes] = []
+        good: list[int] = []
+        oddities: Counter[str] = Counter()
+        for line, (start, word_end) in enumerate(
+            zip(starts.tolist(), word_ends.tolist(), strict=True)
+        ):
+            if len(words) >= wanted:
+                break
+            try:
+                if word_end >= 0:
+                    word = text[start:word_end]
+                elif (content := text[start : ends[line]].rstrip(b"\r")).strip(b" \t"):
+                    word, vectors[slots[line]] = parse_line(content, dim, self.precision)
+                    oddities[base.ENDS_IN_NUMBER] += bool(word and trailing_numbers(word))
+                else:
+                    continue
+                if len(word) > base.MAX_WORD_BYTES:
+                    raise BadRow(f"the word is longer than {base.MAX_WORD_BYTES:,} bytes")
+            except BadRow as fault:
+                if not self.options.skip_bad_rows:
+                    raise self.bad_row(lines.place(line), *fault.args) from None
+                oddities[base.SKIPPED] += 1
+            else:
+                words.append(word)
+                good.append(line)
+        if len(good) < len(vectors):
+            vectors = vectors[slots[good]]
+        return Decoded(Batch(decode_words(words, oddities), vectors), oddities)
+
+
+def print_rows(words: pa.Array, vectors: np.ndarray, separator: str, digits: int | None) -> bytes:
+    """Lines that read back to the same values, or have `digits` significant digits."""
+    if vectors.dtype != np.float64:
+        from bigalign.formats.numbers import print_lines
+
+        vectors = np.require(vectors, np.float32, "C")
+        return print_lines(*word_bytes(words), vectors, ord(separator), digits or 9).data
+    values = vectors.reshape(-1)
+    printed = np.char.mod(f"%.{digits}g", values) if digits else values
+    cells = pa.FixedSizeListArray.from_arrays(pa.array(printed).cast(pa.string()), vectors.shape[1])
+    rows = pc.binary_join(cells.cast(pa.list_(pa.string())), separator)
+    return word_bytes(pc.binary_join_element_wise(words, separator, rows, "\n", ""))[0].tobytes()
+
+
+class GloveWriter(Writer):
+    forbidden_in_words = r"[ \t\n\r]"
+    is_text = True
+
+    def encode(self, batch: Batch) -> bytes:
+        return print_rows(batch.words, batch.vectors, " ", self.options.digits)
+
+
+class VecWriter(GloveWriter):
+    def preamble(self) -> bytes:
+        return b"%d %d\n" % (self.header.rows, self.header.dim)

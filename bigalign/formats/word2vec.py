@@ -1,0 +1,100 @@
+"""word2vec binary: a line of counts, then each word, a space and its float32 values."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from bigalign.errors import Error
+from bigalign.formats import base
+from bigalign.formats.base import Block, Decoded, Reader, Writer, decode_words
+from bigalign.formats.compression import by_name
+from bigalign.formats.source import Source
+from bigalign.formats.text import COUNTS, trailing_numbers
+from bigalign.options import ReadOptions
+from bigalign.table import Batch, Header
+
+
+def is_word2vec_binary(source: Source) -> bool:
+    """Text has the same first line, so what follows it decides."""
+    first, _, rest = source.head[: 2**18].partition(b"\n")
+    if not COUNTS.fullmatch(first):
+        return False
+    lines = [line.rstrip(b"\r") for line in rest.split(b"\n", 20)[:20] if line.strip()]
+    if 2 * sum(bool(trailing_numbers(line)) for line in lines) >= len(lines):
+        return False
+    values = rest.partition(b" ")[2][:4096]
+    if re.search(rb"[\x00-\x08\x0e-\x1f]", values) or "\ufffd" in values[:-3].decode(
+        errors="replace"
+    ):
+        return True
+    return by_name(source.name)[0].endswith(".bin")
+
+
+class BinaryReader(Reader):
+    def __init__(self, source: Source, options: ReadOptions, precision: np.dtype) -> None:
+        super().__init__(source, options, precision)
+        self.promised_rows, dim = map(int, source.head.partition(b"\n")[0].split())
+        estimate = (source.size or 0) // (4 * dim + 10)
+        self.header = Header(str(source), estimate, dim, np.dtype(np.float32))
+
+    def blocks(self, segment: int) -> Iterator[Block]:
+        width, row, rest = self.header.row_bytes, 0, b""
+        ends_lines = None  # Whether a newline follows each vector: the first row tells.
+        with self.source.open() as stream:
+            stream.readline()
+            while fresh := stream.read(base.BLOCK_BYTES):
+                data, at = memoryview(text := rest + fresh), 0
+                words, values = [], []
+                while 0 <= (space := text.find(b" ", at)) < len(text) - width:
+                    word = text[at:space]
+                    if row:
+                        ends_lines = ends_lines or (row == 1 and word.startswith(b"\n"))
+                        if ends_lines and not word.startswith(b"\n"):
+                            raise self._out_of_step(row - 1, "no newline follows the vector")
+                    if len(word) > base.MAX_WORD_BYTES:
+                        break
+                    at, row = space + 1 + width, row + 1
+                    words.append(word.lstrip(b"\n"))
+                    values.append(data[space + 1 : at])
+                    if row == self.options.limit and not self.options.skip_bad_rows:
+                        yield partial(self._decode, words, values, row - len(words))
+                        return
+                yield partial(self._decode, words, values, row - len(words))
+                rest = text[at:]
+                if len(rest.partition(b" ")[0]) > base.MAX_WORD_BYTES:
+                    cause = f"the word is longer than {base.MAX_WORD_BYTES:,} bytes"
+                    raise self._out_of_step(row, cause)
+        if rest.strip() and not self.options.allow_truncated:
+            raise Error(
+                f"{self.source}, row {row}: the file ends in the middle of a row. Download it "
+                "again, or pass --allow-truncated."
+            )
+
+    def _out_of_step(self, row: int, cause: str) -> Error:
+        return Error(
+            f"{self.source}, row {row}: {cause}. The header's dimension is wrong, a word has a "
+            "space in it, or the file is corrupt. Download or export it again."
+        )
+
+    def _decode(self, words: list[bytes], values: list[memoryview], first_row: int) -> Decoded:
+        oddities: Counter[str] = Counter()
+        vectors = np.frombuffer(b"".join(values), "<f4").reshape(-1, self.header.dim)
+        batch = Batch(decode_words(words, oddities), vectors)
+        return self.finite_only(Decoded(batch, oddities), first_row)
+
+
+class BinaryWriter(Writer):
+    forbidden_in_words = r"[ \n]"
+    dtypes = ("float32",)
+
+    def preamble(self) -> bytes:
+        return b"%d %d\n" % (self.header.rows, self.header.dim)
+
+    def encode(self, batch: Batch) -> bytes:
+        rows = zip(batch.words.to_pylist(), np.ascontiguousarray(batch.vectors, "<f4"), strict=True)
+        return b"".join(
+            part for word, row in rows for part in (word.encode(), b" ", row.data, b"\n")
+        )

@@ -1,0 +1,177 @@
+"""One Zarr array of a store, read and written a chunk at a time.
+
+Chunks in the layout that we write (raw little-endian values, then a crc32c) go straight to and
+from storage. That halves the cost of a read and lets a missing chunk be an error, where Zarr
+would return the fill value. Any other layout is read through Zarr.
+"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import google_crc32c
+import numpy as np
+import pyarrow as pa
+
+from bigalign.errors import Error
+from bigalign.location import Location
+from bigalign.table import joined, split, within
+
+METADATA = "zarr.json"
+_KEYS = {"name": "default", "configuration": {"separator": "/"}}
+_NUMBER_CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
+_STRING_CODECS = [{"name": "vlen-utf8", "configuration": {}}, {"name": "crc32c"}]
+
+
+class DamagedChunk(Error):
+    def __init__(self, chunk: str, fault: str) -> None:
+        super().__init__(chunk, fault)
+        self.chunk, self.fault = chunk, fault
+
+    def __str__(self) -> str:
+        return f"{self.chunk} {self.fault}. Restore the store from a copy, or write it again."
+
+
+def read_metadata(node: Location) -> dict[str, Any] | None:
+    try:
+        metadata = json.loads((node / METADATA).read())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except ValueError:
+        metadata = None
+    if not isinstance(metadata, dict):
+        raise DamagedChunk(str(node / METADATA), "is not Zarr metadata")
+    return metadata
+
+
+def write_metadata(node: Location, node_type: str, **metadata: Any) -> None:
+    node.make_folder()
+    document = {"zarr_format": 3, "node_type": node_type, **metadata}
+    (node / METADATA).write(json.dumps(document, indent=2).encode())
+
+
+def _checksum(content: np.ndarray) -> bytes:
+    return google_crc32c.value(content).to_bytes(4, "little")
+
+
+@dataclass(frozen=True)
+class Member:
+    location: Location
+    shape: tuple[int, ...]
+    chunk_rows: int
+    data_type: str
+    in_our_layout: bool = True
+
+    @classmethod
+    def open(cls, location: Location) -> Member | None:
+        if (metadata := read_metadata(location)) is None:
+            return None
+        try:
+            shape = tuple(map(int, metadata["shape"]))
+            chunk_rows, *chunk_rest = metadata["chunk_grid"]["configuration"]["chunk_shape"]
+            ours = (
+                metadata["codecs"] in (_NUMBER_CODECS, _STRING_CODECS)
+                and metadata["chunk_key_encoding"] == _KEYS
+                and tuple(chunk_rest) == shape[1:]
+            )
+            return cls(location, shape, int(chunk_rows), metadata["data_type"], ours)
+        except (KeyError, TypeError, ValueError):
+            raise DamagedChunk(str(location / METADATA), "does not describe an array") from None
+
+    def create(self, *dimension_names: str) -> Member:
+        fill_value = {"string": "", "uint8": 0}.get(self.data_type, "NaN")
+        chunk_shape = [self.chunk_rows, *self.shape[1:]]
+        write_metadata(
+            self.location,
+            "array",
+            shape=self.shape,
+            data_type=self.data_type,
+            chunk_grid={"name": "regular", "configuration": {"chunk_shape": chunk_shape}},
+            chunk_key_encoding=_KEYS,
+            fill_value=fill_value,
+            codecs=_STRING_CODECS if self.data_type == "string" else _NUMBER_CODECS,
+            dimension_names=dimension_names,
+            attributes={},
+        )
+        return self
+
+    @property
+    def _dtype(self) -> np.dtype:
+        return np.dtype(self.data_type).newbyteorder("<")
+
+    def chunk(self, index: int) -> Location:
+        return self.location / f"c/{index}{'/0' * (len(self.shape) - 1)}"
+
+    def read(self, rows: range) -> Any:
+        """A NumPy array of numbers, or an Arrow array of strings."""
+        parts = []
+        for part in split(rows, self.chunk_rows):
+            index, _ = divmod(part.start, self.chunk_rows)
+            parts.append(self.read_chunk(index)[within(part, index * self.chunk_rows)])
+        return joined(parts)
+
+    def read_chunk(self, index: int) -> Any:
+        if not self.in_our_layout:
+            return self._read_through_zarr(index)
+        try:
+            stored = np.frombuffer(self.chunk(index).read(), np.uint8)
+        except FileNotFoundError:
+            raise self._damaged(index, "is missing") from None
+        content = stored[:-4]
+        if not len(content) or _checksum(content) != stored[-4:].tobytes():
+            raise self._damaged(index, "is cut or corrupt: its checksum is wrong")
+        if self.data_type == "string":
+            from numcodecs.vlen import VLenUTF8
+
+            values = pa.array(VLenUTF8().decode(content), pa.string())
+            if len(values) == self.chunk_rows:
+                return values
+        elif len(content) == self.chunk_rows * np.prod(self.shape[1:]) * self._dtype.itemsize:
+            return content.view(self._dtype).reshape(self.chunk_rows, *self.shape[1:])
+        raise self._damaged(index, "has the wrong size for its array")
+
+    def write_chunk(self, index: int, values: Any) -> None:
+        padding = self.chunk_rows - len(values)  # Zarr stores the last chunk at full size too.
+        if self.data_type == "string":
+            from numcodecs.vlen import VLenUTF8
+
+            words = np.concatenate([values.to_numpy(zero_copy_only=False), [""] * padding])
+            content = np.frombuffer(VLenUTF8().encode(words), np.uint8)
+        else:
+            if padding:
+                values = np.pad(values, [(0, padding)] + [(0, 0)] * (values.ndim - 1))
+            content = np.ascontiguousarray(values, self._dtype).reshape(-1).view(np.uint8)
+        self.chunk(index).parent.make_folder()
+        self.chunk(index).write(content.data, _checksum(content))
+
+    def copy_chunk(self, index: int, other: Member) -> None:
+        """Take over a chunk of an array with the same layout, without decoding it."""
+        self.chunk(index).parent.make_folder()
+        try:
+            other.chunk(index).copy_to(self.chunk(index))
+        except FileNotFoundError:
+            raise other._damaged(index, "is missing") from None
+
+    def shares_layout(self, other: Member) -> bool:
+        mine = (self.shape[1:], self.chunk_rows, self.data_type, self.in_our_layout)
+        return mine == (other.shape[1:], other.chunk_rows, other.data_type, other.in_our_layout)
+
+    def _read_through_zarr(self, index: int) -> Any:
+        import zarr
+
+        array = zarr.open_array(self.location.url, mode="r")
+        key = array.metadata.encode_chunk_key((index, *[0] * (len(self.shape) - 1)))
+        if not (self.location / key).exists():
+            raise self._damaged(index, "is missing")
+        try:
+            values = np.asarray(array[index * self.chunk_rows : (index + 1) * self.chunk_rows])
+        except (ValueError, RuntimeError) as error:
+            raise self._damaged(index, f"can't be decoded ({error})") from None
+        return pa.array(values.tolist(), pa.string()) if self.data_type == "string" else values
+
+    def _damaged(self, index: int, fault: str) -> DamagedChunk:
+        first = index * self.chunk_rows
+        last = min(first + self.chunk_rows, self.shape[0]) - 1
+        return DamagedChunk(f"{self.chunk(index)} (rows {first} to {last})", fault)

@@ -1,0 +1,116 @@
+"""Building a store, and putting it in the place of another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+from bigalign.errors import Error
+from bigalign.location import Location
+from bigalign.store.member import METADATA, Member, write_metadata
+from bigalign.store.reading import FORMAT, Store, record_of
+from bigalign.table import Header, Table
+
+ForEach = Callable[[Callable[[str], None], Sequence[str]], object]
+
+
+def _write_record(location: Location, record: dict[str, Any]) -> None:
+    write_metadata(location, "group", attributes={"bigalign": record})
+
+
+def create(
+    location: Location, header: Header, provenance: dict[str, Any], maps: Sequence[bytes]
+) -> Store:
+    """Lay out an unfinished store, with the maps that its rows will go through."""
+    record = {"format": FORMAT, "id": uuid4().hex, "key_type": header.key_type, "complete": False}
+    _write_record(location, record)  # First, so that the folder is ours from the start.
+    rows, step = header.rows, min(header.chunk_rows, header.rows)
+    Member(location / "vectors", (rows, header.dim), step, header.dtype.name).create("word", "dim")
+    Member(location / "word", (rows,), step, "string").create("word")
+    if header.weighted:
+        Member(location / "weight", (rows,), step, "float64").create("word")
+    if maps:
+        write_metadata(location / "maps", "group", attributes={})
+    for number, content in enumerate(maps):
+        member = Member(location / f"maps/{number}", (len(content),), len(content), "uint8")
+        member.create(f"byte{number}").write_chunk(0, np.frombuffer(content, np.uint8))
+    # Last, so that a run can be resumed only from a whole layout.
+    record |= {"weighted": header.weighted, "maps": len(maps), **provenance}
+    _write_record(location, record)
+    return Store(location, record)
+
+
+def stored_maps(store: Store) -> list[bytes]:
+    members = (
+        Member.open(store.location / f"maps/{n}") for n in range(store.record.get("maps", 0))
+    )
+    return [member.read_chunk(0).tobytes() for member in members if member]
+
+
+def write_chunk(store: Store, table: Table, rows: range) -> None:
+    """Write these rows of `table` into every member. It is safe to repeat."""
+    index = rows.start // store.step
+    origin = table.origin(rows)
+    kept = origin.members if isinstance(origin, Store) and len(rows) == store.step else {}
+    readers = {"vectors": table.vectors, "word": table.words, "weight": table.weights}
+    fresh = {
+        name: readers[name](rows)
+        for name, member in store.members.items()
+        if name not in kept or not member.shares_layout(kept[name])
+    }
+    # A task can outlive its client, and must not write into the next run's store.
+    if (record_of(store.location) or {}).get("id") != store.record["id"]:
+        raise Error(f"{store.location} was removed or taken over by another run.")
+    for name, member in store.members.items():
+        if name in fresh:
+            member.write_chunk(index, fresh[name])
+        else:
+            member.copy_chunk(index, kept[name])
+
+
+def finish(store: Store) -> None:
+    if store.location.is_local:
+        for name in store.location.files():
+            if name.endswith(".tmp"):  # What a killed process was writing.
+                (store.location / name).remove()
+    if missing := store.missing_chunks():
+        raise Error(f"{missing[0]} though it was written. Check --scheduler's workers' storage.")
+    _write_record(store.location, store.record | {"complete": True})
+
+
+def discard(location: Location) -> None:
+    """Remove a store, and only a store. At every moment it is whole or marked as unfinished."""
+    if (record := record_of(location)) is None:
+        return
+    _write_record(location, record | {"complete": False, "recipe": None})
+    for name in location.children():
+        if name != METADATA:
+            (location / name).remove()
+    location.remove()
+
+
+def replace(draft: Location, final: Location, for_each: ForEach) -> None:
+    """Publish the finished store `draft` as `final`. One of the two is always whole."""
+    if final.is_local:
+        retired = draft.plus(".old")
+        discard(retired)
+        if record_of(final):
+            final.move_to(retired)
+        draft.move_to(final)
+        discard(retired)
+        return
+    record = record_of(draft)
+    assert record is not None
+    discard(final)
+    _write_record(final, record | {"complete": False, "recipe": None})
+    for_each(partial(_copy, draft, final), [name for name in draft.files() if name != METADATA])
+    _write_record(final, record)
+    discard(draft)
+
+
+def _copy(draft: Location, final: Location, name: str) -> None:
+    (draft / name).copy_to(final / name)
