@@ -1,0 +1,1 @@
+"""The one data path, and the only code that builds Dask graphs."""

@@ -1,0 +1,65 @@
+"""Scoring a trial map on the pairs that it was not fitted on."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from bigalign.engine.gather import Pairs
+from bigalign.engine.run import Run
+from bigalign.engine.task import advance
+from bigalign.geometry.affine import Solution, cosines, unit
+from bigalign.geometry.chance import cosines_beat_chance, hits_beat_chance
+from bigalign.table import Table, split
+
+MAX_CANDIDATES = 20_000
+_BLOCK_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """How a map fitted without some source words does on those words."""
+
+    words: int = 0
+    candidates: int = 0
+    cosine: float | None = None  # The mean, between a mapped row and its target row.
+    precision: float | None = None  # P@1: the share whose nearest candidate is a right one.
+    beats_chance: bool | None = None
+
+
+def score(run: Run, target: Table, pairs: Pairs, trial: Solution) -> HeldOut:
+    """The candidates are the held-out pairs' targets, and the target's first rows."""
+    others = min(len(target), max(0, MAX_CANDIDATES - len(pairs[1])))
+    work = partial(_score, target, others, pairs, trial)
+    return run.call("Scoring held-out pairs", work, others, "rows")
+
+
+def _score(target: Table, others: int, pairs: Pairs, trial: Solution) -> HeldOut:
+    source, targets = pairs
+    mapped, answers = trial.source(source.vectors), trial.target(targets)
+    _, word_pairs, word_of_pair = np.unique(source.source_rows, True, True)
+    answer_rows, answer_pairs = np.unique(source.target_rows, True)
+    queries = unit(mapped[word_pairs])
+    best_scores, best_rows = np.full(len(queries), -np.inf), np.zeros(len(queries), np.int64)
+
+    def consider(rows: np.ndarray, candidates: np.ndarray) -> None:
+        scores = queries @ unit(candidates).T
+        best = scores.argmax(axis=1)
+        top = scores[np.arange(len(queries)), best]
+        better = top > best_scores
+        best_scores[better], best_rows[better] = top[better], rows[best[better]]
+
+    consider(answer_rows, answers[answer_pairs])
+    for rows in target.steps(range(others)):
+        chunk = trial.target(target.vectors(rows))
+        for block in split(range(len(rows)), _BLOCK_ROWS):
+            consider(np.array(block) + rows.start, chunk[block.start : block.stop])
+        advance(len(rows))
+
+    hits = len(np.unique(word_of_pair[best_rows[word_of_pair] == source.target_rows]))
+    candidates = others + int((answer_rows >= others).sum())
+    beats_chance = hits_beat_chance(hits, len(queries), candidates) or cosines_beat_chance(
+        mapped[word_pairs], answers[word_pairs]
+    )
+    cosine = float(cosines(mapped, answers).mean(dtype=float))
+    return HeldOut(len(queries), candidates, cosine, hits / len(queries), beats_chance)

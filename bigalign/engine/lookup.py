@@ -1,0 +1,47 @@
+"""Finding a list of words that the client holds, such as a dictionary's, in a table."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigalign.engine.join import NO_ROW, keys
+from bigalign.engine.run import Run
+from bigalign.table import Table, split
+
+_WORD_BYTES = 100
+
+
+def find_rows(run: Run, table: Table, words: pa.Array, *, ignore_case: bool = False) -> np.ndarray:
+    """The first row of each word, or NO_ROW."""
+    encoded = (pc.utf8_lower(words) if ignore_case else words).dictionary_encode()
+    groups = list(split(range(len(table)), run.group_rows(table, _WORD_BYTES)))
+    work = partial(_find, table, encoded.dictionary, ignore_case)
+    codes, rows = run.fold(f"Searching {table.header.name}", work, groups, _earliest)
+    first = np.full(len(encoded.dictionary), NO_ROW)
+    first[codes] = rows
+    return first[encoded.indices.to_numpy()]
+
+
+Found = tuple[np.ndarray, np.ndarray]
+
+
+def _find(table: Table, wanted: pa.Array, ignore_case: bool, rows: range) -> Found:
+    words = keys(table, rows, ignore_case)
+    if len(wanted) > len(words):  # Hash the shorter list.
+        found = pc.index_in(wanted, words).fill_null(NO_ROW).to_numpy().astype(np.int64)
+        codes = np.flatnonzero(found != NO_ROW)
+        return codes, found[codes] + rows.start
+    codes = pc.index_in(words, wanted).fill_null(NO_ROW).to_numpy()
+    hits = np.flatnonzero(codes != NO_ROW)
+    return _first_of_each(codes[hits], hits + rows.start)
+
+
+def _earliest(before: Found, after: Found) -> Found:
+    return _first_of_each(*map(np.concatenate, zip(before, after, strict=True)))
+
+
+def _first_of_each(codes: np.ndarray, rows: np.ndarray) -> Found:
+    distinct, first = np.unique(codes, return_index=True)
+    return distinct, rows[first]

@@ -1,0 +1,72 @@
+"""The memory model: how many tasks run at once, and how much each may hold."""
+
+import math
+from dataclasses import dataclass
+
+from bigalign.errors import Error, UsageError, byte_size
+
+MB = 10**6
+LIBRARIES = 200 * MB  # Python with NumPy, Arrow and Dask.
+COMPILER = 110 * MB  # Numba, once text is read or written.
+STREAM = 70 * MB  # The chunks that a task is reading, mapping and writing.
+GROUP_COPIES = 2  # A group of rows in a shuffle, and its serialised form.
+SMALLEST_GROUP = 17 * MB
+_AMPLE_GROUP = 64 * MB  # Larger groups are no faster, unless ranges would get small.
+_AMPLE_RANGE = 2 * MB
+_KEPT_SHARE = 0.05  # Of the budget, for shuffles small enough to skip the disk.
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a job takes beyond streaming its chunks, in bytes."""
+
+    held: int = 0  # For the whole run.
+    per_task: int = 0
+    alone: int = 0  # At the peak of a step that runs by itself, such as an SVD.
+
+    def __or__(self, other: "Needs") -> "Needs":
+        """The needs of a job that does both in turn."""
+        per_task, alone = max(self.per_task, other.per_task), max(self.alone, other.alone)
+        return Needs(self.held + other.held, per_task, alone)
+
+
+@dataclass(frozen=True)
+class Plan:
+    threads: int
+    largest_group: int
+    kept: int = 0
+
+    def group_bytes(self, total: int) -> int:
+        """The size of the groups in a shuffle of `total` bytes. Each pair of groups exchanges a
+        range of about group²/total bytes."""
+        return min(self.largest_group, max(_AMPLE_GROUP, math.isqrt(total * _AMPLE_RANGE)))
+
+
+def parse_size(size: str | int) -> int:
+    from dask.utils import parse_bytes
+
+    try:
+        parsed = parse_bytes(size)
+    except (ValueError, TypeError, AttributeError, OverflowError):
+        parsed = 0
+    if parsed <= 0:
+        raise UsageError(f"--memory is {size!r}; give a size such as 500MB or 4GB.")
+    return parsed
+
+
+def least_memory(needs: Needs, threads: int = 1) -> int:
+    task = STREAM + needs.per_task + GROUP_COPIES * SMALLEST_GROUP
+    exact = (LIBRARIES + needs.held + max(needs.alone, threads * task)) / (1 - _KEPT_SHARE)
+    return math.ceil(exact / (10 * MB)) * 10 * MB
+
+
+def plan(budget: int, cores: int, needs: Needs) -> Plan:
+    if budget < (least := least_memory(needs)):
+        raise Error(
+            f"This job needs {byte_size(least)} of memory, and --memory is {byte_size(budget)}. "
+            f"Pass --memory {least // MB}MB or more."
+        )
+    threads = max(count for count in range(1, cores + 1) if least_memory(needs, count) <= budget)
+    kept = int(budget * _KEPT_SHARE)
+    share = (budget - kept - LIBRARIES - needs.held) // threads
+    return Plan(threads, (share - STREAM - needs.per_task) // GROUP_COPIES, kept)

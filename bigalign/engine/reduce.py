@@ -1,0 +1,90 @@
+"""Step 3 of the data path: sums over all pairs."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from bigalign.engine.gather import Arrivals, Gathered, Pairs
+from bigalign.engine.run import Run
+from bigalign.geometry.affine import Solution, squared_lengths
+from bigalign.geometry.sums import Summation, Sums
+from bigalign.table import joined
+
+_BATCH_ROWS = 2048  # Both sides of a batch stay in the processor's cache between passes.
+_SMALL_SUMS = 8 * 2**20
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """The sums of all pairs but those held out, which are kept as they are."""
+
+    sums: Sums
+    held_out: list[Pairs]
+
+    def __add__(self, other: Reduced) -> Reduced:
+        return Reduced(self.sums + other.sums, self.held_out + other.held_out)
+
+    def held_out_pairs(self) -> Pairs:
+        """In the order of their row numbers, whichever tasks found them."""
+        arrivals = Arrivals.together([arrivals for arrivals, _ in self.held_out])
+        order = np.lexsort((arrivals.target_rows, arrivals.source_rows))
+        return arrivals[order], joined([targets for _, targets in self.held_out])[order]
+
+
+def usable_pairs(gathered: Gathered, groups: Sequence[range]) -> Iterator[Pairs]:
+    """Small batches of pairs. A row of zeros says nothing about the map, so its pair is dropped."""
+    for group in groups:
+        for arrivals, targets in gathered.pairs(group):
+            for start in range(0, len(targets), _BATCH_ROWS):
+                batch = slice(start, start + _BATCH_ROWS)
+                source, target = arrivals[batch], targets[batch]
+                usable = (squared_lengths(source.vectors) > 0) & (squared_lengths(target) > 0)
+                yield (source, target) if usable.all() else (source[usable], target[usable])
+
+
+def reduce_pairs(run: Run, gathered: Gathered, summation: Summation, hold: np.ndarray) -> Reduced:
+    """Sum the pairs, holding out those of the source rows in `hold`."""
+    # Large accumulators are costly to keep and to send, so then each slot gets one task.
+    size = summation.bytes(gathered.source.header.dim, gathered.target.header.dim)
+    tasks = min(len(gathered.groups), run.slots * (8 if size < _SMALL_SUMS else 1))
+    lanes = [gathered.groups[start::tasks] for start in range(tasks)]
+    work = partial(_reduce, gathered, summation, np.sort(hold))
+    return run.fold(
+        "Summing pairs", work, lanes, operator.add, [sum(map(len, lane)) for lane in lanes]
+    )
+
+
+def _reduce(
+    gathered: Gathered, summation: Summation, hold: np.ndarray, groups: list[range]
+) -> Reduced:
+    sums, held_out = Sums(), []
+    guarded = np.append(hold, -1)
+    for source, target in usable_pairs(gathered, groups):
+        held = guarded[np.searchsorted(hold, source.source_rows)] == source.source_rows
+        if held.any():
+            held_out.append((source[held], target[held]))
+            source, target = source[~held], target[~held]
+        sums += summation(source.vectors, target)
+    return Reduced(sums, held_out)
+
+
+def squared_error(run: Run, gathered: Gathered, solution: Solution) -> float:
+    """The sum of squared distances within pairs after mapping, measured row by row."""
+    work = partial(_squared_error, gathered, solution)
+    return run.fold("Measuring the error", work, gathered.groups, operator.add)
+
+
+def _squared_error(gathered: Gathered, solution: Solution, group: range) -> float:
+    return sum(
+        float(
+            squared_lengths(solution.source(source.vectors) - solution.target(target)).sum(
+                dtype=float
+            )
+        )
+        for source, target in usable_pairs(gathered, [group])
+    )

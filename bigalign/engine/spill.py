@@ -1,0 +1,123 @@
+"""Tables that one task writes and others read back by range: the substance of every shuffle."""
+
+from __future__ import annotations
+
+import io
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Generic, TypeVar
+
+import google_crc32c
+import numpy as np
+import pyarrow as pa
+
+from bigalign.engine.scratch import Scratch
+from bigalign.errors import Error
+from bigalign.location import Location
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Spill:
+    """Numbered segments, each an Arrow stream with a checksum, in one file or in memory."""
+
+    content: Location | bytes
+    offsets: np.ndarray
+    checksums: np.ndarray
+
+    @classmethod
+    def write(cls, scratch: Scratch | None, segments: Iterable[pa.Table | None]) -> Spill:
+        location = scratch.new_file() if scratch else None
+        sizes, checksums, buffer = [0], [], io.BytesIO()
+        with location.create() if location else nullcontext(buffer) as file:
+            for segment in segments:
+                content = np.empty(0, np.uint8) if segment is None else _serialised(segment)
+                file.write(content.data)
+                sizes.append(len(content))
+                checksums.append(google_crc32c.value(content))
+        return cls(location or buffer.getvalue(), np.cumsum(sizes), np.array(checksums, np.uint32))
+
+    def size(self, segment: int) -> int:
+        return int(self.offsets[segment + 1] - self.offsets[segment])
+
+    def read(self, segment: int) -> pa.Table:
+        start, stop = map(int, self.offsets[segment : segment + 2])
+        if isinstance(self.content, bytes):
+            content = np.frombuffer(self.content, np.uint8)[start:stop]
+        else:
+            content = np.frombuffer(self.content.read(start, stop), np.uint8)
+        if google_crc32c.value(content) != self.checksums[segment]:
+            raise Error(
+                f"{self.content!s:.200}: the temporary file was damaged while in use. Run the "
+                "command again, with --scratch on another disk if it recurs."
+            )
+        return pa.ipc.open_stream(pa.py_buffer(content)).read_all()
+
+
+def _serialised(table: pa.Table) -> np.ndarray:
+    def write(sink: pa.NativeFile) -> pa.NativeFile:
+        with pa.ipc.new_stream(sink, table.schema) as stream:
+            stream.write_table(table)
+        return sink
+
+    content = np.empty(write(pa.MockOutputStream()).size(), np.uint8)  # Sized first: no regrowth.
+    write(pa.FixedSizeBufferWriter(pa.py_buffer(content)))
+    return content
+
+
+def spill_sorted(
+    scratch: Scratch | None, table: pa.Table, buckets: np.ndarray, count: int
+) -> Spill:
+    """Spill a table whose rows are sorted by their `buckets`, one segment to a bucket."""
+    bounds = np.searchsorted(buckets, np.arange(count + 1)).tolist()
+    return Spill.write(scratch, (table[a:b] if b > a else None for a, b in pairwise(bounds)))
+
+
+def spill_by(scratch: Scratch | None, table: pa.Table, buckets: np.ndarray, count: int) -> Spill:
+    """The same for any table. Rows keep their order within a bucket."""
+    small = buckets.astype(np.min_scalar_type(count))  # Small integers get a radix sort.
+    order = np.argsort(small, kind="stable")
+    return spill_sorted(scratch, table.take(order), small[order], count)
+
+
+@dataclass(frozen=True)
+class Shuffle:
+    """What all the senders spilled. A bucket is the segments of one number."""
+
+    spills: Sequence[Spill]
+    scratch: Scratch | None  # Kept alive by this reference.
+
+    def size(self, bucket: int) -> int:
+        return sum(spill.size(bucket) for spill in self.spills)
+
+    def segments(self, bucket: int) -> Iterator[pa.Table]:
+        return (spill.read(bucket) for spill in self.spills if spill.size(bucket))
+
+
+def column(table: pa.Table, name: str) -> pa.Array:
+    values = table[name]
+    return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+
+
+def numbers(table: pa.Table, name: str) -> np.ndarray:
+    return table[name].to_numpy()
+
+
+class LastLoaded(threading.local, Generic[T]):
+    """Each thread's most recent bucket. A task asks for the chunks of a bucket one by one."""
+
+    key: int | None = None
+    value: T | None = None
+
+    def get(self, key: int, load: Callable[[int], T]) -> T:
+        if key != self.key or self.value is None:
+            self.value = None  # Free the old one first.
+            self.value, self.key = load(key), key
+        return self.value
+
+    def __reduce__(self) -> Any:
+        return LastLoaded, ()

@@ -1,0 +1,115 @@
+"""Tables made from arrays and from other tables. None computes anything until it is read."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigalign.errors import Error, quote
+from bigalign.geometry.affine import Affine, working_type
+from bigalign.table import Header, Table, joined, non_finite_rows, require_finite, within
+
+
+class InMemory(Table):
+    """The caller's NumPy or Dask array."""
+
+    def __init__(self, header: Header, words: pa.Array | None, vectors: Any) -> None:
+        self.header, self._words, self.array = header, words, vectors
+
+    def vectors(self, rows: range) -> np.ndarray:
+        block = np.ascontiguousarray(self.array[within(rows)], self.header.dtype)
+        return require_finite(self.header.name, rows, block, self.words)
+
+    def words(self, rows: range) -> pa.Array:
+        return super().words(rows) if self._words is None else self._words[within(rows)]
+
+
+class View(Table):
+    """Another table under a new header. Subclasses override what they change."""
+
+    def __init__(self, base: Table, **changes: object) -> None:
+        self.base, self.header = base, replace(base.header, **changes)  # type: ignore[arg-type]
+
+    @property
+    def step(self) -> int:
+        return min(self.base.step, self.header.chunk_rows)
+
+    def vectors(self, rows: range) -> np.ndarray:
+        return self.base.vectors(rows)
+
+    def words(self, rows: range) -> pa.Array:
+        return self.base.words(rows)
+
+    def weights(self, rows: range) -> np.ndarray:
+        return self.base.weights(rows)
+
+    def extras(self, rows: range) -> pa.Table | None:
+        return self.base.extras(rows)
+
+    def origin(self, rows: range) -> Table:
+        return self.base.origin(rows) if type(self) is View else self
+
+
+def head(table: Table, rows: int | None) -> Table:
+    return table if rows is None or rows >= len(table) else View(table, rows=rows)
+
+
+class Mapped(View):
+    """Step 5 of the data path: every row through a transform."""
+
+    def __init__(self, base: Table, transform: Affine) -> None:
+        dtype = working_type(base.header.dtype)
+        super().__init__(base, dim=transform.output_dim(base.header.dim), dtype=dtype)
+        self._transform = transform.astype(dtype)
+
+    def vectors(self, rows: range) -> np.ndarray:
+        return joined([self._transform(self.base.vectors(part)) for part in self.base.steps(rows)])
+
+
+def mapped(table: Table, transform: Affine) -> Table:
+    return table if transform.is_identity else Mapped(table, transform)
+
+
+class Cast(View):
+    def __init__(self, base: Table, dtype: np.dtype) -> None:
+        super().__init__(base, dtype=dtype)
+
+    def vectors(self, rows: range) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            vectors = self.base.vectors(rows).astype(self.header.dtype, copy=False)
+        if len(bad := non_finite_rows(vectors)):
+            word = self.words(rows)[int(bad[0])].as_py()
+            raise Error(
+                f"{self.header.name}, row {rows[bad[0]]} (word {quote(word)}): a value is too "
+                f"large for {self.header.dtype}. Pass a wider --dtype, or --normalize."
+            )
+        return vectors
+
+    def origin(self, rows: range) -> Table:
+        return self.base.origin(rows) if self.base.header.dtype == self.header.dtype else self
+
+
+class Unspaced(View):
+    def __init__(self, base: Table, replacement: str) -> None:
+        super().__init__(base)
+        self._replacement = replacement
+
+    def words(self, rows: range) -> pa.Array:
+        literal = self._replacement.replace("\\", "\\\\")
+        return pc.replace_substring_regex(self.base.words(rows), r"[ \t\n\r]", literal)
+
+
+def take(table: Table, rows: np.ndarray) -> np.ndarray:
+    """The vectors of some rows, in the order given. Only chunks that hold one are read."""
+    vectors = np.empty((len(rows), table.header.dim), table.header.dtype)
+    order = np.argsort(rows, kind="stable")
+    ascending = rows[order]
+    for step in np.unique(ascending // table.step).tolist():
+        part = range(step * table.step, min((step + 1) * table.step, len(table)))
+        start, stop = np.searchsorted(ascending, (part.start, part.stop))
+        vectors[order[start:stop]] = table.vectors(part)[ascending[start:stop] - part.start]
+    return vectors
