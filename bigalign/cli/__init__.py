@@ -1,0 +1,60 @@
+"""The command line: arguments in, tables and progress bars out."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+import bigalign
+from bigalign.cli.arguments import parse
+from bigalign.cli.console import Console
+from bigalign.errors import Error, PoorFit, UsageError
+from bigalign.feedback import listener, recording
+
+
+class Terminated(BaseException):
+    """SIGTERM, raised so that a run cleans up as it does for Ctrl-C."""
+
+
+def _terminate(number: int, frame: object) -> None:
+    raise Terminated
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    command = parse(arguments)
+    from bigalign.cli import render
+
+    console = Console(quiet=command.options.get("quiet", False))
+    # Vectors on standard output leave no room for anything else there.
+    results = (
+        sys.stderr
+        if "-" in (command.options.get(name) for name in ("output", "target_output"))
+        else sys.stdout
+    )
+    warnings: list[str] = []
+    token, handler = listener.set(console), signal.signal(signal.SIGTERM, _terminate)
+    try:
+        with recording(warnings):
+            result = getattr(bigalign, command.verb)(**command.options)
+        render.show(command, result, warnings, results)
+        return 1 if getattr(result, "problems", None) else 0
+    except PoorFit as error:
+        render.show(command, error.map, warnings, results, error=str(error))
+        return console.fail(str(error), 3)
+    except Error as error:
+        if command.as_json:
+            render.show(command, None, warnings, results, error=str(error))
+        return console.fail(str(error), 2 if isinstance(error, UsageError) else 1)
+    except MemoryError:
+        return console.fail("The machine ran out of memory. Pass a smaller --memory.", 1)
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (KeyboardInterrupt, Terminated) as stop:
+        number = signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT
+        return console.fail("Stopped. Run the same command again to go on.", 128 + number)
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+        listener.reset(token)

@@ -1,0 +1,116 @@
+"""The verbs' arguments. Shared options come from `bigalign.options`."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import bigalign
+from bigalign.options import GROUPS, RunOptions, flag
+
+
+@dataclass(frozen=True)
+class Command:
+    verb: str
+    options: dict[str, Any]  # Only what was typed: the defaults are Python's.
+    as_json: bool
+
+
+def _pair(verb: argparse.ArgumentParser) -> None:
+    verb.add_argument("source", metavar="SOURCE", help="the embedding that moves")
+    verb.add_argument("target", metavar="TARGET", help="the embedding whose space it moves into")
+
+
+def _input(verb: argparse.ArgumentParser) -> None:
+    verb.add_argument("input", metavar="INPUT", help="a store, a vector file or a URL")
+
+
+def _output(verb: argparse.ArgumentParser) -> None:
+    help = "where to write; the name picks the format, as in .zarr, .vec, .bin or .vec.gz"
+    verb.add_argument("-o", "--output", metavar="OUT", required=True, help=help)
+
+
+def _save_map(verb: argparse.ArgumentParser) -> None:
+    verb.add_argument("--save-map", metavar="MAP", help="also keep the map, as .npz")
+
+
+def align(verb: argparse.ArgumentParser) -> None:
+    """move every word of SOURCE into the space of TARGET"""
+    _pair(verb)
+    _output(verb)
+    _save_map(verb)
+    verb.add_argument("--target-output", metavar="OUT2", help="where a two-sided map puts TARGET")
+
+
+def fit(verb: argparse.ArgumentParser) -> None:
+    """fit and save the map from SOURCE to TARGET"""
+    _pair(verb)
+    verb.add_argument("-o", "--output", metavar="MAP", required=True, help="the map, as .npz")
+
+
+def apply(verb: argparse.ArgumentParser) -> None:
+    """put every row of INPUT through a saved map"""
+    verb.add_argument("map", metavar="MAP", help="a map from fit or --save-map")
+    _input(verb)
+    _output(verb)
+    verb.add_argument("--side", choices=("source", "target"), help="which side INPUT is (source)")
+
+
+def convert(verb: argparse.ArgumentParser) -> None:
+    """write an embedding in another format"""
+    _input(verb)
+    _output(verb)
+
+
+def info(verb: argparse.ArgumentParser) -> None:
+    """describe a store, a map or a vector file"""
+    verb.add_argument("path", metavar="PATH")
+    verb.add_argument("--verify", action="store_true", help="check every chunk of a store")
+
+
+VERBS = (align, fit, apply, convert, info)
+
+
+def _add_shared_options(verb: argparse.ArgumentParser, name: str) -> None:
+    for options in GROUPS[name]:
+        group = verb.add_argument_group((options.__doc__ or "").lower())
+        if options is RunOptions:
+            group.add_argument("--json", action="store_true", help="print the result as one object")
+        for declared in fields(options):
+            rules = {k: v for k, v in declared.metadata.items() if k not in ("least", "most")}
+            if declared.default is False:
+                rules["action"] = "store_true"
+            elif declared.default is not None:
+                rules["help"] += f" ({declared.default})"
+            if rules.get("type") is int:
+                rules.setdefault("metavar", "N")
+            group.add_argument(flag(declared.name), **rules)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="bigalign", description=bigalign.__doc__, allow_abbrev=False
+    )
+    parser.add_argument("--version", action="version", version=f"bigalign {bigalign.__version__}")
+    verbs = parser.add_subparsers(dest="verb", metavar="COMMAND", required=True)
+    for declare in VERBS:
+        summary = declare.__doc__ or ""
+        verb = verbs.add_parser(
+            declare.__name__,
+            help=summary,
+            description=f"{summary[:1].upper()}{summary[1:]}.",
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,  # A later option must not make today's command ambiguous.
+        )
+        declare(verb)
+        own = " ".join(verb.format_usage().split()[1:]).replace(" [-h]", "")
+        verb.usage = f"{own} [options]"
+        _add_shared_options(verb, declare.__name__)
+    return parser
+
+
+def parse(arguments: Sequence[str] | None) -> Command:
+    options = vars(build_parser().parse_args(arguments))
+    return Command(options.pop("verb"), options, options.pop("json", False))

@@ -1,0 +1,164 @@
+"""The public `Embeddings`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigalign.engine.arrays import as_dask_array, is_dask_array
+from bigalign.engine.tables import InMemory
+from bigalign.errors import Error, quote
+from bigalign.mapping import Map
+from bigalign.table import Header, KeyType, Table, float_type, within
+
+
+class UnknownWord(Error, KeyError):
+    __str__ = Exception.__str__
+
+
+class Words(Sequence[str]):
+    """A vocabulary that is read a chunk at a time."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._last: tuple[range, pa.Array] = (range(0), pa.array([], pa.string()))
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __iter__(self) -> Iterator[str]:
+        for rows in self._table.steps():
+            yield from self._table.words(rows).to_pylist()
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[row] for row in range(len(self))[index]]
+        row, (rows, words) = range(len(self))[operator.index(index)], self._last
+        if row not in rows:
+            rows = next(self._table.steps(range(row - row % self._table.step, len(self))))
+            self._last = rows, words = rows, self._table.words(rows)
+        return words[row - rows.start].as_py()
+
+    def __contains__(self, word: object) -> bool:
+        return self._find(word) is not None
+
+    def index(self, word: object, start: int = 0, stop: int | None = None) -> int:
+        if (row := self._find(word, slice(start, stop))) is None:
+            raise ValueError(f"{quote(str(word))} is not in {self._table.header.name}")
+        return row
+
+    def _find(self, word: object, among: slice = slice(None)) -> int | None:
+        for rows in self._table.steps(range(len(self))[among]):
+            if (index := pc.index(self._table.words(rows), str(word)).as_py()) >= 0:
+                return int(rows[index])
+        return None
+
+    def __repr__(self) -> str:
+        return (
+            f"<{len(self):,} words: {', '.join(map(quote, self[:5]))}{', ...' * (len(self) > 5)}>"
+        )
+
+
+class Embeddings:
+    """Words and their vectors, read on demand. Get one from `open`, `from_arrays` or a verb."""
+
+    def __init__(
+        self, table: Table, maps: Sequence[Map] = (), summary: dict[str, Any] | None = None
+    ) -> None:
+        self._table, self._maps, self._summary = table, list(maps), summary or {}
+
+    @property
+    def map(self) -> Map | None:
+        """The map that these rows went through, if there was one."""
+        return self._maps[0] if self._maps else None
+
+    @cached_property
+    def vectors(self) -> Any:
+        """A `dask.array.Array` with one row to a word."""
+        return as_dask_array(self._table)
+
+    @cached_property
+    def words(self) -> Words:
+        return Words(self._table)
+
+    @property
+    def dim(self) -> int:
+        return self._table.header.dim
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._table.header.dtype
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.words)
+
+    def __contains__(self, word: object) -> bool:
+        return word in self.words
+
+    def __getitem__(self, word: str | int) -> np.ndarray:
+        """The vector in the word's first row. This scans the vocabulary."""
+        if (row := self.words._find(word)) is None:
+            raise UnknownWord(f"{quote(str(word))} is not in {self._table.header.name}.")
+        return np.array(self._table.vectors(range(row, row + 1))[0])
+
+    def to_numpy(self) -> np.ndarray:
+        """All the vectors, in memory."""
+        vectors = np.empty((len(self), self.dim), self.dtype)
+        for rows in self._table.steps():
+            vectors[within(rows)] = self._table.vectors(rows)
+        return vectors
+
+    def __repr__(self) -> str:
+        return f"<bigalign.Embeddings: {len(self):,} words, {self.dim} dimensions, {self.dtype}>"
+
+
+def from_arrays(words: Any, vectors: Any) -> Embeddings:
+    """Embeddings over a NumPy or Dask array, which is not copied.
+
+    `words` holds a string or an integer for each row. With None, rows pair by position.
+    """
+    return Embeddings(table_of(words, vectors, "the array"))
+
+
+def table_of(words: Any, vectors: Any, name: str) -> Table:
+    try:
+        vectors = vectors if is_dask_array(vectors) else np.asarray(vectors)
+    except (TypeError, ValueError) as error:
+        raise Error(f"{name} is not a matrix ({error}). Give rows of equal length.") from None
+    if vectors.ndim != 2 or vectors.dtype.kind not in "fiu" or not vectors.shape[0] > 0:
+        raise Error(
+            f"{name} has shape {vectors.shape} and type {vectors.dtype}. Give a path, or a matrix "
+            "of numbers with a known number of rows, one to a word."
+        )
+    keys, key_type = (None, "position") if words is None else _keys(words)
+    if keys is not None and len(keys) != len(vectors):
+        raise Error(
+            f"There are {len(keys):,} words for {len(vectors):,} rows. Give one word to a row."
+        )
+    header = Header(name, len(vectors), vectors.shape[1], float_type(vectors.dtype), key_type)  # type: ignore[arg-type]
+    return InMemory(header, keys, vectors)
+
+
+def _keys(words: Any) -> tuple[pa.Array, KeyType]:
+    remedy = "Give a string or an integer for each row."
+    try:
+        if not isinstance(words, pa.Array | pa.ChunkedArray):
+            is_numbers = isinstance(words, np.ndarray) and words.dtype.kind in "iu"
+            words = pa.array(words if is_numbers else list(words))
+        is_integer = pa.types.is_integer(words.type)
+        if pa.types.is_floating(words.type) or words.null_count:
+            raise Error(f"Some words are missing, or are floats. {remedy}")
+        keys = words.cast(pa.string())
+    except (pa.ArrowException, TypeError, UnicodeError) as error:
+        raise Error(f"The words can't be read as text ({error}). {remedy}") from None
+    keys = keys.combine_chunks() if isinstance(keys, pa.ChunkedArray) else keys
+    return keys, "integer" if is_integer else "text"

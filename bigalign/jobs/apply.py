@@ -1,0 +1,47 @@
+import hashlib
+import os
+from typing import Any
+
+from bigalign import mapfile
+from bigalign.embeddings import Embeddings
+from bigalign.engine.memory import Needs
+from bigalign.engine.tables import mapped
+from bigalign.errors import Error
+from bigalign.jobs.job import Job, PathName
+from bigalign.mapping import Map
+
+
+def as_map(given: Map | PathName) -> Map:
+    if isinstance(given, str | os.PathLike):
+        return Map.load(given)
+    if not isinstance(given, Map):
+        raise Error(f"Expected a Map or the path of one, and got a {type(given).__name__}.")
+    return given
+
+
+def apply(
+    map: Map | PathName,
+    input: Any,
+    output: PathName | None = None,
+    *,
+    side: str = "source",
+    **options: Any,
+) -> Embeddings:
+    """Every row of `input` through one side of a map.
+
+    Takes the output, input and run options. Without `output` the result is lazy.
+    """
+    mapping = as_map(map)
+    if side == "target" and not mapping.two_sided:
+        raise Error("This map leaves its target where it is. Use the target as it stands.")
+    content = mapfile.dump(mapping._contents)
+    job = Job("apply", options, side=side, map=hashlib.sha256(content).hexdigest())
+    job.protect(map)
+    rows, result = job.input(input), job.output(output)
+    with job:
+        transform = mapping._side(side, rows.header.dim, rows.name)
+        result.expect(rows, dim=mapping.dim)
+        job.plan(Needs(held=2 * len(content)))
+        job.remembered(lambda: mapping)
+        result.write(lambda: mapped(rows.table, transform))
+    return result.result()

@@ -1,0 +1,126 @@
+"""Which rows of two embeddings stand for the same thing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigalign.engine.gather import Gathered, InOrder, Shuffled
+from bigalign.engine.join import NO_ROW, Links, join
+from bigalign.engine.lookup import find_rows
+from bigalign.engine.run import Run
+from bigalign.engine.tables import head
+from bigalign.errors import Error, counted, quote
+from bigalign.feedback import warn
+from bigalign.formats.dictionary import Dictionary
+from bigalign.table import Header, Table
+
+
+@dataclass(frozen=True)
+class Pairing:
+    gathered: Gathered
+    source_words: int  # How many distinct rows of each side have a pair.
+    target_words: int
+    listed: int | None = None  # The dictionary's pairs, usable or not.
+
+
+def by_position(source: Header, target: Header) -> bool:
+    """Whether the two pair row by row. A matrix without words can pair in no other way."""
+    bare = [header for header in (source, target) if header.key_type == "position"]
+    if len(bare) == 1:
+        raise Error(
+            f"{bare[0].name} has no words, so it pairs only with another matrix without words. "
+            "Name its word list with PATH#words=FILE, or in Python use bigalign.from_arrays."
+        )
+    return bool(bare)
+
+
+def require_same_length(source: Table, target: Table) -> None:
+    if len(source) != len(target):
+        raise Error(
+            f"{source.header.name} has {len(source):,} rows and {target.header.name} has "
+            f"{len(target):,}. Without words they pair by position: give both the same rows, or "
+            "name their word lists with PATH#words=FILE."
+        )
+
+
+def pair_up(
+    run: Run,
+    source: Table,
+    target: Table,
+    dictionary: Dictionary | None = None,
+    *,
+    top: int | None = None,
+    ignore_case: bool = False,
+) -> Pairing:
+    if dictionary:
+        rows, partners = dictionary_rows(run, dictionary, head(source, top), target, ignore_case)
+        return pair_rows(run, source, target, rows, partners, len(dictionary))
+    if by_position(source.header, target.header):
+        require_same_length(source, target)
+        gathered = InOrder(run, head(source, top), head(target, top))
+        return Pairing(gathered, gathered.count, gathered.count)
+    links = join(run, head(source, top), target, ignore_case=ignore_case)
+    if not links.pairs:
+        raise Error(
+            f"{_with_examples(source)} and {_with_examples(target)} share no words"
+            f"{f' among the first {top:,} of the source' if top else ''}. Pass --dictionary with "
+            "pairs of words, or --ignore-case if only case differs."
+        )
+    return Pairing(Shuffled(run, links, target), links.pairs, links.pairs)
+
+
+def pair_rows(
+    run: Run,
+    source: Table,
+    target: Table,
+    rows: np.ndarray,
+    partners: np.ndarray,
+    listed: int | None = None,
+) -> Pairing:
+    gathered = Shuffled(run, Links.of(run, source, rows, partners), target)
+    return Pairing(gathered, len(np.unique(rows)), len(np.unique(partners)), listed)
+
+
+def dictionary_rows(
+    run: Run, dictionary: Dictionary, source: Table, target: Table, ignore_case: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct pairs of rows for which both words exist."""
+
+    def usable(*, swapped: bool = False, ignore_case: bool = ignore_case) -> np.ndarray:
+        columns = (dictionary.source, dictionary.target)[:: -1 if swapped else 1]
+        sides = zip((source, target), columns, strict=True)
+        found = np.stack([find_rows(run, *side, ignore_case=ignore_case) for side in sides])
+        return found[:, (found != NO_ROW).all(axis=0)]
+
+    found, advice = usable(), []
+    count = found.shape[1]
+    if count < 0.8 * len(dictionary):  # Enough is lost to look for a reason.
+        if (swapped := usable(swapped=True).shape[1]) > 1.5 * count:
+            advice.append(
+                f"Its columns look swapped: {swapped:,} pairs would be usable the other way round. "
+                "Put the source's words first."
+            )
+        lost = len(dictionary) - count
+        if not ignore_case and (caseless := usable(ignore_case=True).shape[1]) - count > lost / 2:
+            advice.append(
+                f"Letter case loses most of the rest: --ignore-case makes {caseless:,} usable."
+            )
+    tally = f"{dictionary.name}: {count:,} of {counted(len(dictionary), 'pair')} can be used."
+    if not count:
+        first = f"{quote(dictionary.source[0].as_py())}, {quote(dictionary.target[0].as_py())}"
+        generic = (
+            f"The first is {first}. Check that its first column holds words of "
+            f"{_with_examples(source)} and its second words of {_with_examples(target)}."
+        )
+        raise Error(f"{tally} {' '.join(advice) or generic}")
+    if advice:
+        warn(f"{tally} {' '.join(advice)}")
+    rows, partners = np.unique(found, axis=1)
+    return rows, partners
+
+
+def _with_examples(table: Table) -> str:
+    words = table.words(range(min(3, len(table)))).to_pylist()
+    return f"{table.header.name} ({', '.join(map(quote, words))}, ...)"

@@ -1,0 +1,128 @@
+"""The public `Map`."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+
+from bigalign import mapfile
+from bigalign.engine.arrays import is_dask_array, map_rows
+from bigalign.engine.holdout import HeldOut
+from bigalign.errors import Error
+from bigalign.formats.source import require_present
+from bigalign.geometry.affine import Affine, working_type
+from bigalign.location import Location, explained
+from bigalign.options import check_choice
+from bigalign.table import float_type
+from bigalign.verdict import verdict
+
+
+class Map:
+    """A fitted transform, `rows @ matrix + offset`. Get one from `fit` or `Map.load`.
+
+    Printing it gives the verdict of its fit.
+    """
+
+    def __init__(self, contents: mapfile.Contents) -> None:
+        self._contents = contents
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Map:
+        location = Location.of(path)
+        with explained():
+            require_present(location)
+            with location.open() as file:
+                return cls(mapfile.load(file, str(location)))
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        location = Location.of(path)
+        with explained():
+            if location.exists() and not overwrite:
+                raise Error(f"{location} exists. Pass overwrite=True, or choose another name.")
+            location.write(mapfile.dump(self._contents))
+
+    def transform(self, rows: Any, *, side: str = "source") -> Any:
+        """Map one vector or a matrix of rows. NumPy in, NumPy out; Dask in, Dask out."""
+        rows = rows if is_dask_array(rows) else np.asarray(rows)
+        transform = self._side(side, rows.shape[-1] if rows.ndim else 0, "The input")
+        dtype = working_type(float_type(rows.dtype))
+        if is_dask_array(rows):
+            return map_rows(rows.astype(dtype), transform.astype(dtype), self.dim, dtype)
+        return transform(rows.astype(dtype, copy=False))
+
+    def _side(self, side: str, dim: int, name: str) -> Affine:
+        """The transform for one side, checked against the dimension of what will go through it."""
+        check_choice("side", side, ("source", "target"))
+        transform: Affine = getattr(self._contents.solution, side)
+        expected = self.dim if transform.matrix is None else len(transform.matrix)
+        if dim != expected:
+            raise Error(
+                f"{name} has {dim:,} dimensions, and the map's {side} has {expected:,}. Use the "
+                "map that was fitted on this embedding."
+            )
+        return transform
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return self._contents.solution.source.dense_matrix(0)
+
+    @property
+    def offset(self) -> np.ndarray:
+        return self._contents.solution.source.dense_offset(self.dim)
+
+    @property
+    def two_sided(self) -> bool:
+        """Whether the target moves too, by `target_matrix` and `target_offset`."""
+        return self._contents.solution.two_sided
+
+    @property
+    def target_matrix(self) -> np.ndarray | None:
+        return self._contents.solution.target.dense_matrix(self.dim) if self.two_sided else None
+
+    @property
+    def target_offset(self) -> np.ndarray | None:
+        return self._contents.solution.target.dense_offset(self.dim) if self.two_sided else None
+
+    @property
+    def normalize_input(self) -> bool:
+        return self._contents.solution.source.normalize_input
+
+    @property
+    def normalize_output(self) -> bool:
+        return self._contents.solution.source.normalize_output
+
+    @property
+    def dim(self) -> int:
+        """The dimension of mapped rows."""
+        return int(self.matrix.shape[1])
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self._contents.options)
+
+    @property
+    def pairs(self) -> int:
+        return self._contents.statistics.pairs
+
+    @property
+    def scale(self) -> float:
+        return self._contents.statistics.scale
+
+    @property
+    def rmse(self) -> float | None:
+        return self._contents.statistics.rmse
+
+    @property
+    def held_out(self) -> HeldOut:
+        """Its `cosine` and `precision` are None when there were too few pairs to hold any out."""
+        return self._contents.statistics.held_out
+
+    def __str__(self) -> str:
+        return verdict(self._contents.statistics)
+
+    def __repr__(self) -> str:
+        sides = ", two-sided" if self.two_sided else ""
+        shape = f"{len(self.matrix)} to {self.dim} dimensions{sides}"
+        return f"<bigalign.Map: {shape}, {self.pairs:,} pairs>"

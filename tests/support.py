@@ -1,0 +1,151 @@
+"""Small data, independent references, and ways to make small data behave like large."""
+
+import io
+import json
+import subprocess
+import sys
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+
+import bigalign
+from bigalign import table
+from bigalign.cli import main
+from bigalign.engine import memory
+from bigalign.formats import base, lines, text
+
+COMMAND = [sys.executable, "-m", "bigalign"]
+
+
+@contextmanager
+def shrunk(chunk_bytes=400):
+    """Scale chunks, blocks and the memory model down, so that `memory` can be a few kilobytes
+    and a hundred rows take many chunks, partitions and spills."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(table, "CHUNK_BYTES", chunk_bytes)
+        for name in ("LIBRARIES", "COMPILER", "STREAM"):
+            patch.setattr(memory, name, 0)
+        patch.setattr(memory, "MB", 1)
+        patch.setattr(memory, "SMALLEST_GROUP", 400)
+        patch.setattr(memory, "_AMPLE_RANGE", 1)
+        patch.setattr(base, "BLOCK_BYTES", chunk_bytes)
+        patch.setattr(lines, "BLOCK_BYTES", chunk_bytes)
+        patch.setattr(text, "SEGMENT_BYTES", 3 * chunk_bytes)
+        yield
+
+
+seeds = st.integers(0, 2**32 - 1)
+chunk_sizes = st.sampled_from([150, 400, 1500, 2**24])
+budgets = st.sampled_from(["30kB", "100kB", "1GB"])
+
+
+@dataclass
+class Data:
+    words: list
+    vectors: np.ndarray
+
+    @property
+    def embeddings(self):
+        return bigalign.from_arrays(self.words, self.vectors)
+
+    def save(self, path, **options):
+        bigalign.convert(self.embeddings, path, **options)
+        return path
+
+    def rows_of(self, words):
+        return self.vectors[[self.words.index(word) for word in words]]
+
+    def shared_with(self, other):
+        return [word for word in dict.fromkeys(self.words) if word in other.words]
+
+
+def rotation(rng, rows, columns):
+    return np.linalg.qr(rng.normal(size=(max(rows, columns),) * 2))[0][:rows, :columns]
+
+
+def related(rng, rows=120, dims=(6, 6), overlap=0.7, noise=0.05, dtype=np.float64):
+    """Embeddings of the same things, whose vocabularies overlap and have unrelated orders."""
+    shared = int(rows * overlap)
+    things = rng.normal(size=(shared + len(dims) * rows, max(dims))) + 0.3
+    made = []
+    for side, dim in enumerate(dims):
+        own = shared + side * rows + np.arange(rows - shared)
+        ids = rng.permutation(np.concatenate([np.arange(shared), own]))
+        vectors = things[ids] @ rotation(rng, max(dims), dim) * rng.uniform(0.5, 2)
+        vectors += noise * rng.normal(size=vectors.shape)
+        made.append(Data([f"wörd{i}" for i in ids], vectors.astype(dtype)))
+    return made
+
+
+def unit(rows):
+    return rows / np.linalg.norm(rows, axis=-1, keepdims=True)
+
+
+def reference_fit(
+    b, a, scale="match", shift=False, center=False, pair_weighting="uniform", no_reflection=False
+):
+    """The paper's closed forms in plain NumPy: functions that move each side, and the scale."""
+    b, a = b.astype(float), a.astype(float)
+    product = np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1)
+    w = {"uniform": np.ones(len(a)), "norm": product, "cosine": 1 / product}[pair_weighting]
+    b_mean, a_mean = (np.average(x, axis=0, weights=w) * (shift or center) for x in (b, a))
+    b, a = b - b_mean, a - a_mean
+    u, _, vt = np.linalg.svd((b.T * w) @ a, full_matrices=False)
+    if no_reflection and np.linalg.det(u @ vt) < 0:
+        u[:, -1] *= -1
+    moved = b @ u @ vt
+    s = {
+        "none": 1,
+        "fit": w @ (moved * a).sum(1) / (w @ (moved**2).sum(1)),
+        "match": np.sqrt(w @ (a**2).sum(1) / (w @ (moved**2).sum(1))),
+    }[scale]
+    return lambda x: s * (x - b_mean) @ u @ vt + a_mean * shift, lambda y: y - a_mean * center, s
+
+
+def aligned_by_numpy(source, target, **options):
+    shared = source.shared_with(target)
+    move, _, _ = reference_fit(source.rows_of(shared), target.rows_of(shared), **options)
+    return Data(source.words, move(source.vectors))
+
+
+def assert_holds(embeddings, data, atol=0.0):
+    """That an embedding, or the file at a path, has exactly these words and these vectors."""
+    if not isinstance(embeddings, bigalign.Embeddings):
+        embeddings = bigalign.open(embeddings)
+    assert list(embeddings.words) == list(data.words)
+    np.testing.assert_allclose(embeddings.to_numpy(), data.vectors, rtol=0, atol=atol)
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+def cli(line, *more):
+    """Run a command in this process."""
+    out, err = io.StringIO(), io.StringIO()
+    with redirect_stdout(out), redirect_stderr(err):
+        try:
+            status = main([*line.split(), *map(str, more)])
+        except SystemExit as stop:
+            status = stop.code
+    return Outcome(status, out.getvalue(), err.getvalue())
+
+
+def process(line, **options):
+    """Run a command in a process of its own."""
+    return subprocess.run([*COMMAND, *line.split()], capture_output=True, timeout=120, **options)
+
+
+def listing():
+    return sorted(path.name for path in Path().iterdir())

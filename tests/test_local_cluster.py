@@ -1,0 +1,50 @@
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+import bigalign
+from tests.support import aligned_by_numpy, assert_holds, cli, listing, related, shrunk
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        yield cluster
+
+
+def tasks_run(client):
+    return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+def test_two_processes_agree_with_threads(cluster, rng):
+    source, target = related(rng, 500, dtype=np.float32)
+    with shrunk(2000):
+        source.save("a.zarr"), target.save("b.vec.gz")
+    local = cli("align a.zarr b.vec.gz -o local.zarr --json").json
+    remote = cli(
+        "align a.zarr b.vec.gz -o remote.vec --json --scheduler", cluster.scheduler_address
+    ).json
+    with Client(cluster, set_as_default=False) as client:
+        assert tasks_run(client) > 5
+    assert remote["pairs"] == local["pairs"]
+    assert remote["rmse"] == pytest.approx(local["rmse"], rel=1e-3)
+    for output in ("local.zarr", "remote.vec"):
+        assert_holds(output, aligned_by_numpy(source, target), atol=1e-5)
+    assert listing() == ["a.zarr", "b.vec.gz", "local.zarr", "remote.vec"]
+
+
+def test_the_active_client_is_used_for_arrays_too(cluster, rng):
+    source, target = related(rng)
+    with Client(cluster) as client:
+        before = tasks_run(client)
+        lazy = bigalign.from_arrays(
+            source.words, da.from_array(source.vectors, chunks=50).persist()
+        )
+        result = bigalign.align(lazy, target.embeddings)
+        assert tasks_run(client) > before + 8
+        np.testing.assert_allclose(
+            result.vectors.compute(), aligned_by_numpy(source, target).vectors
+        )

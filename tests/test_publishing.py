@@ -1,0 +1,102 @@
+"""An output appears whole or not at all, and nothing finished is lost."""
+
+import gc
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import bigalign
+from tests.support import Data, assert_holds, cli, listing, related, shrunk
+
+
+@pytest.fixture
+def pair(rng):
+    return related(rng, dtype=np.float32)
+
+
+@pytest.mark.parametrize("name", ["out.zarr", "out.vec", "out.bin.gz"])
+def test_the_old_output_survives_a_failed_replacement(pair, name):
+    old, new = pair
+    broken = Data(new.words, new.vectors.copy())
+    broken.vectors[100, 2] = np.nan
+    with shrunk():
+        old.save(name)
+        with pytest.raises(bigalign.Error, match="--overwrite"):
+            new.save(name)
+        with pytest.raises(bigalign.Error, match=f"row 100 .word '{new.words[100]}'.*NaN"):
+            broken.save(name, overwrite=True)
+        assert_holds(name, old)
+        assert_holds(new.save(name, overwrite=True), new)
+    assert listing() == [name]
+
+
+def test_no_output_is_published_when_another_fails(pair):
+    source, target = pair
+    target.vectors[target.words.index(next(w for w in target.words if w not in source.words))] = 1e6
+    with pytest.raises(bigalign.Error, match="float16"):
+        bigalign.align(
+            source.embeddings,
+            target.embeddings,
+            "a.vec",
+            target_output="b.vec",
+            save_map="m.npz",
+            dtype="float16",
+        )
+    assert listing() == []
+
+
+def test_a_failed_store_is_recognisably_unfinished_and_can_start_over(pair):
+    broken = Data(pair[0].words, pair[0].vectors.copy())
+    broken.vectors[-1] = np.inf
+    with shrunk(), pytest.raises(bigalign.Error):
+        broken.save("out.zarr")
+    described = cli("info out.zarr")
+    assert described.status == 1 and "unfinished" in described.out
+    with pytest.raises(bigalign.Error, match="unfinished"):
+        bigalign.open("out.zarr")
+    assert_holds(pair[1].save("out.zarr"), pair[1])
+
+
+@pytest.mark.parametrize("folder", ["out.zarr", "out.zarr.partial", "out.vec"])
+def test_a_folder_that_is_not_a_store_is_never_deleted(pair, folder):
+    Path(folder).mkdir()
+    Path(folder, "thesis.tex").write_text("years of work")
+    with pytest.raises(bigalign.Error, match=f"{folder} exists and is not"):
+        pair[0].save(folder.removesuffix(".partial"), overwrite=True)
+    assert Path(folder, "thesis.tex").read_text() == "years of work"
+
+
+def test_only_the_same_command_finds_a_store_up_to_date(pair):
+    pair[0].save("a.vec"), pair[1].save("b.zarr")
+    line = "align a.vec b.zarr -o out.zarr --save-map map.npz"
+    first = cli(line)
+    written = Path("out.zarr/zarr.json").read_text()
+    again = cli(line)
+    assert (again.status, again.out, again.err) == (0, first.out, "out.zarr is up to date.\n")
+    assert cli(f"{line} --shift").status == 1
+    pair[0].save("b.zarr", overwrite=True)
+    assert cli(line).status == 1
+    assert Path("out.zarr/zarr.json").read_text() == written
+
+
+def test_a_replacement_that_was_killed_between_its_renames_is_finished(pair):
+    pair[0].save("old.zarr"), pair[1].save("b.vec")
+    bigalign.convert("b.vec", "new.zarr")
+    shutil.move("old.zarr", "out.zarr.partial.old")
+    shutil.move("new.zarr", "out.zarr.partial")
+    assert_holds(bigalign.convert("b.vec", "out.zarr"), pair[1])
+    assert listing() == ["b.vec", "out.zarr"]
+
+
+def test_a_lazy_result_keeps_its_scratch_only_while_it_lives(pair):
+    with shrunk():
+        lazy = bigalign.open(pair[0].save("a.vec"), memory="30kB", scratch="scratch")
+    vectors = lazy.vectors
+    del lazy
+    assert list(Path("scratch").iterdir())
+    np.testing.assert_array_equal(vectors.compute(), pair[0].vectors)
+    del vectors
+    gc.collect()
+    assert not list(Path("scratch").iterdir())
