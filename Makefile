@@ -1,0 +1,27 @@
+PYTHON ?= python3
+VENV ?= .venv
+
+.PHONY: example test lint
+
+example: $(VENV)/installed
+	mkdir -p out
+	$(VENV)/bin/bigalign align examples/data/es.vec.gz examples/data/en.vec.gz \
+		--dictionary examples/data/es-en.txt -o out/es-in-en.vec --overwrite
+
+test: $(VENV)/installed-test
+	OPENBLAS_NUM_THREADS=1 $(VENV)/bin/pytest -q -n 2 --dist loadfile
+
+lint: $(VENV)/installed-test $(VENV)/installed-lint
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/installed-%: $(VENV)/installed
+	$(VENV)/bin/pip install --quiet --editable ".[$*]"
+	touch $@

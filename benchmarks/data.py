@@ -1,0 +1,48 @@
+"""Generate the benchmarks' inputs: data.py KIND NAME... ROWS DIM DIM"""
+
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import bigalign
+
+SHARED = 0.75
+BLOCK = 100_000
+
+
+def words_for(ids):
+    """Distinct words of about nine bytes, like a Common Crawl vocabulary's."""
+    return pc.binary_join_element_wise("w", pa.array(ids * 7919 % 10**8).cast(pa.string()), "")
+
+
+def view_of(things, ids, dim, rng):
+    """Those things in a space of its own: rotated, with noise."""
+    rotation = np.linalg.qr(rng.standard_normal((things.shape[1], dim), np.float32))[0]
+    vectors = np.empty((len(ids), dim), np.float32)
+    for start in range(0, len(ids), BLOCK):
+        block = things[ids[start : start + BLOCK] % len(things)] @ rotation
+        vectors[start : start + BLOCK] = 0.1 * block + 0.02 * rng.standard_normal(
+            block.shape, np.float32
+        )
+    return vectors
+
+
+def save(name, ids, vectors):
+    if name.endswith(".vec"):
+        vectors = vectors.round(4, out=vectors)  # As fastText's published files are.
+    bigalign.convert(bigalign.from_arrays(words_for(ids), vectors), name, overwrite=True)
+
+
+def pair(names, rows, dims, rng):
+    things = rng.standard_normal((rows, max(dims)), np.float32)
+    ids = np.arange(rows)
+    other_ids = rng.permutation(np.where(rng.permutation(rows) < rows * SHARED, ids, ids + rows))
+    for name, its_ids, dim in zip(names, (ids, other_ids), dims, strict=True):
+        save(name, its_ids, view_of(things, its_ids, dim, rng))
+
+
+if __name__ == "__main__":
+    kind, *names, rows, first_dim, second_dim = sys.argv[1:]
+    globals()[kind](names, int(rows), (int(first_dim), int(second_dim)), np.random.default_rng(0))

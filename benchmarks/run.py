@@ -1,0 +1,117 @@
+"""Time bigalign beside its peers, each as a whole process, and print a table of ratios.
+
+python benchmarks/run.py [SUITE ...] [--repeats 3] [--scale 1] [--folder DIR]
+"""
+
+import argparse
+import os
+import platform
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from suites import SUITES
+
+HERE = Path(__file__).resolve().parent
+# These slow OpenBLAS down or keep imports from being cached, for peers and bigalign alike.
+UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
+
+
+@dataclass
+class Cost:
+    seconds: float
+    megabytes: float
+
+
+class Bench:
+    """This process stays small, because a child's peak memory starts from its parent's."""
+
+    def __init__(self, folder, repeats, scale):
+        self.folder, self.repeats, self.scale = folder, repeats, scale
+        self.missed = 0
+        self._costs = {}
+
+    def rows(self, count):
+        return int(count * self.scale)
+
+    def make(self, *names, rows, dims=(300, 300), kind="pair"):
+        """Generate inputs, unless an earlier suite has."""
+        if not all((self.folder / name).exists() for name in names):
+            sizes = " ".join(map(str, (self.rows(rows), *dims)))
+            self.once(f"data.py {kind} {' '.join(names)} {sizes}")
+
+    def remove(self, pattern):
+        for path in self.folder.glob(pattern):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    def once(self, command):
+        program, *arguments = command.split()
+        start = ["-m", program] if program == "bigalign" else [HERE / program]
+        environment = {name: value for name, value in os.environ.items() if name not in UNSET}
+        os.sync()  # Nobody pays for writing back another's output.
+        began = time.perf_counter()
+        child = subprocess.Popen(
+            [sys.executable, *start, *arguments],
+            cwd=self.folder,
+            env=environment,
+            stdout=subprocess.DEVNULL,
+        )
+        _, status, usage = os.wait4(child.pid, 0)
+        if status:
+            raise SystemExit(f"failed: {command}")
+        kilobytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
+        return Cost(time.perf_counter() - began, kilobytes * 1024 / 1e6)
+
+    def measure(self, command):
+        """The median time and the highest peak memory. Outputs are named out*."""
+        if command not in self._costs:
+            costs = []
+            for _ in range(self.repeats):
+                self.remove("out*")
+                costs.append(self.once(command))
+            self.remove("out*")
+            seconds = [cost.seconds for cost in costs]
+            cost = Cost(statistics.median(seconds), max(cost.megabytes for cost in costs))
+            spread = f"{min(seconds):.2f} to {max(seconds):.2f}"
+            print(
+                f"| `{command}` | {cost.seconds:.2f} s ({spread}) | {cost.megabytes:,.0f} MB |",
+                flush=True,
+            )
+            self._costs[command] = cost
+        return self._costs[command]
+
+    def target(self, what, value, *, least=None, most=None):
+        met = (least is None or value >= least) and (most is None or value <= most)
+        bound = f"at least {least:g}" if most is None else f"at most {most:g}"
+        self.missed += not met
+        print(f"| {what} | {value:,.2f} | {bound}: {'met' if met else 'MISSED'} |", flush=True)
+
+    def within_memory(self, cost, megabytes=1000):
+        self.target("peak memory, MB", cost.megabytes, most=megabytes)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--scale", type=float, default=1, help="a share of the rows, for a trial")
+    parser.add_argument("--folder", type=Path, help="keep the generated inputs here")
+    arguments = parser.parse_args()
+    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = arguments.folder or Path(temporary)
+        folder.mkdir(exist_ok=True)
+        bench = Bench(folder, arguments.repeats, arguments.scale)
+        for name in arguments.suites or SUITES:
+            print(f"\n{name}: {SUITES[name].__doc__}\n\n| | | |\n|---|---|---|", flush=True)
+            SUITES[name](bench)
+    return 1 if bench.missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

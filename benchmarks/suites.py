@@ -1,0 +1,33 @@
+"""What is measured, and against which target."""
+
+MILLION = 10**6
+
+
+def align_stores(bench):
+    bench.make("a.zarr", "b.zarr", rows=2 * MILLION)
+    return bench.measure("bigalign align a.zarr b.zarr -o out.zarr")
+
+
+def stores(bench):
+    """store to store, 2M×300, 75% of the words shared, in shuffled order"""
+    ours = align_stores(bench)
+    numpy, dask, floor = (
+        bench.measure(f"peers.py {peer} a.zarr b.zarr out.zarr")
+        for peer in ("numpy", "dask", "floor")
+    )
+    bench.target("speed over NumPy + SciPy in memory", numpy.seconds / ours.seconds, least=2.5)
+    bench.target("speed over plain dask.array", dask.seconds / ours.seconds, least=2)
+    bench.target("time over the floor", ours.seconds / floor.seconds, most=2.5)
+    bench.within_memory(ours)
+
+
+def text(bench):
+    """text to text, 1M×300"""
+    bench.make("a.vec", "b.vec", rows=MILLION)
+    ours = bench.measure("bigalign align a.vec b.vec -o out.vec")
+    gensim = bench.measure("peers.py gensim a.vec b.vec out.vec")
+    bench.target("speed over gensim + SciPy", gensim.seconds / ours.seconds, least=25)
+    bench.within_memory(ours)
+
+
+SUITES = {suite.__name__: suite for suite in (stores, text)}
