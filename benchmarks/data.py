@@ -1,5 +1,6 @@
 """Generate the benchmarks' inputs: data.py KIND NAME... ROWS DIM DIM"""
 
+import struct
 import sys
 
 import numpy as np
@@ -41,6 +42,19 @@ def pair(names, rows, dims, rng):
     other_ids = rng.permutation(np.where(rng.permutation(rows) < rows * SHARED, ids, ids + rows))
     for name, its_ids, dim in zip(names, (ids, other_ids), dims, strict=True):
         save(name, its_ids, view_of(things, its_ids, dim, rng))
+
+
+def fasttext(names, rows, dims, rng):
+    """A model like the Common Crawl ones: n-grams of five letters, in two buckets to a word."""
+    dim, buckets = dims[0], 2 * rows
+    with open(names[0], "wb") as file:
+        settings = (dim, 5, 1, 5, 10, 1, 2, 1, buckets, 5, 5, 100, 1e-4)
+        file.write(struct.pack("<2i12id3i2q", 793712314, 12, *settings, rows, rows, 0, rows, -1))
+        tail = struct.pack("<xqb", 1, 0)
+        file.writelines(word.encode() + tail for word in words_for(np.arange(rows)).to_pylist())
+        file.write(struct.pack("<?2q", False, rows + buckets, dim))
+        for start in range(0, rows + buckets, BLOCK):
+            file.write(rng.random((min(BLOCK, rows + buckets - start), dim), np.float32))
 
 
 if __name__ == "__main__":

@@ -49,6 +49,10 @@ class Bench:
         for path in self.folder.glob(pattern):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
+    def rename(self, old, new):
+        for path in self.folder.glob(f"{old}*"):
+            path.rename(path.with_name(path.name.replace(old, new)))
+
     def once(self, command):
         program, *arguments = command.split()
         start = ["-m", program] if program == "bigalign" else [HERE / program]
@@ -67,14 +71,15 @@ class Bench:
         kilobytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
         return Cost(time.perf_counter() - began, kilobytes * 1024 / 1e6)
 
-    def measure(self, command):
+    def measure(self, command, keep=False):
         """The median time and the highest peak memory. Outputs are named out*."""
         if command not in self._costs:
             costs = []
             for _ in range(self.repeats):
                 self.remove("out*")
                 costs.append(self.once(command))
-            self.remove("out*")
+            if not keep:
+                self.remove("out*")
             seconds = [cost.seconds for cost in costs]
             cost = Cost(statistics.median(seconds), max(cost.megabytes for cost in costs))
             spread = f"{min(seconds):.2f} to {max(seconds):.2f}"

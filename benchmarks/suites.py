@@ -30,4 +30,28 @@ def text(bench):
     bench.within_memory(ours)
 
 
-SUITES = {suite.__name__: suite for suite in (stores, text)}
+def formats(bench):
+    """each format written and read, 1M×300"""
+    bench.make("m.zarr", "n.zarr", rows=MILLION)
+    bench.make("model.bin", rows=MILLION, kind="fasttext")
+    costs = [bench.measure("bigalign convert model.bin -o out.zarr")]
+    for suffix in (
+        "vec",
+        "vec.gz",
+        "vec.zst",
+        "bin",
+        "parquet",
+        "parts/",
+        "npy",
+        "safetensors",
+        "csv",
+        "tsv",
+    ):
+        costs.append(bench.measure(f"bigalign convert m.zarr -o out.{suffix}", keep=True))
+        bench.rename("out", "converted")
+        costs.append(bench.measure(f"bigalign convert converted.{suffix} -o out.zarr"))
+        bench.remove("converted*")
+    bench.within_memory(max(costs, key=lambda cost: cost.megabytes))
+
+
+SUITES = {suite.__name__: suite for suite in (stores, text, formats)}

@@ -117,6 +117,22 @@ class Embeddings:
             vectors[within(rows)] = self._table.vectors(rows)
         return vectors
 
+    def to_gensim(self) -> Any:
+        """A `gensim.models.KeyedVectors`, in memory. A repeated word keeps its first row."""
+        try:
+            from gensim.models import KeyedVectors
+        except ImportError:
+            raise Error("to_gensim() needs gensim. Install it with `pip install gensim`.") from None
+
+        is_text = self._table.header.key_type == "text"
+        first_rows: dict[str | int, int] = {}
+        for row, word in enumerate(self.words):
+            first_rows.setdefault(word if is_text else int(word), row)
+        vectors = self.to_numpy()
+        result = KeyedVectors(self.dim, dtype=self.dtype.type)
+        result.add_vectors(list(first_rows), vectors[list(first_rows.values())])
+        return result
+
     def __repr__(self) -> str:
         return f"<bigalign.Embeddings: {len(self):,} words, {self.dim} dimensions, {self.dtype}>"
 
@@ -130,6 +146,11 @@ def from_arrays(words: Any, vectors: Any) -> Embeddings:
 
 
 def table_of(words: Any, vectors: Any, name: str) -> Table:
+    keyed = getattr(vectors, "wv", vectors)
+    if words is None and hasattr(keyed, "index_to_key"):  # gensim's, without importing gensim
+        words = keyed.index_to_key
+        words = words if all(isinstance(key, int) for key in words) else list(map(str, words))
+        vectors = keyed.vectors
     try:
         vectors = vectors if is_dask_array(vectors) else np.asarray(vectors)
     except (TypeError, ValueError) as error:

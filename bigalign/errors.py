@@ -38,3 +38,25 @@ def byte_size(size: float) -> str:
             return f"{size:.3g} {unit}"
         size /= 1000
     return f"{size:,.1f} TB"
+
+
+def choose_one(
+    name: str,
+    settings: dict[str, str],
+    setting: str,
+    noun: str,
+    candidates: list[str],
+    default: str | None = None,
+) -> str:
+    """What `#setting=` names, or else the default, or else the only candidate."""
+    wanted = settings.get(setting, candidates[0] if len(candidates) == 1 else default)
+    if wanted in candidates:
+        return wanted
+    if not candidates:
+        raise Error(f"{name} has no {noun}. Check that it holds an embedding.")
+    problem = (
+        f"has more than one {noun}" if wanted is None else f"has no {noun} named {quote(wanted)}"
+    )
+    listed = ", ".join(map(quote, candidates[:20]))
+    joint = "," if settings.keys() - {setting} else "#"
+    raise Error(f"{name} {problem}. Add {joint}{setting}=NAME to the path, with one of: {listed}.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import glob
+import hashlib
 import os
 import re
 import shutil
@@ -16,6 +17,7 @@ from uuid import uuid4
 from bigalign.errors import Error
 
 _REMOTE_BLOCK_BYTES = 16 * 2**20
+_UNKNOWN_VERSION = uuid4().hex  # A file with no time or ETag is not known again by a later run.
 
 
 def redact(text: str) -> str:
@@ -96,9 +98,18 @@ class Location:
 
     def fingerprint(self) -> str:
         """Changes when the file does: its size with its ETag or time."""
-        info = self._info() or {}
-        stamp = info.get("ETag") or info.get("mtime") or info.get("LastModified") or uuid4().hex
-        return f"{info.get('size')}:{stamp}"
+
+        def stamp(info: dict[str, Any]) -> str:
+            version = info.get("ETag") or info.get("mtime") or info.get("LastModified")
+            return f"{info.get('size')}:{version or _UNKNOWN_VERSION}"
+
+        if not self.is_folder():
+            return stamp(self._info() or {})
+        filesystem, path = self._resolve()
+        files = sorted(filesystem.find(path, detail=True).items())
+        return hashlib.sha256(
+            repr([(name, stamp(info)) for name, info in files]).encode()
+        ).hexdigest()
 
     def children(self) -> list[str]:
         filesystem, path = self._resolve()

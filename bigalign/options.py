@@ -108,7 +108,7 @@ class OutputOptions(Options):
     format: str | None = option(
         None,
         "the output's format, where its name doesn't say",
-        choices=("zarr", "vec", "glove", "bin"),
+        choices=("zarr", "vec", "glove", "bin", "parquet", "npy", "safetensors", "csv", "tsv"),
     )
     dtype: str | None = option(
         None, "the type of the numbers written (float32)", choices=("float16", "float32", "float64")

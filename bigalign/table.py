@@ -24,7 +24,7 @@ class Columns:
     """The columns of a Parquet input, which a Parquet output keeps."""
 
     schema: pa.Schema
-    key: str
+    key: str | None
     vector: str
 
     @property
@@ -121,6 +121,15 @@ def split(rows: range, step: int) -> Iterator[range]:
 def within(rows: range, start: int = 0) -> slice:
     """The slice that takes `rows` from an array whose first row is `start`."""
     return slice(rows.start - start, rows.stop - start)
+
+
+def pieces(bounds: np.ndarray, rows: range) -> Iterator[tuple[int, slice]]:
+    """For rows held in consecutive pieces that meet at `bounds`: each piece, and its part."""
+    first, last = np.searchsorted(bounds, (rows.start, rows.stop - 1), side="right") - 1
+    for index in range(first, last + 1):
+        start, stop = int(bounds[index]), int(bounds[index + 1])
+        if stop > start:
+            yield index, within(range(max(start, rows.start), min(stop, rows.stop)), start)
 
 
 def joined(parts: Sequence) -> np.ndarray | pa.Array | pa.Table:

@@ -24,7 +24,9 @@ def _pair(verb: argparse.ArgumentParser) -> None:
 
 
 def _input(verb: argparse.ArgumentParser) -> None:
-    verb.add_argument("input", metavar="INPUT", help="a store, a vector file or a URL")
+    verb.add_argument(
+        "input", metavar="INPUT", help="a store, a vector file, a URL, or - for stdin"
+    )
 
 
 def _output(verb: argparse.ArgumentParser) -> None:
@@ -62,6 +64,7 @@ def convert(verb: argparse.ArgumentParser) -> None:
     """write an embedding in another format"""
     _input(verb)
     _output(verb)
+    verb.add_argument("--only", metavar="WORDS", help="keep the words of this list or embedding")
 
 
 def info(verb: argparse.ArgumentParser) -> None:

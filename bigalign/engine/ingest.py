@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +18,7 @@ from bigalign.errors import Error, counted
 from bigalign.feedback import warn
 from bigalign.formats.base import SKIPPED, Reader
 from bigalign.location import explain
-from bigalign.table import Batch, Header, Table, as_lists, as_matrix, joined, within
+from bigalign.table import CHUNK_BYTES, Batch, Header, Table, as_lists, as_matrix, joined, pieces
 
 _WORDS, _VECTORS, _EXTRAS, _SEGMENTS_PER_BATCH = range(4)
 
@@ -49,34 +48,40 @@ def stage_batches(scratch: Scratch | None, batches: Iterable[Batch]) -> Part:
 class Staged(Table):
     """Batches of any length, end to end."""
 
-    def __init__(self, header: Header, parts: list[Part], scratch: Scratch | None) -> None:
+    def __init__(
+        self, header: Header, parts: list[Part], scratch: Scratch | None, *, has_gaps: bool = False
+    ) -> None:
+        self._has_gaps = has_gaps  # Rows were skipped, so the stored numbers are the true ones.
         self._batches = [(part.spill, n) for part in parts for n in range(len(part.lengths))]
         self._bounds = np.cumsum([0, *(length for part in parts for length in part.lengths)])
+        self._extra_bytes = sum(s.size(n * _SEGMENTS_PER_BATCH + _EXTRAS) for s, n in self._batches)
         self._scratch = scratch  # Kept alive by this reference.
         self.header = replace(header, rows=int(self._bounds[-1]))
 
     def _read(self, rows: range, segment: int, unpack: Callable) -> np.ndarray | pa.Array:
-        first, last = np.searchsorted(self._bounds, (rows.start, rows.stop - 1), side="right") - 1
-        pieces = []
-        for index, (start, stop) in enumerate(pairwise(self._bounds[first : last + 2]), first):
+        found = []
+        for index, part in pieces(self._bounds, rows):
             spill, number = self._batches[index]
-            values = unpack(spill.read(number * _SEGMENTS_PER_BATCH + segment))
-            pieces.append(
-                values[within(range(max(start, rows.start), min(stop, rows.stop)), start)]
-            )
-        return joined(pieces)
+            found.append(unpack(spill.read(number * _SEGMENTS_PER_BATCH + segment))[part])
+        return joined(found)
+
+    @property
+    def step(self) -> int:
+        """Other columns, such as documents, can outweigh the vectors."""
+        if not self._extra_bytes:
+            return super().step
+        return max(1, min(super().step, CHUNK_BYTES * len(self) // self._extra_bytes))
 
     def words(self, rows: range) -> pa.Array:
+        if self.header.key_type == "position" and not self._has_gaps:
+            return super().words(rows)
         return self._read(rows, _WORDS, partial(column, name="word"))
 
     def vectors(self, rows: range) -> np.ndarray:
         return self._read(rows, _VECTORS, lambda table: as_matrix(column(table, "vector")))
 
     def extras(self, rows: range) -> pa.Table | None:
-        columns = self.header.columns
-        return (
-            self._read(rows, _EXTRAS, lambda table: table) if columns and columns.others else None
-        )
+        return self._read(rows, _EXTRAS, lambda table: table) if self._extra_bytes else None
 
 
 def ingest(run: Run, reader: Reader) -> Table:
@@ -93,8 +98,13 @@ def ingest(run: Run, reader: Reader) -> Table:
         [expected // segments] * segments,
         here=here,
     )
-    table = Staged(header, [part for part, _ in results], scratch)
     oddities = sum((found for _, found in results), Counter[str]())
+    table = Staged(header, [part for part, _ in results], scratch, has_gaps=oddities[SKIPPED] > 0)
+    if oddities[SKIPPED] and header.key_type == "position" and not reader.has_word_list:
+        raise Error(
+            f"{source} has {counted(oddities[SKIPPED], 'bad row')} and no words. Skipping a row "
+            "would shift all that follow. Repair the file."
+        )
     for oddity, count in oddities.items():
         warn(f"{source}: {oddity}: {count:,}.")
     if len(table) < (reader.options.limit or np.inf):

@@ -1,6 +1,7 @@
 """Finding a list of words that the client holds, such as a dictionary's, in a table."""
 
 from functools import partial
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,18 @@ _WORD_BYTES = 100
 
 
 def find_rows(run: Run, table: Table, words: pa.Array, *, ignore_case: bool = False) -> np.ndarray:
-    """The first row of each word, or NO_ROW."""
+    """The first row of each typed word, or NO_ROW. Some systems save é as e and an accent, so a
+    word that isn't there as it stands is also sought in its composed form."""
+    rows = _find_exactly(run, table, words, ignore_case)
+    is_ascii = pc.string_is_ascii(words).to_numpy(zero_copy_only=False)
+    lost = np.flatnonzero((rows == NO_ROW) & ~is_ascii)
+    composed = pa.array((normalize("NFC", word.as_py()) for word in words.take(lost)), pa.string())
+    if not composed.equals(words.take(lost)):
+        rows[lost] = _find_exactly(run, table, composed, ignore_case)
+    return rows
+
+
+def _find_exactly(run: Run, table: Table, words: pa.Array, ignore_case: bool) -> np.ndarray:
     encoded = (pc.utf8_lower(words) if ignore_case else words).dictionary_encode()
     groups = list(split(range(len(table)), run.group_rows(table, _WORD_BYTES)))
     work = partial(_find, table, encoded.dictionary, ignore_case)

@@ -93,6 +93,11 @@ class Cast(View):
         return self.base.origin(rows) if self.base.header.dtype == self.header.dtype else self
 
 
+class WordsOnly(View):
+    def vectors(self, rows: range) -> np.ndarray:
+        return np.empty((len(rows), 0))
+
+
 class Unspaced(View):
     def __init__(self, base: Table, replacement: str) -> None:
         super().__init__(base)
@@ -113,3 +118,16 @@ def take(table: Table, rows: np.ndarray) -> np.ndarray:
         start, stop = np.searchsorted(ascending, (part.start, part.stop))
         vectors[order[start:stop]] = table.vectors(part)[ascending[start:stop] - part.start]
     return vectors
+
+
+class Named(View):
+    """A matrix with the words of a list. The matrix's own keys are its rows' first numbers, which
+    outlast the skipping of bad rows."""
+
+    def __init__(self, matrix: Table, word_list: Table) -> None:
+        super().__init__(matrix, key_type="text", columns=None)
+        self._word_list = word_list
+
+    def words(self, rows: range) -> pa.Array:
+        numbers = self.base.words(rows).cast(pa.int64()).to_numpy()
+        return self._word_list.words(range(numbers[0], numbers[-1] + 1)).take(numbers - numbers[0])

@@ -100,7 +100,7 @@ def write_rows(
         raise explain(error) from error  # Not to be retried: what was printed stays printed.
 
 
-def refuse_words(run: Run, pattern: str, output: str, table: Table) -> None:
+def refuse_words(run: Run, table: Table, pattern: str, output: str) -> None:
     """Fail on the first word that an output's format can't hold."""
     found = run.map("Checking words", partial(_first_match, table, pattern), run.groups(table))
     if first := next(filter(None, found), None):

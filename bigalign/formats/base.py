@@ -11,14 +11,13 @@ from typing import IO, Any, ClassVar
 import numpy as np
 import pyarrow as pa
 
-from bigalign.errors import Error, quote
+from bigalign.errors import Error, choose_one, quote
 from bigalign.formats.source import Source
-from bigalign.location import Location
 from bigalign.options import OutputOptions, ReadOptions
 from bigalign.table import Batch, Header, non_finite_rows
 
 BLOCK_BYTES = 4 * 2**20
-MAX_WORD_BYTES = 16_384
+MAX_WORD_BYTES = 65_536
 
 # What a reader tolerates, and reports once with a count.
 SKIPPED = "bad rows skipped"
@@ -42,7 +41,12 @@ class Reader(ABC):
 
     header: Header
     promised_rows: int | None = None
-    is_text: ClassVar[bool] = False
+    is_compiled: ClassVar[bool] = False
+    needs_seek: ClassVar[bool] = False  # If so, a packed or piped file is unpacked first.
+    task_bytes: int = 0  # What a task holds beyond a few blocks.
+    ignored_columns: tuple[str, ...] = ()
+    keeps_extras = False  # Set when an output will want the other columns.
+    has_word_list = False  # Set when numbered rows will get their words from a list.
     segments: int = 1  # Parts that can be read side by side.
 
     def __init__(self, source: Source, options: ReadOptions, precision: np.dtype) -> None:
@@ -61,7 +65,12 @@ class Reader(ABC):
     def bad_row(self, place: str, cause: str, remedy: str = "Repair the row") -> Error:
         return Error(f"{self.source}, {place}: {cause}. {remedy}, or pass --skip-bad-rows.")
 
-    def finite_only(self, decoded: Decoded, first_row: int) -> Decoded:
+    def finite_only(
+        self,
+        decoded: Decoded,
+        first_row: int,
+        cause: Callable[[int], str | None] = lambda row: None,
+    ) -> Decoded:
         """Refuse or drop rows with NaN or infinity, in formats that number their rows."""
         batch = decoded.batch
         bad = non_finite_rows(batch.vectors)
@@ -69,9 +78,10 @@ class Reader(ABC):
             return decoded
         row = first_row + int(bad[0])
         if not self.options.skip_bad_rows and row < (self.options.limit or np.inf):
-            place = f"row {row} (word {quote(batch.words[int(bad[0])].as_py())})"
-            raise self.bad_row(place, "a value is missing, NaN or infinite")
-        if self.options.skip_bad_rows:
+            word = None if self.header.key_type == "position" else batch.words[int(bad[0])].as_py()
+            place = f"row {row}" if word is None else f"row {row} (word {quote(word)})"
+            raise self.bad_row(place, cause(int(bad[0])) or "a value is missing, NaN or infinite")
+        if self.options.skip_bad_rows:  # Otherwise they lie past the limit.
             decoded.oddities[SKIPPED] += len(bad)
         return Decoded(batch.take(np.delete(np.arange(len(batch)), bad)), decoded.oddities)
 
@@ -91,6 +101,8 @@ class Writer(ABC):
     forbidden_in_words: ClassVar[str | None] = None  # A regular expression.
     dtypes: ClassVar[tuple[str, ...]] = ("float16", "float32", "float64")
     is_text: ClassVar[bool] = False
+    is_stream: ClassVar[bool] = True  # Its pieces are bytes, which can be compressed one by one.
+    holds_words: ClassVar[bool] = True
     keeps_columns: ClassVar[bool] = False
 
     def __init__(self, header: Header, options: OutputOptions) -> None:
@@ -112,5 +124,7 @@ class Writer(ABC):
         return printed if self.is_text else self.header.bytes
 
 
-def word_list_beside(matrix: Location) -> Location:
-    return matrix.plus(".words.txt")
+def choose(
+    source: Source, setting: str, noun: str, candidates: list[str], default: str | None = None
+) -> str:
+    return choose_one(str(source), source.settings, setting, noun, candidates, default)

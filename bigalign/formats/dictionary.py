@@ -15,7 +15,7 @@ import pyarrow as pa
 from bigalign.errors import Error, counted, quote
 from bigalign.feedback import warn
 from bigalign.formats.source import Source, open_source
-from bigalign.formats.typed import Row, as_number, cells_of, typed_rows
+from bigalign.formats.typed import Row, as_number, filled_cells, typed_rows
 from bigalign.table import word_bytes
 
 _HEADING = re.compile(
@@ -84,60 +84,59 @@ def _pairs_in(source: Source) -> Iterator[tuple[str, str]]:
     if separator is None:
         yield from ((cells[0], cells[0]) for _, cells in chain(first, rest))
         return
-    first = first[_preamble_rows(first, separator) :]
-    numbered = _has_row_numbers(first)
+    rows: Iterator[Row] = rest
+    if _starts_with_numbers(first):
+        first = [(number, cells[len(cells) > 2 :]) for number, cells in first]
+        rows = ((number, cells[len(cells) > 2 :]) for number, cells in rest)
+    skip = _preamble_rows(first, separator)
+    heading = [cell.lower() for cell in first[skip - 1][1][:2]] if skip else []
+    is_reversed = heading in (["target", "source"], ["tgt", "src"])
     unclear: list[Row] = []
     wide: list[Row] = []
-    for number, cells in chain(first, rest):
-        cells = cells[1:] if numbered else cells
+    for number, cells in chain(first[skip:], rows):
         # A line typed with a space in a file of tabs is still clear when it has two words.
         spaced = separator == " " or len(cells) == 1
-        cells = cells_of(cells[0], " ") if len(cells) == 1 else cells
+        cells = filled_cells(cells[0], " ") if len(cells) == 1 else cells
         has_more_words = any(as_number(cell) is None for cell in cells[2:] if cell)
         if len(cells) < 2 or not cells[1] or (spaced and has_more_words):
             unclear.append((number, cells) if not unclear else unclear[0])
             continue
         if has_more_words:
             wide.append((number, cells) if not wide else wide[0])
-        yield cells[0], cells[1]
-    for rows, problem in (
+        yield (cells[1], cells[0]) if is_reversed else (cells[0], cells[1])
+    for lines, problem in (
         (unclear, "skipped for not holding two words. Separate phrases with a tab"),
         (wide, "with text past the second column, which is ignored. Give each translation a line"),
     ):
-        if rows:
-            example = f"line {rows[0][0]}: {quote(' '.join(rows[0][1]))}"
-            warn(f"{source}: {counted(len(rows), 'line')} {problem} (first at {example}).")
+        if lines:
+            example = f"line {lines[0][0]}: {quote(' '.join(lines[0][1]))}"
+            warn(f"{source}: {counted(len(lines), 'line')} {problem} (first at {example}).")
+
+
+def _starts_with_numbers(rows: list[Row]) -> bool:
+    """Whether the words come after a column of scores or of row numbers."""
+    last = [cells for _, cells in rows[-_TOP_ROWS:] if as_number(cells[0]) is not None]
+    usual = [len(cells) > 2 and as_number(cells[2]) is None for cells in last]
+    return all(usual) and 2 * len(usual) > len(rows[-_TOP_ROWS:])
 
 
 def _preamble_rows(rows: list[Row], separator: str) -> int:
     """How many rows at the top are titles and column headings."""
+
+    def ends_in_word(cells: list[str]) -> bool:
+        return len(cells) > 2 and re.search(r"[^\W\d]{3}", cells[-1]) is not None
+
+    def names_columns(cells: list[str]) -> bool:
+        return len(set(cells[:2])) == 2 and all(map(_HEADING.fullmatch, cells[:2]))
+
     scored = all(len(cells) > 2 and as_number(cells[-1]) is not None for _, cells in rows[-3:])
     start = 0
-    for index, (_, cells) in enumerate(rows[: min(_TOP_ROWS, len(rows) - 1)]):
-        is_title = len(cells) < 2 or (
-            separator == " " and len(cells) > 2 and as_number(cells[-1]) is None
-        )
-        names_columns = (
-            len(cells) > 1 and cells[0] != cells[1] and all(map(_HEADING.fullmatch, cells[:2]))
-        )
-        # Further down, `de en` is a pair, unless a gap sets the rows above it apart as a title.
-        on_top = index == start or rows[index][0] > rows[index - 1][0] + 1
-        if on_top and (
-            names_columns
-            or (scored and len(cells) > 2 and as_number(cells[-1]) is None and not is_title)
-        ):
+    for index, (number, cells) in enumerate(rows[: min(_TOP_ROWS, len(rows) - 1)]):
+        if len(cells) < 2 or (ends_in_word(cells) and (scored or separator == " ")):
+            start += index == start
+            continue
+        # Further down, `de en` is a pair, unless a gap sets the row above it apart as a title.
+        on_top = index == start or (index == start + 1 and number > rows[start][0] + 1)
+        if on_top and names_columns(cells) and not (scored and start):
             return index + 1
-        start += is_title and index == start
     return start
-
-
-def _has_row_numbers(rows: list[Row]) -> bool:
-    """Whether the first column only counts the rows, as pandas writes it."""
-    if (
-        len(rows) < 2
-        or any(len(cells) < 3 for _, cells in rows)
-        or as_number(rows[0][1][2]) is not None
-    ):
-        return False
-    column = [cells[0] for _, cells in rows]
-    return any(column == [str(n + start) for n in range(len(rows))] for start in (0, 1))

@@ -3,12 +3,11 @@
 Indices are cast to unsigned, which spares Numba's check for negative ones.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 import numba
 import numpy as np
 from numba import uint64
+
+from bigalign.formats.compiled import compiled, inlined
 
 _TAB, _NEWLINE, _SPACE, _PLUS, _MINUS, _POINT, _ZERO, _E = b"\t\n +-.0e"
 
@@ -18,28 +17,17 @@ _HALF_ULPS = np.array([2.0 ** (max(exponent, 1) - 151) for exponent in range(256
 MAX_PRINTED_BYTES = 16  # As in " -1.23456789e-10" and " -0.000123456789".
 
 
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    options = {"nogil": True, "error_model": "numpy"}
-    try:
-        return numba.njit(function, cache=True, **options)
-    except RuntimeError:  # Neither the install folder nor the user's cache can be written.
-        return numba.njit(function, **options)
-
-
-_inlined = numba.njit(inline="always")
-
-
-@_inlined
+@inlined
 def _ten_to(power: int) -> float:
     return _POWERS[uint64(power + _MAX_POWER)]
 
 
-@_inlined
+@inlined
 def _is_blank(byte: int) -> bool:
     return (byte == _SPACE) | (byte == _TAB)
 
 
-@_inlined
+@inlined
 def _digits(text: np.ndarray, at: int, value: float) -> tuple[int, float]:
     """Append a run of digits to `value`. Text ends in a newline, so every run ends."""
     whole = 0
@@ -54,7 +42,7 @@ def _digits(text: np.ndarray, at: int, value: float) -> tuple[int, float]:
     return at, value
 
 
-@_inlined
+@inlined
 def _parse_values(text: np.ndarray, at: int, end: int, row: np.ndarray) -> bool:
     """Fill `row` from text[at:end]. False unless that is all it holds and each value is sure."""
     for column in range(len(row)):
@@ -96,7 +84,7 @@ def _parse_values(text: np.ndarray, at: int, end: int, row: np.ndarray) -> bool:
     return at == end
 
 
-@_compiled
+@compiled
 def parse_lines(
     text: np.ndarray, starts: np.ndarray, ends: np.ndarray, vectors: np.ndarray
 ) -> np.ndarray:
@@ -128,13 +116,13 @@ def parse_lines(
     return word_ends
 
 
-@_inlined
+@inlined
 def _put8(out: np.ndarray, at: int, packed: int) -> None:
     for index in range(8):  # Compiles to one store.
         out[uint64(at) + uint64(index)] = packed >> (8 * index)
 
 
-@_inlined
+@inlined
 def _spread_digits(number: int) -> int:
     """The eight digits of a number below 10^8, one to a byte, with the first in the lowest."""
     high = (number * 109951163) >> 40
@@ -145,7 +133,7 @@ def _spread_digits(number: int) -> int:
     return high | ((twos - high * 10) << 8)
 
 
-@_compiled
+@compiled
 def _round_row(row: np.ndarray, digits: int, mantissas: np.ndarray, powers: np.ndarray) -> None:
     """Each |value| as nine digits and a power of ten. As many digits as can be are zeros: all
     past `digits`, or all that aren't needed to read back the same float32."""
@@ -175,7 +163,7 @@ def _round_row(row: np.ndarray, digits: int, mantissas: np.ndarray, powers: np.n
         powers[column] = power + carried
 
 
-@_inlined
+@inlined
 def _print_value(out: np.ndarray, at: int, mantissa: int, power: int) -> int:
     first = (mantissa * 1441151881) >> 57  # // 10^8
     rest = _spread_digits(mantissa - first * 100_000_000)
@@ -204,7 +192,7 @@ def _print_value(out: np.ndarray, at: int, mantissa: int, power: int) -> int:
     return at + 4
 
 
-@_compiled
+@compiled
 def print_lines(
     words: np.ndarray, bounds: np.ndarray, vectors: np.ndarray, separator: int, digits: int
 ) -> np.ndarray:

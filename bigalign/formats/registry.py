@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bigalign.errors import UsageError
-from bigalign.formats import text, word2vec
+from bigalign.formats import csv, fasttext, matrix, parquet, text, word2vec
 from bigalign.formats.base import Reader, Writer
 from bigalign.formats.compression import by_name
 from bigalign.formats.impostors import refuse_impostors
+from bigalign.formats.lines import head_lines
 from bigalign.formats.source import Source
 from bigalign.location import Location
 
@@ -22,9 +23,19 @@ class Format:
 
 # Tried in this order. What none recognises is read as text, which says best what is wrong.
 FORMATS = {
+    "fasttext": Format((), fasttext.is_fasttext, fasttext.FastTextReader),
+    "parquet": Format(
+        (".parquet",), parquet.is_parquet, parquet.ParquetReader, parquet.ParquetWriter
+    ),
+    "npy": Format((".npy",), matrix.is_npy, matrix.NpyReader, matrix.NpyWriter),
+    "safetensors": Format(
+        (".safetensors",), matrix.is_safetensors, matrix.SafetensorsReader, matrix.SafetensorsWriter
+    ),
     "bin": Format(
         (".bin",), word2vec.is_word2vec_binary, word2vec.BinaryReader, word2vec.BinaryWriter
     ),
+    "csv": Format((".csv",), csv.is_table, csv.TableReader, csv.CsvWriter),
+    "tsv": Format((".tsv",), writer=csv.TsvWriter),
     "vec": Format((".vec", ".txt"), writer=text.VecWriter),
     "glove": Format(writer=text.GloveWriter),
 }
@@ -32,11 +43,21 @@ FORMATS = {
 
 def format_of(source: Source) -> str:
     """The content decides, since names mislead."""
-    refuse_impostors(source)
+    if not matrix.is_safetensors(source):  # It starts with a length, which can look like anything.
+        refuse_impostors(source)
     return next((name for name, kind in FORMATS.items() if kind.recognises(source)), "vec")
 
 
-def format_for(output: Location) -> str:
+def is_word_list(source: Source) -> bool:
+    """Whether lines hold words alone, or words and their counts, rather than vectors."""
+    if format_of(source) != "vec":
+        return False
+    lines = [line for line in head_lines(source)[:50] if line.strip()]
+    has_vectors = [len(text.trailing_numbers(line)) > 1 for line in lines]
+    return not text.COUNTS.fullmatch(lines[0]) and 2 * sum(has_vectors) < len(lines)
+
+
+def format_for(output: Location, is_folder: bool) -> str:
     """The format that an output's name asks for."""
     name, _ = by_name(output.name)
     if name == "-":
@@ -45,6 +66,8 @@ def format_for(output: Location) -> str:
     for suffix, key in suffixes.items():
         if name.endswith(suffix):
             return key
+    if is_folder:
+        return "parquet"
     raise UsageError(
         f"{output}: the name doesn't say which format to write. End it in one of "
         f"{', '.join(suffixes)}, or pass --format."

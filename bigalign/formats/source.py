@@ -68,6 +68,7 @@ class Source:
         self.label = label or ("standard input" if location.label == "-" else str(location))
         self.name = location.name
         self.member: str | None = None
+        self.parts: list[Location] = []  # When this is the first file of a folder: all of them.
         self.size: int | None = None  # Of the plain bytes; an estimate when they are compressed.
         self._pipe: IO[bytes] | None = None
         self.is_pipe = is_pipe(location)

@@ -48,9 +48,11 @@ def parse_line(line: bytes, dim: int, dtype: np.dtype) -> tuple[bytes, np.ndarra
         if found < dim < len(fields):
             stray = fields[-found - 1][0].decode(errors="backslashreplace")
             comma = re.fullmatch(r"[-+]?\d+,\d\S*", stray)
-            remedy = "Save the file with decimal points" if comma else "Repair the row"
+            remedy = "Use decimal points and no thousands separators" if comma else "Repair the row"
             raise BadRow(f"{quote(stray)} is not a number", remedy)
-        raise BadRow(f"found {counted(found, 'value')}, expected {dim}", "Download the file again")
+        raise BadRow(
+            f"found {counted(found, 'value')}, expected {dim}", "Repair or download the file"
+        )
     with np.errstate(over="ignore"):
         vector = np.array([float(field[0]) for field in fields[-dim:]]).astype(dtype)
     if not (finite := np.isfinite(vector)).all():
@@ -74,61 +76,33 @@ def infer_dim(lines: list[bytes]) -> int:
     return dim
 
 
-class TextReader(Reader):
-    is_text = True
+def _surplus(fields: list[bytes], dim: int) -> BadRow:
+    return BadRow(f"found {counted(dim + len(fields), 'value')}, expected {dim}")
 
-    def __init__(self, source: Source, options: ReadOptions, precision: np.dtype) -> None:
-        super().__init__(source, options, precision)
-        lines = head_lines(source)
-        first = next(
-            number for number, line in enumerate(lines) if line.strip() or number + 1 == len(lines)
-        )
-        if len(lines[first]) > MAX_LINE_BYTES:
-            raise Lines(b"", source, 0, 0).too_long(first)
-        rows = [line for line in lines[first:] if line.strip()]
-        sample = rows[1 :: math.ceil(len(rows) / _SAMPLE_LINES)]
-        counts = COUNTS.fullmatch(lines[first])
-        self._skip = 0
-        if counts:
-            self.promised_rows, dim = int(counts[1]), int(counts[2])
-            self._skip, rows = first + 1, rows[1:]
-            check_dim(str(source), dim)
-            self._check_claim(dim, sample, first)
-        elif not (dim := infer_dim([rows[0], *sample])):
-            raise self._not_vectors(rows[0], first)
-        estimate = (source.size or 0) * len(rows) // len(source.head)
-        self.header = Header(str(source), estimate, dim, precision)
-        if source.is_seekable and source.size and not options.limit:
-            self.segments = max(1, source.size // SEGMENT_BYTES)
 
-    def _check_claim(self, dim: int, sample: list[bytes], line: int) -> None:
-        vectors = [trailing_numbers(row) for row in sample]
-        if vectors and all(len(v) > dim and not _INTEGER.fullmatch(v[-dim - 1]) for v in vectors):
-            raise Error(
-                f"{self.source}, line {line + 1}: the header says {counted(dim, 'dimension')}, but "
-                f"the rows have {infer_dim(sample)} values. Correct or remove the header."
-            )
+class LineReader(Reader):
+    """A row to a line."""
 
-    def _not_vectors(self, row: bytes, line: int) -> Error:
-        if re.search(rb"[ \t]-?\d+,\d+[ \t]*$", row):
-            cause = "the numbers have decimal commas. Save the file with decimal points"
-        else:
-            found = quote(row.decode(errors="backslashreplace"))
-            cause = f"expected a word and its values, found {found}. Check that it is a vector file"
-        return Error(f"{self.source}, line {line + 1}: {cause}.")
+    is_compiled = True
+    skip = 0  # Lines before the first row.
+    blank = b" \t\r"  # A line of nothing but these is no row.
 
     def blocks(self, segment: int) -> Iterator[Block]:
         stop = (segment + 1) * SEGMENT_BYTES if segment + 1 < self.segments else None
         # Blank lines and bad rows to be skipped don't count towards --limit.
         wanted = math.inf if self.options.skip_bad_rows else self.options.limit or math.inf
-        for lines in read_lines(self.source, self._skip, segment * SEGMENT_BYTES, stop):
-            yield partial(self._decode, lines, wanted)
+        for lines in read_lines(self.source, self.skip, segment * SEGMENT_BYTES, stop):
+            yield partial(self.decode, lines, wanted)
             if wanted < math.inf:
-                wanted -= sum(bool(line.strip(b" \t\r")) for line in lines.text.split(b"\n"))
+                wanted -= sum(bool(line.strip(self.blank)) for line in lines.text.split(b"\n"))
                 if wanted <= 0:
                     return
 
-    def _decode(self, lines: Lines, wanted: float) -> Decoded:
+    def decode(self, lines: Lines, wanted: float) -> Decoded:
+        return self.parse(lines, wanted)
+
+    def parse(self, lines: Lines, wanted: float, keys: list[bytes] | None = None) -> Decoded:
+        """With `keys`, those are the words, and each line has a one-letter stand-in for its own."""
         from bigalign.formats.numbers import parse_lines
 
         text, dim = lines.text, self.header.dim
@@ -158,6 +132,10 @@ class TextReader(Reader):
                     oddities[base.ENDS_IN_NUMBER] += bool(word and trailing_numbers(word))
                 else:
                     continue
+                if keys is not None:
+                    if len(word) > 1:
+                        raise _surplus(word[1:].split(), dim)
+                    word = keys[line]
                 if len(word) > base.MAX_WORD_BYTES:
                     raise BadRow(f"the word is longer than {base.MAX_WORD_BYTES:,} bytes")
             except BadRow as fault:
@@ -170,6 +148,47 @@ class TextReader(Reader):
         if len(good) < len(vectors):
             vectors = vectors[slots[good]]
         return Decoded(Batch(decode_words(words, oddities), vectors), oddities)
+
+
+class TextReader(LineReader):
+    def __init__(self, source: Source, options: ReadOptions, precision: np.dtype) -> None:
+        super().__init__(source, options, precision)
+        lines = head_lines(source)
+        first = next(
+            number for number, line in enumerate(lines) if line.strip() or number + 1 == len(lines)
+        )
+        if len(lines[first]) > MAX_LINE_BYTES:
+            raise Lines(b"", source, 0, 0).too_long(first)
+        rows = [line for line in lines[first:] if line.strip()]
+        sample = rows[1 :: math.ceil(len(rows) / _SAMPLE_LINES)]
+        counts = COUNTS.fullmatch(lines[first])
+        if counts:
+            self.promised_rows, dim = int(counts[1]), int(counts[2])
+            self.skip, rows = first + 1, rows[1:]
+            check_dim(str(source), dim)
+            self._check_claim(dim, sample, first)
+        elif not (dim := infer_dim([rows[0], *sample])):
+            raise self._not_vectors(rows[0], first)
+        estimate = (source.size or 0) * len(rows) // len(source.head)
+        self.header = Header(str(source), estimate, dim, precision)
+        if source.is_seekable and source.size and not options.limit:
+            self.segments = max(1, source.size // SEGMENT_BYTES)
+
+    def _check_claim(self, dim: int, sample: list[bytes], line: int) -> None:
+        vectors = [trailing_numbers(row) for row in sample]
+        if vectors and all(len(v) > dim and not _INTEGER.fullmatch(v[-dim - 1]) for v in vectors):
+            raise Error(
+                f"{self.source}, line {line + 1}: the header says {counted(dim, 'dimension')}, but "
+                f"the rows have {infer_dim(sample)} values. Correct or remove the header."
+            )
+
+    def _not_vectors(self, row: bytes, line: int) -> Error:
+        if re.search(rb"[ \t]-?\d+,\d+[ \t]*$", row):
+            cause = "the numbers have decimal commas. Save the file with decimal points"
+        else:
+            found = quote(row.decode(errors="backslashreplace"))
+            cause = f"expected a word and its values, found {found}. Check that it is a vector file"
+        return Error(f"{self.source}, line {line + 1}: {cause}.")
 
 
 def print_rows(words: pa.Array, vectors: np.ndarray, separator: str, digits: int | None) -> bytes:

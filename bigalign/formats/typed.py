@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import csv
 import io
 import re
 from collections.abc import Iterator
 from itertools import islice
 
 from bigalign.errors import Error
+from bigalign.formats.cells import cells_of
 from bigalign.formats.impostors import refuse_impostors
 from bigalign.formats.lines import MAX_LINE_BYTES
 from bigalign.formats.source import Source
@@ -46,26 +46,16 @@ def typed_lines(source: Source) -> Iterator[tuple[int, str]]:
                 yield number, line.rstrip("\n")
 
 
-def cells_of(line: str, separator: str | None) -> list[str]:
-    """The cells between the first and the last that hold anything. Quotes count as quoting only
-    where they enclose whole cells, since a quote mark is also a word."""
+def filled_cells(line: str, separator: str | None) -> list[str]:
+    """The cells from the first to the last that hold anything."""
     if separator is None:
         return [line.strip(" \t")]
-    line = line.replace("\t", " ").strip(" ") if separator == " " else line
-    cells = re.split(" +", line) if separator == " " else line.split(separator)
-    if '"' in line:
-        try:
-            quoted = next(
-                csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True)
-            )
-            cells = (
-                quoted
-                if any(cell.strip(f" \t{separator}") for cell in quoted) or len(quoted) > 1
-                else cells
-            )
-        except csv.Error:
-            pass
-    cells = [cell.strip(" \t") for cell in cells]
+    if separator == " ":
+        line = re.sub("[ \t]+", " ", line).strip(" ")
+    cells = line.split(separator)
+    if '"' in line and line != f'"{separator}"':  # That one pairs two quote marks.
+        cells = [cell.decode() for cell in cells_of(line.encode(), separator.encode())]
+    cells = [cell.strip(" \t\xa0") or cell.strip(" \t") for cell in cells]
     filled = [index for index, cell in enumerate(cells) if cell]
     return cells[filled[0] : filled[-1] + 1] if filled else []
 
@@ -74,7 +64,7 @@ def find_separator(lines: list[str], columns: int) -> str | None:
     """The first of tab, semicolon, comma and space that gives most lines so many columns."""
 
     def splits(separator: str) -> bool:
-        rows = [cells for line in lines if (cells := cells_of(line, separator))]
+        rows = [cells for line in lines if (cells := filled_cells(line, separator))]
         wide = [cells for cells in rows if len(cells) >= columns]
         # In `perro dog 0,9` the comma is a decimal mark.
         decimal = separator == "," and all(
@@ -94,6 +84,6 @@ def typed_rows(source: Source, columns: int) -> tuple[str | None, list[Row], Ite
     separator = find_separator([line for _, line in first], columns)
 
     def rows(numbered: Iterator[tuple[int, str]]) -> Iterator[Row]:
-        return ((n, cells) for n, line in numbered if (cells := cells_of(line, separator)))
+        return ((n, cells) for n, line in numbered if (cells := filled_cells(line, separator)))
 
     return separator, list(rows(iter(first))), rows(lines)

@@ -24,6 +24,7 @@ class FileDestination:
     def __init__(self, location: Location, run: Run) -> None:
         self.location, self.draft = location, draft_of(location, run.token)
         self.is_current = False
+        self.companion: FileDestination | None = None  # A matrix's word list.
 
     def claim(self, overwrite: bool) -> None:
         location = self.location
@@ -39,8 +40,15 @@ class FileDestination:
             self.draft.write(content)
 
     def publish(self) -> None:
-        if self.draft.exists():
-            self.draft.move_to(self.location)
+        if not self.draft.exists():
+            return
+        if self.companion and self.companion.location.exists():
+            # Two files can't be renamed at once, and a matrix must never meet the wrong words.
+            self.location.remove()
+            self.companion.location.remove()
+        if self.companion:
+            self.companion.publish()
+        self.draft.move_to(self.location)
 
     def abandon(self) -> None:
         self.draft.remove()

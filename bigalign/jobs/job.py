@@ -41,7 +41,7 @@ from bigalign.options import (
 from bigalign.store.writing import stored_maps
 
 PathName = str | os.PathLike[str]
-Destination = TypeVar("Destination", FileDestination, StoreDestination)
+Destination = TypeVar("Destination", bound=FileDestination | StoreDestination)
 _DICTIONARY_COPIES = 6  # Its words, their hash tables, and the row numbers found for them.
 
 
@@ -75,10 +75,12 @@ class Job:
             self.dictionary = None if given is None else load_dictionary(given)
         self.protect(given)
 
-    def input(self, given: Any, role: str = "input") -> Input:
+    def input(self, given: Any, role: str = "input", reading: ReadOptions | None = None) -> Input:
         precision = np.dtype("float64" if self.writing.dtype == "float64" else "float32")
         with explained():
-            self._inputs.append(found := Input(given, role, self.run, self.reading, precision))
+            self._inputs.append(
+                found := Input(given, role, self.run, reading or self.reading, precision)
+            )
         if [str(each.location) for each in self._inputs].count("-") > 1:
             raise UsageError("Only one input can be standard input. Name a file for the other.")
         self._protected += found.places
@@ -219,11 +221,13 @@ class Job:
 
     def plan(self, needs: Needs | None = None) -> None:
         """Refuse now what wouldn't fit in memory or on disk."""
-        has_text = any(each.is_text for each in self._inputs) or any(
-            each.is_text for each in self._outputs
-        )
+        compiles = any(each.is_compiled for each in self._inputs)
+        compiles |= any(each.is_text for each in self._outputs)
+        reading = max(each.task_bytes for each in self._inputs)
         dictionary = self.dictionary.bytes * _DICTIONARY_COPIES if self.dictionary else 0
-        self.run.make_plan(Needs(has_text * memory.COMPILER + dictionary) | (needs or Needs()))
+        self.run.make_plan(
+            Needs(compiles * memory.COMPILER + dictionary, reading) | (needs or Needs())
+        )
 
         wanted = [(self.run.scratch_parent, sum(each.scratch_bytes for each in self._inputs))]
         wanted += [

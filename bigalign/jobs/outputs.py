@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bigalign import mapfile
 from bigalign.embeddings import Embeddings
-from bigalign.engine.tables import Cast, Unspaced, mapped
+from bigalign.engine.tables import Cast, Unspaced, WordsOnly, mapped
 from bigalign.engine.write import refuse_words, write_file
-from bigalign.errors import UsageError
+from bigalign.errors import UsageError, quote
+from bigalign.feedback import warn
 from bigalign.formats.compression import by_name
 from bigalign.formats.registry import FORMATS, format_for
+from bigalign.formats.wordlist import WordListWriter, word_list_beside
 from bigalign.geometry.affine import Affine
 from bigalign.jobs.destinations import FileDestination, StoreDestination
 from bigalign.jobs.inputs import Input, Written
+from bigalign.jobs.parts import PartsDestination
 from bigalign.location import Location
 from bigalign.store.reading import Store
 from bigalign.table import Header, Table
@@ -35,6 +38,7 @@ class Output:
 
     location: Location | None = None
     is_text = False
+    keeps_columns = True
     is_current = False
 
     def __init__(self, job: Job) -> None:
@@ -43,11 +47,21 @@ class Output:
         self.expected_bytes = 0
         self._table: Table | None = None
 
-    def expect(self, rows_from: Input, **changes: Any) -> None:
+    def expect(self, rows_from: Input, *, whole: bool = True, **changes: Any) -> None:
         """Say whose words will come, and how their header will differ, so that what can't be
-        written fails before the long part."""
+        written fails before the long part. Unless all of them will, `vet` the result instead."""
         header = replace(rows_from.header, **changes)
-        self.expected_bytes += self._size(replace(header, dtype=self._dtype(header)))
+        if whole:
+            self.expected_bytes += self._size(replace(header, dtype=self._dtype(header)))
+            rows_from.checks.append(self.vet)
+        if self.keeps_columns and header.columns:
+            rows_from.keeps_extras = True
+        elif others := rows_from.other_columns:
+            names = ", ".join(map(quote, others))
+            warn(f"The output leaves out these columns of {rows_from.name}: {names}.")
+
+    def vet(self, table: Table) -> None:
+        """Refuse words that the output can't hold."""
 
     def write(self, make_table: Callable[[], Table]) -> None:
         if self.is_current:
@@ -77,6 +91,7 @@ class Output:
 
 class StoreOutput(Output):
     location: Location
+    keeps_columns = False
 
     def __init__(self, job: Job, location: Location) -> None:
         super().__init__(job)
@@ -105,37 +120,68 @@ class StoreOutput(Output):
 
 
 class FileOutput(Output):
-    def __init__(self, job: Job, location: Location, format: str) -> None:
+    def __init__(self, job: Job, location: Location, format: str, as_parts: bool) -> None:
         super().__init__(job)
         writer = FORMATS[format].writer
         assert writer is not None
         self._writer, self._name = writer, str(location)
         self._compression = by_name(location.name)[1]
         self.default_dtype = np.dtype(np.float32)
-        self.is_text = writer.is_text
-        if job.writing.digits and not writer.is_text:
-            raise UsageError(f"--digits is for text, and {location} is binary. Use --dtype.")
-        if (job.writing.dtype or "float32") not in writer.dtypes:
-            raise UsageError(f"{location} can hold only {', '.join(writer.dtypes)}. Drop --dtype.")
-        if set(job.writing.replace_spaces or "") & set(" \t\r\n") and writer.forbidden_in_words:
-            raise UsageError("--replace-spaces has a space in it. Give a replacement such as _.")
+        self.is_text, self.keeps_columns = writer.is_text, writer.keeps_columns
+        self._check_usage(format, as_parts)
         self.location = None if location.label == "-" else location
-        self._draft = job.add(FileDestination(location, job.run)).draft if self.location else None
+        self._destination = self._word_list = None
+        if self.location:
+            self._destination = job.add(
+                (PartsDestination if as_parts else FileDestination)(location, job.run)
+            )
+            if not writer.holds_words:
+                self._word_list = job.add(FileDestination(word_list_beside(location), job.run))
+                self._destination.companion = self._word_list
 
-    def expect(self, rows_from: Input, **changes: Any) -> None:
-        super().expect(rows_from, **changes)
+    def _check_usage(self, format: str, as_parts: bool) -> None:
+        writer, options, name = self._writer, self._options, self._name
+        if options.digits and not writer.is_text:
+            raise UsageError(f"--digits is for text, and {name} is binary. Use --dtype.")
+        if (options.dtype or "float32") not in writer.dtypes:
+            raise UsageError(f"{name} can hold only {', '.join(writer.dtypes)}. Drop --dtype.")
+        if writer.forbidden_in_words and re.search(
+            writer.forbidden_in_words, options.replace_spaces or ""
+        ):
+            raise UsageError(f"{name} can't hold the text of --replace-spaces. Give one such as _.")
+        if self._compression and not writer.is_stream:
+            raise UsageError(f"{name}: Parquet compresses itself. Drop the last suffix.")
+        if as_parts and format != "parquet":
+            raise UsageError(f"{name}/ names a folder of parts, which are Parquet. Drop the slash.")
+
+    def vet(self, table: Table) -> None:
         if (pattern := self._writer.forbidden_in_words) and self._options.replace_spaces is None:
-            rows_from.checks.append(partial(refuse_words, self._job.run, pattern, self._name))
+            refuse_words(self._job.run, table, pattern, self._name)
 
     def _size(self, header: Header) -> int:
         size = self._writer(header, self._options).expected_bytes()
         return int(size * _COMPRESSED_SHARE) if self._compression else size
 
     def _write(self, table: Table) -> None:
+        run, destination = self._job.run, self._destination
         writer = self._writer(table.header, self._options)
-        name = self.location.name if self.location else "standard output"
-        write_file(self._job.run, table, writer, self._compression, self._draft, name)
-        self._job.keeps_scratch |= self.location is None
+        if not writer.holds_words and table.header.key_type != "position":
+            if self._word_list:
+                words = WordListWriter(table.header, self._options)
+                write_file(
+                    run, WordsOnly(table), words, None, self._word_list.draft, "the word list"
+                )
+            else:
+                warn("A matrix on standard output leaves out the words.")
+        if isinstance(destination, PartsDestination):
+            destination.write_parts(table, writer)
+        elif destination:
+            write_file(
+                run, table, writer, self._compression, destination.draft, destination.location.name
+            )
+        else:
+            write_file(run, table, writer, self._compression, None, "standard output")
+            self._job.keeps_scratch = True
 
     def _read_back(self) -> Table:
         table = super()._read_back()
@@ -155,5 +201,10 @@ def output_for(job: Job, name: str | os.PathLike[str] | None) -> Output:
     if name is None:
         return Output(job)
     location = Location.of(name)
-    format = job.writing.format or format_for(location)
-    return StoreOutput(job, location) if format == "zarr" else FileOutput(job, location, format)
+    if location.name.lower().endswith(".zip"):
+        raise UsageError(f"{location}: zip is read, but not written. Use .gz, .zst, .xz or .bz2.")
+    is_folder = os.fspath(name).endswith("/")
+    format = job.writing.format or format_for(location, is_folder)
+    if format == "zarr":
+        return StoreOutput(job, location)
+    return FileOutput(job, location, format, is_folder)

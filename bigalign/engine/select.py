@@ -1,0 +1,70 @@
+"""Some of a table's rows, chosen by how they came out of a join."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from bigalign.engine.join import NO_ROW, Linked, Links
+from bigalign.engine.run import Run
+from bigalign.engine.spill import LastLoaded
+from bigalign.engine.tables import View
+from bigalign.table import joined, pieces
+
+Rule = Callable[[Linked], np.ndarray]
+
+
+def matched(links: Linked) -> np.ndarray:
+    return links.partners != NO_ROW
+
+
+class Selected(View):
+    """The rows that a rule keeps, in their order."""
+
+    def __init__(self, run: Run, links: Links, rule: Rule) -> None:
+        self._links, self._rule = links, rule
+        counts = run.map("Selecting rows", partial(_count, links, rule), links.groups)
+        self._bounds = np.cumsum([0, *counts])
+        self._loaded = LastLoaded[np.ndarray]()
+        super().__init__(links.source, rows=int(self._bounds[-1]))
+
+    def base_rows(self, rows: range) -> np.ndarray:
+        def load(group: int) -> np.ndarray:
+            linked = self._links.load(group)
+            return linked.rows[self._rule(linked)]
+
+        return joined(
+            [self._loaded.get(group, load)[part] for group, part in pieces(self._bounds, rows)]
+        )
+
+    def _picked(self, rows: range, read: Callable[[range], Any]) -> Any:
+        wanted = self.base_rows(rows)
+        breaks = np.flatnonzero(np.diff(wanted // self.base.step)) + 1
+        parts = []
+        for picks in np.split(wanted, breaks):
+            values = read(range(int(picks[0]), int(picks[-1]) + 1))
+            if values is None:
+                return None
+            picks = picks - picks[0]
+            parts.append(values[picks] if isinstance(values, np.ndarray) else values.take(picks))
+        return joined(parts)
+
+    def vectors(self, rows: range) -> np.ndarray:
+        return self._picked(rows, self.base.vectors)
+
+    def words(self, rows: range) -> pa.Array:
+        return self._picked(rows, self.base.words)
+
+    def weights(self, rows: range) -> np.ndarray:
+        return self._picked(rows, self.base.weights)
+
+    def extras(self, rows: range) -> pa.Table | None:
+        return self._picked(rows, self.base.extras)
+
+
+def _count(links: Links, rule: Rule, group: range) -> int:
+    return int(rule(links.load(group.start // links.group_rows)).sum())

@@ -1,0 +1,211 @@
+"""Working out, from its first lines, how a CSV or TSV table is laid out."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from bigalign.errors import Error
+from bigalign.formats.base import choose
+from bigalign.formats.cells import cells_of
+from bigalign.formats.lines import head_lines
+from bigalign.formats.source import Source
+from bigalign.formats.text import NUMBER
+
+SAMPLE_LINES = 60
+_INTEGER = re.compile(rb"\d+")
+_LIST = re.compile(rb"[\[({][-+.,\deE\s]*\d[-+.,\deE\s]*[\])}]")
+_KEY_NAME = re.compile(
+    rb"(.*[ _])?(word|token|term|key|id|index|name|label|text)s?|", re.IGNORECASE
+)
+
+
+def _is_number(cell: bytes) -> bool:
+    return NUMBER.fullmatch(cell.replace(b",", b".")) is not None
+
+
+def count_values(line: bytes, separator: bytes) -> int:
+    """How many numbers a line holds when it is split in this way."""
+    cells = cells_of(line, separator)
+    lists = [len(cell[1:-1].replace(b",", b" ").split()) for cell in cells if _LIST.fullmatch(cell)]
+    return sum(lists) + sum(map(_is_number, cells)) if len(cells) > 1 else 0
+
+
+def find_separator(source: Source, least: int) -> bytes | None:
+    """The separator that finds the most numbers in most lines, if that is at least `least`."""
+    lines = [line for line in head_lines(source)[:SAMPLE_LINES] if line.strip(b" \t,;")][-15:]
+
+    def usual(separator: bytes) -> int:
+        counts = sorted(count_values(line, separator) for line in lines)
+        return counts[len(counts) // 2] if counts else 0
+
+    # Commas come last: beside another separator they are decimal marks, or part of a list.
+    return next((each for each in (b"\t", b";", b",") if usual(each) >= least), None)
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: bytes
+    skip: int  # Lines of titles and headings.
+    key: int | None
+    values: range  # Of columns.
+    width: int
+    dim: int
+    in_one_cell: bool  # The vector is written as a list, like "[0.1, 0.2]".
+    decimal_comma: bool
+    order: list[int] | None  # For headings out of order, as in d1, d10, d2.
+    ignored: tuple[str, ...]  # The names of the other columns.
+
+
+def find_layout(source: Source, separator: bytes) -> Layout:
+    numbered = [
+        (n, cells)
+        for n, line in enumerate(head_lines(source)[:SAMPLE_LINES])
+        if (cells := cells_of(line, separator))
+    ]
+    numbered = [(n, cells) for n, cells in numbered if not re.fullmatch(rb"sep=.?", cells[0])]
+    widths = Counter(len(cells) for _, cells in numbered if any(map(_holds_values, cells)))
+    width = max(widths, key=lambda width: (widths[width], width))
+
+    def is_title(cells: list[bytes]) -> bool:
+        return len(cells) != width and (
+            not any(map(_holds_values, cells[1:])) or cells[0].startswith(b"# ")
+        )
+
+    while is_title(numbered[0][1]):
+        del numbered[0]
+    first, rows = numbered[0][1], [cells for _, cells in numbered if len(cells) == width]
+    names = first if len(first) == width and len(rows) > 1 and _is_heading(source, rows) else None
+    columns = list(zip(*rows[1 if names else 0 :], strict=True))
+    labels = (
+        [name.decode(errors="backslashreplace") for name in names]
+        if names
+        else [str(n + 1) for n in range(width)]
+    )
+
+    lists = [
+        labels[n]
+        for n, column in enumerate(columns)
+        if 2 * sum(bool(_LIST.fullmatch(c)) for c in column) > len(column)
+    ]
+    if lists:
+        start = labels.index(choose(source, "vector", "column of lists", lists))
+        values = range(start, start + 1)
+        dim = Counter(len(c[1:-1].replace(b",", b" ").split()) for c in columns[start]).most_common(
+            1
+        )[0][0]
+    else:
+        values = _value_columns(source, columns, names, labels)
+        dim = len(values)
+    others = [n for n in range(width) if n not in values and any(columns[n])]
+    keys = [
+        n
+        for n in others
+        if not _only_counts_rows(columns[n], names[n] if names else None, len(others))
+    ]
+    key = None
+    if keys or "key" in source.settings:
+        texts = [labels[n] for n in keys if not all(map(_is_number, columns[n]))]
+        chosen = choose(
+            source,
+            "key",
+            "column that could hold the words",
+            [labels[n] for n in others],
+            texts[0]
+            if len(texts) == 1 and not lists
+            else labels[keys[0]]
+            if len(keys) == 1
+            else None,
+        )
+        key = labels.index(chosen)
+    sample = b" ".join(cell for n in values for cell in columns[n])
+    return Layout(
+        separator,
+        numbered[0][0] + bool(names),
+        key,
+        values,
+        width,
+        dim,
+        bool(lists),
+        decimal_comma=not lists and sample.count(b",") > sample.count(b"."),
+        order=_order(names[values.start : values.stop]) if names else None,
+        ignored=tuple(labels[n] for n in keys if n != key),
+    )
+
+
+def _order(names: list[bytes]) -> list[int] | None:
+    found = [re.fullmatch(rb"\D*(\d{1,9})\D*", name) for name in names]
+    numbers = [int(match[1]) for match in found if match]
+    is_sorted = len(numbers) < len(names) or numbers == sorted(numbers)
+    return None if is_sorted else sorted(range(len(names)), key=numbers.__getitem__)
+
+
+def _holds_values(cell: bytes) -> bool:
+    return _is_number(cell) or bool(_LIST.fullmatch(cell))
+
+
+def _counts(cells: tuple[bytes, ...] | list[bytes]) -> bool:
+    return any(list(cells) == [b"%d" % (start + n) for n in range(len(cells))] for start in (0, 1))
+
+
+def _only_counts_rows(column: tuple[bytes, ...], name: bytes | None, others: int) -> bool:
+    """Whether this is the index that pandas and R write, rather than a column of integer keys."""
+    return _counts(column) and (not name if others > 1 else name == b"")
+
+
+def _is_heading(source: Source, rows: list[list[bytes]]) -> bool:
+    first, rest = rows[0], rows[1:]
+    numeric = [
+        n for n in range(len(first)) if 2 * sum(_holds_values(row[n]) for row in rest) > len(rest)
+    ]
+    above = [first[n] for n in numeric if first[n]]
+    if 2 * sum(map(_holds_values, above)) < len(above):
+        return True
+    # pandas names columns 0, 1, 2, which could also be a row.
+    start = next((n for n, cell in enumerate(first) if _INTEGER.fullmatch(cell)), len(first))
+    if start == len(first) or not _counts(first[start:]):
+        return False
+    if any(map(_KEY_NAME.fullmatch, first[:start])):
+        return True
+    if len(first) - start < 3 or any(all(map(_INTEGER.fullmatch, row[start:])) for row in rest):
+        return False
+    if start and first[start - 1].decode(errors="replace") != source.settings.get("key"):
+        raise Error(
+            f"{source}: the first row counts up from {int(first[start])}, so it may be a heading "
+            "or a vector. If it is a heading, name its first cell `word`. If not, put one above it."
+        )
+    return True
+
+
+def _value_columns(
+    source: Source, columns: list[tuple[bytes, ...]], names: list[bytes] | None, labels: list[str]
+) -> range:
+    def is_numeric(n: int) -> bool:
+        filled = [cell for cell in columns[n] if cell]
+        # Words can look like numbers, so in the first column a few real words are enough.
+        share = 0.9 if n == 0 else 0.5
+        return (
+            labels[n] != source.settings.get("key")
+            and sum(map(_is_number, filled)) >= share * len(filled) > 0
+        )
+
+    numeric = [n for n in range(len(columns)) if is_numeric(n)]
+    if names:  # In `word,count,d1,d2`, the count is no dimension.
+        stems = {n: re.sub(rb"\d+", b"0", names[n]) for n in numeric}
+        stem, count = (Counter(stems.values()).most_common(1) or [(b"", 0)])[0]
+        numeric = [
+            n
+            for n in numeric
+            if (stems[n] == stem if count > 1 else not _KEY_NAME.fullmatch(names[n]))
+        ]
+    elif len(numeric) > 1 and numeric[0] == 0:
+        whole = [all(map(_INTEGER.fullmatch, columns[n])) for n in numeric]
+        if numeric[1] > 1 or (whole[0] and not any(whole[1:])):  # Integer keys, or row numbers.
+            del numeric[0]
+    if not numeric or numeric != list(range(numeric[0], numeric[-1] + 1)):
+        raise Error(
+            f"{source}: can't tell which columns are the vector. Put its numbers side by side, "
+            "under headings such as d1, d2, d3."
+        )
+    return range(numeric[0], numeric[-1] + 1)

@@ -1,0 +1,117 @@
+"""CSV and TSV tables: a row to a line, with a column of words or without."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import pyarrow.compute as pc
+
+from bigalign.errors import Error
+from bigalign.formats.base import EMPTY_WORD, Decoded, Writer
+from bigalign.formats.cells import cells_of, leading_cells
+from bigalign.formats.columns import find_layout, find_separator
+from bigalign.formats.compression import by_name
+from bigalign.formats.lines import Lines, head_lines
+from bigalign.formats.source import Source
+from bigalign.formats.text import COUNTS, NUMBER, LineReader, print_rows, trailing_numbers
+from bigalign.options import ReadOptions
+from bigalign.table import Batch, Header
+
+
+def _separator(source: Source) -> bytes | None:
+    named = by_name(source.name)[0].endswith((".csv", ".tsv"))
+    lines = [line for line in head_lines(source)[:20] if line.strip()]
+    if not lines or COUNTS.fullmatch(lines[0]):
+        return None
+    separator = find_separator(source, least=1 if named else 2)
+    if separator == b"\t" and not named:
+        # GloVe text with tabs is a table too. It is read as text, where quotes are words.
+        has_words = not all(NUMBER.fullmatch(line.partition(b"\t")[0]) for line in lines)
+        if (
+            has_words
+            and len(trailing_numbers(lines[0])) > 1
+            and not lines[0].endswith(b"\t%d" % (len(trailing_numbers(lines[0])) - 1))
+        ):
+            return None
+    return separator
+
+
+def is_table(source: Source) -> bool:
+    return _separator(source) is not None
+
+
+class TableReader(LineReader):
+    """Each row is rewritten as a line of text vectors, for the same compiled parser."""
+
+    def __init__(self, source: Source, options: ReadOptions, precision: np.dtype) -> None:
+        super().__init__(source, options, precision)
+        self._layout = layout = find_layout(source, _separator(source) or b",")
+        self.skip, self.ignored_columns = layout.skip, layout.ignored
+        rows = (source.size or 0) * len(head_lines(source)) // len(source.head)
+        key_type = "position" if layout.key is None else "text"
+        self.header = Header(str(source), rows, layout.dim, precision, key_type)  # type: ignore[arg-type]
+        self.blank = b' \t\r"' + layout.separator
+        if layout.in_one_cell:
+            self._as_text = bytes.maketrans(b"[](){},", b" " * 7)
+        else:  # The other mark becomes one that no number has, since it would group thousands.
+            self._as_text = bytes.maketrans(
+                *((b",.", b".,") if layout.decimal_comma else (b"", b""))
+            )
+
+    def _split(self, line: bytes) -> tuple[bytes, bytes]:
+        """A row's word, and its values with spaces between them."""
+        layout, separator = self._layout, self._layout.separator
+        leading = list(islice(leading_cells(line, separator), layout.values.start))
+        rest = line[leading[-1][1] if leading else 0 :]
+        if layout.values.stop == layout.width and b'"' not in rest and not layout.in_one_cell:
+            cells, values = [cell for cell, _ in leading], rest.replace(separator, b" ")
+        else:
+            cells = cells_of(line, separator)
+            stop = layout.values.stop + max(0, len(cells) - layout.width)  # A surplus must show.
+            values = b" ".join(cells[layout.values.start : stop])
+        word = cells[layout.key] if layout.key is not None and layout.key < len(cells) else b""
+        return word, values.translate(self._as_text)
+
+    def decode(self, lines: Lines, wanted: float) -> Decoded:
+        starts, ends = lines.spans()
+        rows = [lines.text[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
+        split = [self._split(row) if row.strip(self.blank) else None for row in rows]
+        for line, row in enumerate(split):
+            if row and not row[1].strip() and rows[line].count(b'"') % 2:
+                raise Error(
+                    f"{self.source}, {lines.place(line)}: a quoted cell runs past the end of the "
+                    "line. Take the line breaks out of the cells, or export the table as Parquet."
+                )
+        text = b"".join(b"w %b\n" % row[1] if row else b"\n" for row in split)
+        decoded = self.parse(
+            replace(lines, text=text), wanted, [row[0] if row else b"" for row in split]
+        )
+        if self._layout.key is None:
+            del decoded.oddities[EMPTY_WORD]
+        if order := self._layout.order:
+            decoded.batch = Batch(decoded.batch.words, decoded.batch.vectors.take(order, axis=1))
+        return decoded
+
+
+class CsvWriter(Writer):
+    forbidden_in_words = r"[\n\r]"
+    is_text = True
+    separator = ","
+
+    def preamble(self) -> bytes:
+        key = "" if self.header.key_type == "position" else "word"
+        return (
+            f"{self.separator.join([key, *(f'd{n}' for n in range(self.header.dim))])}\n".encode()
+        )
+
+    def encode(self, batch: Batch) -> bytes:
+        words = batch.words
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(words, '"', '""'), '"', "")
+        words = pc.if_else(pc.match_substring_regex(words, r'[",;\t]|^ | $'), quoted, words)
+        return print_rows(words, batch.vectors, self.separator, self.options.digits)
+
+
+class TsvWriter(CsvWriter):
+    separator = "\t"

@@ -1,0 +1,102 @@
+import unicodedata
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import bigalign
+from bigalign.formats.dictionary import load_dictionary
+from tests.support import cli, related
+
+PAIRS = [
+    ("perro", "dog"),
+    ("perro", "hound"),
+    ("año", "year"),
+    ("de", "en"),
+    ("nan", "NA"),
+    ("#", "#"),
+]
+
+
+def read(text):
+    Path("d.txt").write_bytes(text if isinstance(text, bytes) else text.encode())
+    found = load_dictionary("d.txt")
+    return list(zip(found.source.to_pylist(), found.target.to_pylist(), strict=True))
+
+
+@given(
+    separator=st.sampled_from(["\t", " ", ",", ";", ", ", "   ", " ; "]),
+    title=st.sampled_from(
+        ["", "Glossary\n\n", "# my own word list\n", "Spanish to English words\n"]
+    ),
+    heading=st.sampled_from([None, ("source", "target"), ("es", "en"), ("Spanish", "English")]),
+    score=st.sampled_from([(), ("0.9",), ("12",)]),
+    end=st.sampled_from(["\n", "\r\n", "\r", " \n", "\n\n"]),
+    bom=st.sampled_from(["", "\ufeff"]),
+    quote=st.sampled_from(["", '"']),
+)
+def test_as_people_type_them(separator, title, heading, score, end, bom, quote):
+    rows = [(*heading, *["score"] * len(score))] if heading else []
+    rows += [(*pair, *score) for pair in PAIRS]
+    lines = [separator.join(f"{quote}{cell}{quote}" for cell in row) + end for row in rows]
+    assert read(bom + title + "".join(lines)) == PAIRS
+
+
+@pytest.mark.parametrize(
+    ("text", "pairs"),
+    [
+        (
+            "nueva york\tnew york\nsí\tyes, indeed\n",
+            [("nueva york", "new york"), ("sí", "yes, indeed")],
+        ),
+        ('a b,"c, d"\ne,f\n', [("a b", "c, d"), ("e", "f")]),
+        (
+            '" "\n, ,\n; ;\na b\nc d\ne f\n',
+            [('"', '"'), (",", ","), (";", ";"), *map(tuple, ("ab", "cd", "ef"))],
+        ),
+        ("a b 0,9\nc d 0,25\n", [("a", "b"), ("c", "d")]),
+        ("a;b;0,9\nc;d;0,25\n", [("a", "b"), ("c", "d")]),
+        (",es,en\n0,a,b\n1,c,d\n", [("a", "b"), ("c", "d")]),
+        ("score,target,source\n0.5,b,a\n1,d,c\n", [("a", "b"), ("c", "d")]),
+        ("1,2\n3,4\n", [("1", "2"), ("3", "4")]),
+        ("the\nnew york\nof\n", [("the", "the"), ("new york", "new york"), ("of", "of")]),
+    ],
+)
+def test_phrases_punctuation_and_single_columns(text, pairs):
+    assert read(text) == pairs
+
+
+def test_a_phrase_between_spaces_is_reported_not_guessed():
+    with pytest.warns(
+        bigalign.DataWarning, match=r"1 line skipped.*tab.*line 2: 'nueva york new york'"
+    ):
+        assert read("a b\nnueva york new york\nc d\n") == [("a", "b"), ("c", "d")]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "cause"), [("cp1252", "line 2: the text is not UTF-8"), ("utf-16", "UTF-16")]
+)
+def test_other_encodings_are_named(encoding, cause):
+    with pytest.raises(bigalign.Error, match=cause):
+        read("a b\naño year\n".encode(encoding))
+
+
+def test_what_loses_pairs_is_diagnosed(rng):
+    source, target = related(rng, overlap=1)
+    pairs = [(word, f"x{word}") for word in source.words]
+    target.words = [f"x{word}" for word in target.words]
+    source.save("a.vec"), target.save("b.vec")
+
+    def fit(listed, options=""):
+        Path("d.txt").write_text("".join(f"{a} {b}\n" for a, b in listed))
+        return cli(f"fit a.vec b.vec -o m.npz --overwrite --dictionary d.txt {options}")
+
+    assert "120 usable pairs of the dictionary's 121" in fit([*pairs, ("no", "such")]).out
+    assert "120 usable" in fit([(unicodedata.normalize("NFD", a), b) for a, b in pairs]).out
+    swapped = [pair[::-1] for pair in pairs]
+    assert (fit(swapped).status, fit(swapped + pairs[:20]).status) == (1, 0)
+    assert all("look swapped" in fit(listed).err for listed in (swapped, swapped + pairs[:20]))
+    shouted = [(a.upper(), b) for a, b in pairs[20:]] + pairs[:20]
+    assert "--ignore-case makes 120 usable" in fit(shouted).err
+    assert "120 usable" in fit(shouted, "--ignore-case").out
