@@ -44,6 +44,22 @@ def pair(names, rows, dims, rng):
         save(name, its_ids, view_of(things, its_ids, dim, rng))
 
 
+def update(names, rows, dims, rng):
+    """A hundredth as many anchors, from the first tenth of a.zarr, and as many new words."""
+    anchors = rng.choice(rows // 10, rows // 100, replace=False)
+    things = bigalign.open("a.zarr", limit=rows // 10).to_numpy()
+    ids = rng.permutation(np.concatenate([anchors, 2 * rows + np.arange(len(anchors))]))
+    save(names[0], ids, view_of(things, ids, dims[0], rng))
+
+
+def instances(names, rows, dims, rng):
+    """Fifty rows to a word on average, with frequencies that follow Zipf's law."""
+    frequency = 1 / np.arange(1, rows // 50 + 1)
+    ids = rng.choice(len(frequency), rows, p=frequency / frequency.sum())
+    ids[rng.choice(rows, len(frequency), replace=False)] = np.arange(len(frequency))
+    save(names[0], ids, rng.random((rows, dims[0]), np.float32))
+
+
 def fasttext(names, rows, dims, rng):
     """A model like the Common Crawl ones: n-grams of five letters, in two buckets to a word."""
     dim, buckets = dims[0], 2 * rows

@@ -96,8 +96,8 @@ class Bench:
         self.missed += not met
         print(f"| {what} | {value:,.2f} | {bound}: {'met' if met else 'MISSED'} |", flush=True)
 
-    def within_memory(self, cost, megabytes=1000):
-        self.target("peak memory, MB", cost.megabytes, most=megabytes)
+    def within_memory(self, *costs, megabytes=1000):
+        self.target("peak memory, MB", max(cost.megabytes for cost in costs), most=megabytes)
 
 
 def main():

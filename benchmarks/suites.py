@@ -51,7 +51,21 @@ def formats(bench):
         bench.rename("out", "converted")
         costs.append(bench.measure(f"bigalign convert converted.{suffix} -o out.zarr"))
         bench.remove("converted*")
-    bench.within_memory(max(costs, key=lambda cost: cost.megabytes))
+    bench.within_memory(*costs)
 
 
-SUITES = {suite.__name__: suite for suite in (stores, text, formats)}
+def ensembles(bench):
+    """average and update beside align, 2M×300; pooling 5M instances of 100k words"""
+    align = align_stores(bench)
+    average = bench.measure("bigalign average a.zarr b.zarr -o out.zarr")
+    bench.target("average over align", average.seconds / align.seconds, most=2)
+    bench.make("new.zarr", rows=2 * MILLION, kind="update")
+    update = bench.measure("bigalign update a.zarr new.zarr -o out.zarr --existing keep")
+    bench.target("update over align", update.seconds / align.seconds, most=1 / 3)
+    bench.make("instances.zarr", rows=5 * MILLION, kind="instances")
+    pool = bench.measure("bigalign pool instances.zarr -o out.zarr")
+    bench.remove("instances.zarr")
+    bench.within_memory(average, update, pool)
+
+
+SUITES = {suite.__name__: suite for suite in (stores, text, formats, ensembles)}

@@ -10,10 +10,13 @@ if TYPE_CHECKING:
     from bigalign.embeddings import from_arrays as from_arrays
     from bigalign.jobs.align import align as align
     from bigalign.jobs.apply import apply as apply
+    from bigalign.jobs.average import average as average
     from bigalign.jobs.convert import convert as convert
     from bigalign.jobs.convert import open as open
     from bigalign.jobs.fit import fit as fit
     from bigalign.jobs.info import info as info
+    from bigalign.jobs.pool import pool as pool
+    from bigalign.jobs.update import update as update
     from bigalign.mapping import Map as Map
 
 __version__ = "0.1.0"
@@ -24,11 +27,14 @@ _HOMES = {
     "Map": "mapping",
     "align": "jobs.align",
     "apply": "jobs.apply",
+    "average": "jobs.average",
     "convert": "jobs.convert",
     "fit": "jobs.fit",
     "from_arrays": "embeddings",
     "info": "jobs.info",
     "open": "jobs.convert",
+    "pool": "jobs.pool",
+    "update": "jobs.update",
 }
 
 __all__ = ["DataWarning", "Error", "PoorFit"]

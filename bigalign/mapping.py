@@ -12,11 +12,12 @@ from bigalign.engine.arrays import is_dask_array, map_rows
 from bigalign.engine.holdout import HeldOut
 from bigalign.errors import Error
 from bigalign.formats.source import require_present
-from bigalign.geometry.affine import Affine, working_type
+from bigalign.geometry import chains
+from bigalign.geometry.affine import Affine, Solution, working_type
 from bigalign.location import Location, explained
 from bigalign.options import check_choice
 from bigalign.table import float_type
-from bigalign.verdict import verdict
+from bigalign.verdict import Statistics, verdict
 
 
 class Map:
@@ -51,6 +52,22 @@ class Map:
         if is_dask_array(rows):
             return map_rows(rows.astype(dtype), transform.astype(dtype), self.dim, dtype)
         return transform(rows.astype(dtype, copy=False))
+
+    def inverse(self) -> Map:
+        """The map that takes mapped rows back. A map that loses information has none."""
+        return self._derived(chains.inverse(self._contents.solution), self._contents.inputs[::-1])
+
+    def then(self, following: Map) -> Map:
+        """One map that does this one and then `following`."""
+        following._side("source", self.dim, "The first map's output")
+        first, second = self._contents, following._contents
+        return self._derived(
+            chains.compose(first.solution, second.solution), first.inputs + second.inputs
+        )
+
+    @staticmethod
+    def _derived(solution: Solution, inputs: list[dict[str, Any]]) -> Map:
+        return Map(mapfile.Contents(solution, {}, Statistics(scale=solution.scale), inputs))
 
     def _side(self, side: str, dim: int, name: str) -> Affine:
         """The transform for one side, checked against the dimension of what will go through it."""

@@ -31,6 +31,11 @@ def check_number(name: str, value: Any, kind: type, least: float, most: float = 
         raise UsageError(f"{flag(name)} is {value!r}; give {noun} {span}.")
 
 
+def check_positive(name: str, value: Any) -> None:
+    if not (isinstance(value, numbers.Real) and 0 < float(value) < math.inf):
+        raise UsageError(f"{flag(name)} has {value!r}; give a number above 0.")
+
+
 @dataclass(frozen=True)
 class Options:
     def __post_init__(self) -> None:
@@ -91,6 +96,10 @@ class FitOptions(Options):
     def two_sided(self) -> bool:
         return self.center
 
+    @property
+    def one_sided_advice(self) -> str:
+        return "--center moves the target too; --shift leaves it where it is."
+
 
 @dataclass(frozen=True)
 class ReadOptions(Options):
@@ -146,6 +155,9 @@ GROUPS: dict[str, tuple[type[Options], ...]] = {
     "fit": (FitOptions, ReadOptions, RunOptions),
     "apply": (OutputOptions, ReadOptions, RunOptions),
     "convert": (OutputOptions, ReadOptions, RunOptions),
+    "average": (FitOptions, OutputOptions, ReadOptions, RunOptions),
+    "update": (FitOptions, OutputOptions, ReadOptions, RunOptions),
+    "pool": (OutputOptions, ReadOptions, RunOptions),
     "info": (ReadOptions, RunOptions),
     "open": (ReadOptions, RunOptions),
 }

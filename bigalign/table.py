@@ -67,13 +67,15 @@ class Batch:
     words: pa.Array
     vectors: np.ndarray
     extras: pa.Table | None = None
+    weights: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.vectors)
 
     def take(self, rows: np.ndarray) -> Batch:
         extras = None if self.extras is None else self.extras.take(rows)
-        return Batch(self.words.take(rows), self.vectors[rows], extras)
+        weights = None if self.weights is None else self.weights[rows]
+        return Batch(self.words.take(rows), self.vectors[rows], extras, weights)
 
 
 class Table(ABC):

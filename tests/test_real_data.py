@@ -3,8 +3,10 @@
 import shutil
 
 import pytest
+from scipy.stats import spearmanr
 
 import bigalign
+from tests.support import unit
 
 
 @pytest.fixture(scope="module")
@@ -34,3 +36,34 @@ def test_monolingual_fits(stores, source, options, pairs, scale, rmse):
     fitted = bigalign.fit(stores(source), stores("en-lower"), **options)
     assert fitted.pairs == pairs
     assert (fitted.scale, fitted.rmse) == pytest.approx((scale, rmse), rel=5e-5)
+
+
+SIMILARITY = ("rg-65.txt", "mc-30.txt", "wordsim-353.tsv", "simlex-999.txt", "men.txt")
+
+
+def spearman_by_scipy(embeddings, path):
+    rows = [line.split("\t") for line in path.read_text().lower().splitlines()]
+    rows = [row for row in rows if not row[0].startswith(("#", "word1"))]
+    vectors = dict(
+        zip(reversed(list(embeddings.words)), unit(embeddings.to_numpy())[::-1], strict=True)
+    )
+    covered = [row for row in rows if row[0] in vectors and row[1] in vectors]
+    scores = [float(row[3 if "simlex" in path.name else 2]) for row in covered]
+    return len(covered), spearmanr(scores, [vectors[row[0]] @ vectors[row[1]] for row in covered])[
+        0
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, [0.837, 0.865, 0.757, 0.440, 0.813]),
+        ({"center": True, "pair_weighting": "norm"}, [0.846, 0.850, 0.757, 0.447, 0.813]),
+    ],
+)
+def test_ensemble(stores, real_tests, options, expected):
+    mean = bigalign.average([stores("en-lower"), stores("en-news")], vocabulary="shared", **options)
+    mean = bigalign.from_arrays(list(mean.words), mean.to_numpy())
+    found = [spearman_by_scipy(mean, real_tests / "similarity" / name) for name in SIMILARITY]
+    assert [count for count, _ in found] == [53, 26, 318, 982, 2510]
+    assert [score for _, score in found] == pytest.approx(expected, abs=0.003)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -50,6 +50,7 @@ def fit(verb: argparse.ArgumentParser) -> None:
     """fit and save the map from SOURCE to TARGET"""
     _pair(verb)
     verb.add_argument("-o", "--output", metavar="MAP", required=True, help="the map, as .npz")
+    verb.add_argument("--extend", metavar="OLD_MAP", help="add the pairs to this map's")
 
 
 def apply(verb: argparse.ArgumentParser) -> None:
@@ -58,6 +59,7 @@ def apply(verb: argparse.ArgumentParser) -> None:
     _input(verb)
     _output(verb)
     verb.add_argument("--side", choices=("source", "target"), help="which side INPUT is (source)")
+    verb.add_argument("--inverse", action="store_true", help="take mapped rows back")
 
 
 def convert(verb: argparse.ArgumentParser) -> None:
@@ -73,7 +75,54 @@ def info(verb: argparse.ArgumentParser) -> None:
     verb.add_argument("--verify", action="store_true", help="check every chunk of a store")
 
 
-VERBS = (align, fit, apply, convert, info)
+def _numbers(kind: type) -> Callable[[str], list]:
+    def numbers(text: str) -> list:
+        return [kind(item) for item in text.split(",")]
+
+    return numbers
+
+
+def _no_align(verb: argparse.ArgumentParser) -> None:
+    verb.add_argument("--no-align", action="store_true", help="the inputs are in one space already")
+
+
+def average(verb: argparse.ArgumentParser) -> None:
+    """align embeddings onto the first, and average each word"""
+    verb.add_argument("inputs", metavar="INPUT", nargs="+", help="two or more embeddings")
+    _output(verb)
+    verb.add_argument("--weights", type=_numbers(float), metavar="2,1", help="one for each input")
+    verb.add_argument(
+        "--vocabulary", choices=("union", "shared", "first"), help="the words to write (union)"
+    )
+    _no_align(verb)
+    verb.add_argument("--consensus", action="store_true", help="align all to their common mean")
+
+
+def update(verb: argparse.ArgumentParser) -> None:
+    """fold NEW into BASE without moving BASE's space"""
+    verb.add_argument("base", metavar="BASE", help="the embedding in use; it is never changed")
+    verb.add_argument("new", metavar="NEW", help="fresh vectors, in a space of their own")
+    _output(verb)
+    verb.add_argument(
+        "--existing",
+        choices=("blend", "keep", "replace"),
+        required=True,
+        help="what happens to words that both have",
+    )
+    verb.add_argument(
+        "--new-weight", type=float, metavar="W", help="the weight of a row of NEW (1)"
+    )
+    _no_align(verb)
+    _save_map(verb)
+
+
+def pool(verb: argparse.ArgumentParser) -> None:
+    """average the rows of each repeated word"""
+    _input(verb)
+    _output(verb)
+
+
+VERBS = (align, fit, apply, convert, info, average, update, pool)
 
 
 def _add_shared_options(verb: argparse.ArgumentParser, name: str) -> None:

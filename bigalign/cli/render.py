@@ -43,17 +43,32 @@ def _map(mapping: Map, command: Command) -> Rendered:
 
 def _embeddings(embeddings: Embeddings, command: Command) -> Rendered:
     output = redact(command.options["output"])
-    fields = {
+    fields: dict[str, Any] = {
         "output": output,
         "rows": len(embeddings),
         "dim": embeddings.dim,
         "dtype": embeddings.dtype.name,
     }
     lines: list[str] = []
-    if embeddings.map and command.verb != "apply":
+    summary = embeddings._summary
+    if command.verb == "average":
+        fields["fits"] = []
+        for name, mapping in zip(summary["aligned"], embeddings._maps, strict=True):
+            statistics, verdict = _map(mapping, command)
+            fields["fits"].append({"input": name} | statistics)
+            lines += [f"{name}:", *(f"  {line}" for line in verdict)]
+    elif embeddings.map and command.verb != "apply":
         statistics, verdict = _map(embeddings.map, command)
         fields |= statistics
         lines += verdict
+    if command.verb == "update":
+        fields |= summary
+        done = {"blend": "Blended", "keep": "Kept", "replace": "Replaced"}[
+            command.options["existing"]
+        ]
+        lines.append(
+            f"{done} {counted(summary['shared'], 'shared word')} and added {summary['added']:,}."
+        )
     shape = f"{counted(len(embeddings), 'row')}, {counted(embeddings.dim, 'dimension')}"
     lines.append(f"{output}: {shape}, {embeddings.dtype}.")
     return fields, lines

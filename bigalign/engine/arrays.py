@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 from dask.task_spec import DataNode, Task, TaskRef
 
-from bigalign.engine.ingest import Part, Staged, stage_batches
 from bigalign.engine.run import Run
 from bigalign.engine.scratch import Scratch
+from bigalign.engine.staging import Part, Staged, checkpoint, stage_batches
 from bigalign.engine.tables import InMemory
 from bigalign.table import Batch, Header, Table, positions, require_finite, within
 
@@ -51,24 +51,16 @@ def map_rows(array: Any, transform: Callable, dim: int, dtype: np.dtype) -> Any:
 
 def materialise(run: Run, table: Table) -> Table:
     """Put the caller's arrays where tasks can reach them. A Dask array is computed once."""
-    if not isinstance(table, InMemory) or not (run.cluster or is_dask_array(table.array)):
+    if not isinstance(table, InMemory):
         return table
+    if not is_dask_array(table.array):
+        return checkpoint(run, table, here=True) if run.cluster else table
     scratch, steps = run.scratch(table.header.bytes), list(table.steps())
-    if is_dask_array(table.array):
-        blocks = table.array.rechunk((table.step, -1)).to_delayed()[:, 0]
-        words = (
-            table.words(rows) if table.header.key_type != "position" else None for rows in steps
-        )
-        stage = dask.delayed(partial(_stage_block, scratch, table.header), pure=False)
-        parts = run.compute([stage(*block) for block in zip(steps, words, blocks, strict=True)])
-    else:
-        work = partial(_stage_rows, scratch, table)
-        parts = run.map(f"Sharing {table.header.name}", work, steps, here=True)
+    blocks = table.array.rechunk((table.step, -1)).to_delayed()[:, 0]
+    words = (table.words(rows) if table.header.key_type != "position" else None for rows in steps)
+    stage = dask.delayed(partial(_stage_block, scratch, table.header), pure=False)
+    parts = run.compute([stage(*block) for block in zip(steps, words, blocks, strict=True)])
     return Staged(table.header, parts, scratch)
-
-
-def _stage_rows(scratch: Scratch | None, table: Table, rows: range) -> Part:
-    return stage_batches(scratch, [Batch(table.words(rows), table.vectors(rows))])
 
 
 def _stage_block(

@@ -3,85 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 
 from bigalign.engine.run import Run
 from bigalign.engine.scratch import Scratch
-from bigalign.engine.spill import Spill, column
-from bigalign.engine.task import advance, in_order
+from bigalign.engine.staging import Part, Staged, stage_batches
+from bigalign.engine.task import in_order
 from bigalign.errors import Error, counted
 from bigalign.feedback import warn
 from bigalign.formats.base import SKIPPED, Reader
 from bigalign.location import explain
-from bigalign.table import CHUNK_BYTES, Batch, Header, Table, as_lists, as_matrix, joined, pieces
-
-_WORDS, _VECTORS, _EXTRAS, _SEGMENTS_PER_BATCH = range(4)
-
-
-@dataclass(frozen=True)
-class Part:
-    """The batches that one task staged."""
-
-    spill: Spill
-    lengths: list[int]
-
-
-def stage_batches(scratch: Scratch | None, batches: Iterable[Batch]) -> Part:
-    lengths = []
-
-    def segments() -> Iterator[pa.Table | None]:
-        for batch in filter(len, batches):
-            lengths.append(len(batch))
-            yield pa.table({"word": batch.words})
-            yield pa.table({"vector": as_lists(batch.vectors)})
-            yield batch.extras
-            advance(len(batch))
-
-    return Part(Spill.write(scratch, segments()), lengths)
-
-
-class Staged(Table):
-    """Batches of any length, end to end."""
-
-    def __init__(
-        self, header: Header, parts: list[Part], scratch: Scratch | None, *, has_gaps: bool = False
-    ) -> None:
-        self._has_gaps = has_gaps  # Rows were skipped, so the stored numbers are the true ones.
-        self._batches = [(part.spill, n) for part in parts for n in range(len(part.lengths))]
-        self._bounds = np.cumsum([0, *(length for part in parts for length in part.lengths)])
-        self._extra_bytes = sum(s.size(n * _SEGMENTS_PER_BATCH + _EXTRAS) for s, n in self._batches)
-        self._scratch = scratch  # Kept alive by this reference.
-        self.header = replace(header, rows=int(self._bounds[-1]))
-
-    def _read(self, rows: range, segment: int, unpack: Callable) -> np.ndarray | pa.Array:
-        found = []
-        for index, part in pieces(self._bounds, rows):
-            spill, number = self._batches[index]
-            found.append(unpack(spill.read(number * _SEGMENTS_PER_BATCH + segment))[part])
-        return joined(found)
-
-    @property
-    def step(self) -> int:
-        """Other columns, such as documents, can outweigh the vectors."""
-        if not self._extra_bytes:
-            return super().step
-        return max(1, min(super().step, CHUNK_BYTES * len(self) // self._extra_bytes))
-
-    def words(self, rows: range) -> pa.Array:
-        if self.header.key_type == "position" and not self._has_gaps:
-            return super().words(rows)
-        return self._read(rows, _WORDS, partial(column, name="word"))
-
-    def vectors(self, rows: range) -> np.ndarray:
-        return self._read(rows, _VECTORS, lambda table: as_matrix(column(table, "vector")))
-
-    def extras(self, rows: range) -> pa.Table | None:
-        return self._read(rows, _EXTRAS, lambda table: table) if self._extra_bytes else None
+from bigalign.table import Batch, Table
 
 
 def ingest(run: Run, reader: Reader) -> Table:

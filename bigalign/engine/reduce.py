@@ -13,7 +13,7 @@ from bigalign.engine.gather import Arrivals, Gathered, Pairs
 from bigalign.engine.run import Run
 from bigalign.geometry.affine import Solution, squared_lengths
 from bigalign.geometry.sums import Summation, Sums
-from bigalign.table import joined
+from bigalign.table import Table, joined
 
 _BATCH_ROWS = 2048  # Both sides of a batch stay in the processor's cache between passes.
 _SMALL_SUMS = 8 * 2**20
@@ -87,4 +87,24 @@ def _squared_error(gathered: Gathered, solution: Solution, group: range) -> floa
             )
         )
         for source, target in usable_pairs(gathered, [group])
+    )
+
+
+def spread_of(run: Run, table: Table, *, centred: bool) -> tuple[np.ndarray, float]:
+    """A centre, which is the rows' mean or the origin, and their sum of squares about it."""
+    *total, squares = run.fold(
+        "Measuring rows", partial(_totals, table), run.groups(table), operator.add
+    )
+    centre = np.array(total) / len(table) * centred
+    return centre, float(squares - len(table) * centre @ centre)
+
+
+def _totals(table: Table, group: range) -> np.ndarray:
+    chunks = map(table.vectors, table.steps(group))
+    return np.sum(
+        [
+            [*rows.sum(axis=0, dtype=float), squared_lengths(rows).sum(dtype=float)]
+            for rows in chunks
+        ],
+        axis=0,
     )

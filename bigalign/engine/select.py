@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,7 @@ import pyarrow as pa
 from bigalign.engine.join import NO_ROW, Linked, Links
 from bigalign.engine.run import Run
 from bigalign.engine.spill import LastLoaded
-from bigalign.engine.tables import View
+from bigalign.engine.tables import View, picked
 from bigalign.table import joined, pieces
 
 Rule = Callable[[Linked], np.ndarray]
@@ -41,29 +40,17 @@ class Selected(View):
             [self._loaded.get(group, load)[part] for group, part in pieces(self._bounds, rows)]
         )
 
-    def _picked(self, rows: range, read: Callable[[range], Any]) -> Any:
-        wanted = self.base_rows(rows)
-        breaks = np.flatnonzero(np.diff(wanted // self.base.step)) + 1
-        parts = []
-        for picks in np.split(wanted, breaks):
-            values = read(range(int(picks[0]), int(picks[-1]) + 1))
-            if values is None:
-                return None
-            picks = picks - picks[0]
-            parts.append(values[picks] if isinstance(values, np.ndarray) else values.take(picks))
-        return joined(parts)
-
     def vectors(self, rows: range) -> np.ndarray:
-        return self._picked(rows, self.base.vectors)
+        return picked(self.base, self.base_rows(rows), self.base.vectors)
 
     def words(self, rows: range) -> pa.Array:
-        return self._picked(rows, self.base.words)
+        return picked(self.base, self.base_rows(rows), self.base.words)
 
     def weights(self, rows: range) -> np.ndarray:
-        return self._picked(rows, self.base.weights)
+        return picked(self.base, self.base_rows(rows), self.base.weights)
 
     def extras(self, rows: range) -> pa.Table | None:
-        return self._picked(rows, self.base.extras)
+        return picked(self.base, self.base_rows(rows), self.base.extras)
 
 
 def _count(links: Links, rule: Rule, group: range) -> int:

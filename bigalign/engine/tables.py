@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -48,7 +49,7 @@ class View(Table):
         return self.base.weights(rows)
 
     def extras(self, rows: range) -> pa.Table | None:
-        return self.base.extras(rows)
+        return self.base.extras(rows) if self.header.columns else None
 
     def origin(self, rows: range) -> Table:
         return self.base.origin(rows) if type(self) is View else self
@@ -90,7 +91,8 @@ class Cast(View):
         return vectors
 
     def origin(self, rows: range) -> Table:
-        return self.base.origin(rows) if self.base.header.dtype == self.header.dtype else self
+        origin = self.base.origin(rows)
+        return origin if np.can_cast(origin.header.dtype, self.header.dtype) else self
 
 
 class WordsOnly(View):
@@ -106,6 +108,18 @@ class Unspaced(View):
     def words(self, rows: range) -> pa.Array:
         literal = self._replacement.replace("\\", "\\\\")
         return pc.replace_substring_regex(self.base.words(rows), r"[ \t\n\r]", literal)
+
+
+def picked(table: Table, rows: np.ndarray, read: Callable[[range], Any]) -> Any:
+    """What `read` gives for some ascending rows. Only chunks that hold one are read."""
+    parts = []
+    for picks in np.split(rows, np.flatnonzero(np.diff(rows // table.step)) + 1):
+        values = read(range(int(picks[0]), int(picks[-1]) + 1))
+        if values is None:
+            return None
+        picks = picks - picks[0]
+        parts.append(values[picks] if isinstance(values, np.ndarray) else values.take(picks))
+    return joined(parts)
 
 
 def take(table: Table, rows: np.ndarray) -> np.ndarray:

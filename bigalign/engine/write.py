@@ -23,24 +23,26 @@ from bigalign.table import Batch, Table, split, within
 _PIECE_VALUES = 2**18  # Printing takes several times the memory of the numbers themselves.
 
 
-def write_store(run: Run, table: Table, store: Store, *, resume: bool) -> int:
+def write_store(run: Run, table: Table, store: Store, *, resume: bool, link: bool) -> int:
     """Write every chunk, and return the number of rows that a stopped run had already left."""
     chunks = max(1, run.group_rows(table, table.header.row_bytes) // store.step)
     groups = list(split(range(len(table)), chunks * store.step))
     return sum(
         run.map(
-            f"Writing {store.location.name}", partial(_write_chunks, table, store, resume), groups
+            f"Writing {store.location.name}",
+            partial(_write_chunks, table, store, resume, link),
+            groups,
         )
     )
 
 
-def _write_chunks(table: Table, store: Store, resume: bool, group: range) -> int:
+def _write_chunks(table: Table, store: Store, resume: bool, link: bool, group: range) -> int:
     kept = 0
     for rows in store.steps(group):
         if resume and not store.faults(rows):
             kept += len(rows)
         else:
-            write_chunk(store, table, rows)
+            write_chunk(store, table, rows, link=link)
         advance(len(rows))
     return kept
 

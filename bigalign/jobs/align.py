@@ -5,6 +5,7 @@ from bigalign.engine.tables import mapped
 from bigalign.errors import UsageError
 from bigalign.jobs.fitting import fit_inputs, fit_needs
 from bigalign.jobs.job import Job, PathName
+from bigalign.jobs.pairing import Match
 
 
 def align(
@@ -24,8 +25,7 @@ def align(
     job = Job("align", options)
     if job.fitting.two_sided and output is not None and target_output is None:
         raise UsageError(
-            "--center moves the target too. Pass --target-output for it, or use --shift to leave "
-            "the target where it is."
+            f"Pass --target-output, or fit a one-sided map. {job.fitting.one_sided_advice}"
         )
     moving, fixed = job.input(source, "source"), job.input(target, "target")
     aligned = job.output(output)
@@ -37,7 +37,7 @@ def align(
             moved_target.expect(fixed)
         job.plan(fit_needs(job, moving, fixed))
 
-        solution = fit_inputs(job, moving, fixed)._contents.solution
+        solution = fit_inputs(job, Match(job.run, moving, fixed))._contents.solution
         aligned.write(lambda: mapped(moving.table, solution.source))
         if moved_target:
             moved_target.write(lambda: mapped(fixed.table, solution.target))

@@ -25,13 +25,14 @@ def apply(
     output: PathName | None = None,
     *,
     side: str = "source",
+    inverse: bool = False,
     **options: Any,
 ) -> Embeddings:
-    """Every row of `input` through one side of a map.
+    """Every row of `input` through one side of a map, or with `inverse` back again.
 
     Takes the output, input and run options. Without `output` the result is lazy.
     """
-    mapping = as_map(map)
+    mapping = as_map(map).inverse() if inverse else as_map(map)
     if side == "target" and not mapping.two_sided:
         raise Error("This map leaves its target where it is. Use the target as it stands.")
     content = mapfile.dump(mapping._contents)
@@ -42,6 +43,6 @@ def apply(
         transform = mapping._side(side, rows.header.dim, rows.name)
         result.expect(rows, dim=mapping.dim)
         job.plan(Needs(held=2 * len(content)))
-        job.remembered(lambda: mapping)
+        job.remembered(lambda: [mapping])
         result.write(lambda: mapped(rows.table, transform))
     return result.result()

@@ -99,12 +99,14 @@ class StoreDestination:
                 raise Error(f"{missing[0]}. Pass --overwrite to write the store again.")
             listener.get().note(f"{self.location} is up to date.")
 
-    def write(self, table: Table, provenance: dict[str, Any], maps: list[bytes]) -> None:
+    def write(
+        self, table: Table, provenance: dict[str, Any], maps: list[bytes], link: bool
+    ) -> None:
         resume = self.store is not None
         if self.store is None:
             writing.discard(self._draft)
             self.store = writing.create(self._draft, table.header, provenance, maps)
-        if kept := write_store(self._run, table, self.store, resume=resume):
+        if kept := write_store(self._run, table, self.store, resume=resume, link=link):
             listener.get().note(f"Resumed {self.location}: {kept:,} rows were already written.")
 
     def publish(self) -> None:

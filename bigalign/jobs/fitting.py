@@ -15,7 +15,7 @@ from bigalign.geometry.methods import METHODS, summation_for
 from bigalign.geometry.sums import Sums
 from bigalign.jobs.inputs import Input
 from bigalign.jobs.job import Job
-from bigalign.jobs.pairing import Pairing, by_position, pair_up
+from bigalign.jobs.pairing import Match, Pairing, by_position, pair_up
 from bigalign.mapfile import Contents
 from bigalign.mapping import Map
 from bigalign.verdict import Statistics, concerns
@@ -41,31 +41,29 @@ def fit_needs(job: Job, source: Input, target: Input) -> Needs:
     return Needs(held=matrix, per_task=5 * sums // 2, alone=2 * sums + _SVD_MATRICES * matrix)
 
 
-def fit_inputs(job: Job, source: Input, target: Input) -> Map:
-    """The job's next map, with the verdict's warnings given."""
-
-    def fit() -> Map:
-        options = job.fitting
-        pairing = pair_up(
-            job.run,
-            source.table,
-            target.table,
-            job.dictionary,
-            top=options.fit_top,
-            ignore_case=options.ignore_case,
-        )
-        contents = fit_pairs(job, pairing, (len(source.table), len(target.table)))
-        solution = (
-            contents.solution.normalized()
-            if job.verb == "align" and job.writing.normalize
-            else contents.solution
-        )
-        return Map(replace(contents, solution=solution, inputs=[source.identity, target.identity]))
-
-    return judged(job, job.remembered(fit), source.header.dim, target.header.dim)
+def fit_inputs(job: Job, match: Match, old: Contents | None = None) -> Map:
+    """The job's one map, with the verdict's warnings given."""
+    (mapping,) = job.remembered(lambda: [fit_tables(job, match, old)])
+    return judged(job, mapping, *(side.header.dim for side in match.sides))
 
 
-def fit_pairs(job: Job, pairing: Pairing, rows: tuple[int, int]) -> Contents:
+def fit_tables(job: Job, match: Match, old: Contents | None = None) -> Map:
+    """With `old`, the fit is on that map's pairs as well."""
+    options = job.fitting
+    pairing = pair_up(job.run, match, job.dictionary, options.fit_top, options.ignore_case)
+    contents = fit_pairs(job, pairing, (len(match.source), len(match.target)), old)
+    solution = contents.solution
+    if (job.verb == "align" and job.writing.normalize) or (
+        old and old.solution.source.normalize_output
+    ):
+        solution = solution.normalized()
+    inputs = [side.identity for side in match.sides if isinstance(side, Input)]
+    return Map(replace(contents, solution=solution, inputs=[*(old.inputs if old else []), *inputs]))
+
+
+def fit_pairs(
+    job: Job, pairing: Pairing, rows: tuple[int, int], old: Contents | None = None
+) -> Contents:
     run, options, gathered = job.run, job.fitting, pairing.gathered
     source, target = gathered.source.header, gathered.target.header
     summation = summation_for(options, source.dim, target.dim)
@@ -76,7 +74,7 @@ def fit_pairs(job: Job, pairing: Pairing, rows: tuple[int, int]) -> Contents:
 
     hold = gathered.sample[: int(pairing.source_words * _HELD_OUT_SHARE)]
     reduced = reduce_pairs(run, gathered, summation, hold)
-    sums, held_out = reduced.sums, holdout.HeldOut()
+    sums, held_out = reduced.sums + ((old and old.sums) or Sums()), holdout.HeldOut()
     if reduced.held_out:
         arrivals, targets = pairs = reduced.held_out_pairs()
         if sums.count:
@@ -96,7 +94,8 @@ def fit_pairs(job: Job, pairing: Pairing, rows: tuple[int, int]) -> Contents:
     solution = solve(sums)
 
     error, magnitude = sums.plain.mean_squared_error(solution)
-    if error < magnitude * _ERROR_FLOOR[working_type(source.dtype, target.dtype).itemsize]:
+    floor = magnitude * _ERROR_FLOOR[working_type(source.dtype, target.dtype).itemsize]
+    if error < floor and old is None:  # An old map's rows are gone.
         error = squared_error(run, gathered, solution) / sums.count
     shares = pairing.source_words / rows[0], pairing.target_words / rows[1]
     statistics = Statistics(

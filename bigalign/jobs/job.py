@@ -67,7 +67,6 @@ class Job:
         self._destinations: list[FileDestination | StoreDestination] = []
         self._protected: list[Location] = []
         self._map_file: FileDestination | None = None
-        self._maps_used = 0
         self._leases: list[Lease] = []
         self._cleanup = ExitStack()
         given = self.fitting.dictionary
@@ -244,12 +243,10 @@ class Job:
                         "output or --scratch to another disk."
                     )
 
-    def remembered(self, fit: Callable[[], Map]) -> Map:
-        """The job's next map: fitted now, or taken from the run that this one resumes."""
-        if self._maps_used == len(self.maps):
-            self.maps.append(fit())
-        self._maps_used += 1
-        return self.maps[self._maps_used - 1]
+    def remembered(self, fit: Callable[[], list[Map]]) -> list[Map]:
+        """The job's maps: fitted now, or taken from the run that this one resumes."""
+        self.maps = self.maps or fit()
+        return self.maps
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         with explained(), self._cleanup:

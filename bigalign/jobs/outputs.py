@@ -16,6 +16,7 @@ from bigalign.engine.tables import Cast, Unspaced, WordsOnly, mapped
 from bigalign.engine.write import refuse_words, write_file
 from bigalign.errors import UsageError, quote
 from bigalign.feedback import warn
+from bigalign.formats.base import Writer
 from bigalign.formats.compression import by_name
 from bigalign.formats.registry import FORMATS, format_for
 from bigalign.formats.wordlist import WordListWriter, word_list_beside
@@ -39,12 +40,15 @@ class Output:
     location: Location | None = None
     is_text = False
     keeps_columns = True
+    holds_weights = True
+    dtypes = Writer.dtypes
     is_current = False
 
     def __init__(self, job: Job) -> None:
         self._job, self._options = job, job.writing
         self.default_dtype: np.dtype | None = None
         self.expected_bytes = 0
+        self._links_chunks = False
         self._table: Table | None = None
 
     def expect(self, rows_from: Input, *, whole: bool = True, **changes: Any) -> None:
@@ -59,6 +63,19 @@ class Output:
         elif others := rows_from.other_columns:
             names = ", ".join(map(quote, others))
             warn(f"The output leaves out these columns of {rows_from.name}: {names}.")
+
+    def builds_on(self, base: Input, *, copies: bool) -> None:
+        """Like `expect`, for rows that must stay bit for bit. Unless the job `copies` most of
+        them, a store shares its base's chunks and takes little space."""
+        self._links_chunks = True
+        if base.header.dtype.name in self.dtypes:
+            self.default_dtype = base.header.dtype
+        shares = base.format == "zarr" and self.holds_weights and not copies
+        self.expect(base, whole=not shares, columns=None)
+
+    def needs_weights(self, purpose: str) -> None:
+        if not self.holds_weights:
+            warn(f"Only a store keeps the weights, which {purpose}.")
 
     def vet(self, table: Table) -> None:
         """Refuse words that the output can't hold."""
@@ -111,7 +128,9 @@ class StoreOutput(Output):
 
     def _write(self, table: Table) -> None:
         maps = [mapfile.dump(found._contents) for found in self._job.maps]
-        self._destination.write(table, self._job.provenance(self._destination), maps)
+        self._destination.write(
+            table, self._job.provenance(self._destination), maps, self._links_chunks
+        )
 
     def _read_back(self) -> Table:
         store = Store.open(self.location)
@@ -128,6 +147,7 @@ class FileOutput(Output):
         self._compression = by_name(location.name)[1]
         self.default_dtype = np.dtype(np.float32)
         self.is_text, self.keeps_columns = writer.is_text, writer.keeps_columns
+        self.dtypes, self.holds_weights = writer.dtypes, False
         self._check_usage(format, as_parts)
         self.location = None if location.label == "-" else location
         self._destination = self._word_list = None

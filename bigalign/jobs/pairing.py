@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from bigalign.engine.tables import head
 from bigalign.errors import Error, counted, quote
 from bigalign.feedback import warn
 from bigalign.formats.dictionary import Dictionary
+from bigalign.jobs.inputs import Input
 from bigalign.table import Header, Table
 
 
@@ -36,39 +38,74 @@ def by_position(source: Header, target: Header) -> bool:
     return bool(bare)
 
 
-def require_same_length(source: Table, target: Table) -> None:
-    if len(source) != len(target):
-        raise Error(
-            f"{source.header.name} has {len(source):,} rows and {target.header.name} has "
-            f"{len(target):,}. Without words they pair by position: give both the same rows, or "
-            "name their word lists with PATH#words=FILE."
-        )
+class Match:
+    """Two embeddings paired by their words, or row by row. Each step runs once, when needed."""
+
+    def __init__(
+        self, run: Run, source: Input | Table, target: Input | Table, *, ignore_case: bool = False
+    ) -> None:
+        self._run, self._ignore_case = run, ignore_case
+        self.sides = source, target
+
+    @property
+    def source(self) -> Table:
+        return _table(self.sides[0])
+
+    @property
+    def target(self) -> Table:
+        return _table(self.sides[1])
+
+    @cached_property
+    def links(self) -> Links | None:
+        """None when rows pair by position."""
+        source, target = self.source, self.target
+        if not by_position(source.header, target.header):
+            return join(self._run, source, target, ignore_case=self._ignore_case)
+        if len(source) != len(target):
+            raise Error(
+                f"{source.header.name} has {len(source):,} rows and {target.header.name} has "
+                f"{len(target):,}. Without words they pair by position: give both the same rows, "
+                "or name their word lists with PATH#words=FILE."
+            )
+        return None
+
+    @property
+    def count(self) -> int:
+        return len(self.source) if self.links is None else self.links.pairs
+
+    @cached_property
+    def gathered(self) -> Gathered:
+        if self.links is None:
+            return InOrder(self._run, self.source, self.target)
+        if not self.links.pairs:
+            raise Error(
+                f"{_with_examples(self.source)} and {_with_examples(self.target)} share no words. "
+                "Pass --dictionary with pairs of words, or --ignore-case if only case differs."
+            )
+        return Shuffled(self._run, self.links, self.target)
+
+
+def _table(side: Input | Table) -> Table:
+    return side.table if isinstance(side, Input) else side
 
 
 def pair_up(
     run: Run,
-    source: Table,
-    target: Table,
-    dictionary: Dictionary | None = None,
-    *,
+    match: Match,
+    dictionary: Dictionary | None,
     top: int | None = None,
     ignore_case: bool = False,
 ) -> Pairing:
+    """The pairs to fit on."""
+    source, target = head(match.source, top), match.target
     if dictionary:
-        rows, partners = dictionary_rows(run, dictionary, head(source, top), target, ignore_case)
+        rows, partners = dictionary_rows(run, dictionary, source, target, ignore_case)
         return pair_rows(run, source, target, rows, partners, len(dictionary))
-    if by_position(source.header, target.header):
-        require_same_length(source, target)
-        gathered = InOrder(run, head(source, top), head(target, top))
-        return Pairing(gathered, gathered.count, gathered.count)
-    links = join(run, head(source, top), target, ignore_case=ignore_case)
-    if not links.pairs:
-        raise Error(
-            f"{_with_examples(source)} and {_with_examples(target)} share no words"
-            f"{f' among the first {top:,} of the source' if top else ''}. Pass --dictionary with "
-            "pairs of words, or --ignore-case if only case differs."
-        )
-    return Pairing(Shuffled(run, links, target), links.pairs, links.pairs)
+    if top or ignore_case:
+        if by_position(source.header, target.header) and match.links is None:
+            target = head(target, top)
+        match = Match(run, source, target, ignore_case=ignore_case)
+    return Pairing(match.gathered, match.count, match.count)
 
 
 def pair_rows(

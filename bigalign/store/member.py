@@ -8,6 +8,7 @@ would return the fill value. Any other layout is read through Zarr.
 from __future__ import annotations
 
 import json
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,7 @@ from bigalign.location import Location
 from bigalign.table import joined, split, within
 
 METADATA = "zarr.json"
+_CHECKSUM_BYTES = 4
 _KEYS = {"name": "default", "configuration": {"separator": "/"}}
 _NUMBER_CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
 _STRING_CODECS = [{"name": "vlen-utf8", "configuration": {}}, {"name": "crc32c"}]
@@ -53,7 +55,7 @@ def write_metadata(node: Location, node_type: str, **metadata: Any) -> None:
 
 
 def _checksum(content: np.ndarray) -> bytes:
-    return google_crc32c.value(content).to_bytes(4, "little")
+    return google_crc32c.value(content).to_bytes(_CHECKSUM_BYTES, "little")
 
 
 @dataclass(frozen=True)
@@ -112,23 +114,31 @@ class Member:
             parts.append(self.read_chunk(index)[within(part, index * self.chunk_rows)])
         return joined(parts)
 
-    def read_chunk(self, index: int) -> Any:
-        if not self.in_our_layout:
-            return self._read_through_zarr(index)
+    @property
+    def _chunk_bytes(self) -> int:
+        return self.chunk_rows * math.prod(self.shape[1:]) * self._dtype.itemsize
+
+    def _verified(self, index: int) -> np.ndarray:
         try:
             stored = np.frombuffer(self.chunk(index).read(), np.uint8)
         except FileNotFoundError:
             raise self._damaged(index, "is missing") from None
-        content = stored[:-4]
-        if not len(content) or _checksum(content) != stored[-4:].tobytes():
+        content, checksum = stored[:-_CHECKSUM_BYTES], stored[-_CHECKSUM_BYTES:]
+        if not len(content) or _checksum(content) != checksum.tobytes():
             raise self._damaged(index, "is cut or corrupt: its checksum is wrong")
+        return content
+
+    def read_chunk(self, index: int) -> Any:
+        if not self.in_our_layout:
+            return self._read_through_zarr(index)
+        content = self._verified(index)
         if self.data_type == "string":
             from numcodecs.vlen import VLenUTF8
 
             values = pa.array(VLenUTF8().decode(content), pa.string())
             if len(values) == self.chunk_rows:
                 return values
-        elif len(content) == self.chunk_rows * np.prod(self.shape[1:]) * self._dtype.itemsize:
+        elif len(content) == self._chunk_bytes:
             return content.view(self._dtype).reshape(self.chunk_rows, *self.shape[1:])
         raise self._damaged(index, "has the wrong size for its array")
 
@@ -149,10 +159,11 @@ class Member:
     def copy_chunk(self, index: int, other: Member) -> None:
         """Take over a chunk of an array with the same layout, without decoding it."""
         self.chunk(index).parent.make_folder()
-        try:
-            other.chunk(index).copy_to(self.chunk(index))
-        except FileNotFoundError:
-            raise other._damaged(index, "is missing") from None
+        if (size := other.chunk(index).size()) is None:
+            raise other._damaged(index, "is missing")
+        if self.data_type == "string" or size != self._chunk_bytes + _CHECKSUM_BYTES:
+            other._verified(index)  # Words are small, and only their checksum tells their size.
+        other.chunk(index).copy_to(self.chunk(index))
 
     def shares_layout(self, other: Member) -> bool:
         mine = (self.shape[1:], self.chunk_rows, self.data_type, self.in_our_layout)

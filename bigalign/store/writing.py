@@ -51,10 +51,11 @@ def stored_maps(store: Store) -> list[bytes]:
     return [member.read_chunk(0).tobytes() for member in members if member]
 
 
-def write_chunk(store: Store, table: Table, rows: range) -> None:
-    """Write these rows of `table` into every member. It is safe to repeat."""
+def write_chunk(store: Store, table: Table, rows: range, *, link: bool) -> None:
+    """Write these rows of `table` into every member. It is safe to repeat. With `link`, a chunk
+    that stands unchanged in another store is taken over from there."""
     index = rows.start // store.step
-    origin = table.origin(rows)
+    origin = table.origin(rows) if link else None
     kept = origin.members if isinstance(origin, Store) and len(rows) == store.step else {}
     readers = {"vectors": table.vectors, "word": table.words, "weight": table.weights}
     fresh = {

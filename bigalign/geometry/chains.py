@@ -1,0 +1,65 @@
+"""Inverting and composing maps, as far as one affine transform to a side can express it."""
+
+import numpy as np
+
+from bigalign.errors import Error
+from bigalign.geometry.affine import IDENTITY, Affine, Solution
+
+_WORST_CONDITION = 1e8
+
+
+def _inverted(transform: Affine) -> Affine:
+    if transform.normalize_input or transform.normalize_output:
+        raise Error(
+            "This map scales rows to unit length, which can't be undone. Fit a map in the other "
+            "direction instead."
+        )
+    matrix = transform.matrix
+    if matrix is not None:
+        u, singular, vt = np.linalg.svd(matrix, full_matrices=False)
+        if len(singular) < len(matrix) or singular[-1] * _WORST_CONDITION <= singular[0]:
+            raise Error(
+                "This map drops dimensions, which can't be undone. Fit a map in the other "
+                "direction instead."
+            )
+        matrix = (vt.T / singular) @ u.T
+    return Affine(matrix, None if transform.offset is None else -Affine(matrix)(transform.offset))
+
+
+def inverse(solution: Solution) -> Solution:
+    """Each side back to where it came from."""
+    source, target = _inverted(solution.source), _inverted(solution.target)
+    assert source.matrix is not None
+    dim, original_dim = source.matrix.shape
+    if solution.two_sided and target.output_dim(dim) != original_dim:
+        raise Error(
+            "The two sides of this map come from different dimensions, so one map can't take both "
+            "back. Fit with --shift instead."
+        )
+    return Solution(source, target, 1 / solution.scale)
+
+
+def followed_by(first: Affine, second: Affine) -> Affine:
+    # Scaling a row between the two is harmless only if the end result ignores its scale.
+    rescales = first.normalize_output or second.normalize_input
+    if rescales and not (second.normalize_output and second.offset is None):
+        raise Error(
+            "Rows are scaled to unit length between these maps, which one map can't express. "
+            "Apply them in turn."
+        )
+    matrix = second.matrix if first.matrix is None else Affine(second.matrix)(first.matrix)
+    offset = (
+        second.offset
+        if first.offset is None
+        else Affine(second.matrix, second.offset)(first.offset)
+    )
+    return Affine(matrix, offset, first.normalize_input, second.normalize_output)
+
+
+def compose(first: Solution, second: Solution) -> Solution:
+    if first.two_sided or second.two_sided:
+        raise Error(
+            "A two-sided map moves its target out of the space that the next map starts from, so "
+            "it can't be chained. Fit with --shift instead."
+        )
+    return Solution(followed_by(first.source, second.source), IDENTITY, first.scale * second.scale)
