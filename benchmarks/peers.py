@@ -105,5 +105,26 @@ def gensim(source_path, target_path, output_path):
     source.save_word2vec_format(output_path)
 
 
+def prepare_faiss(store_path, index_path, words_path, queries_path):
+    """Untimed: faiss gets its vectors normalised, in its own format, and its queries as rows."""
+    import faiss
+
+    (store,) = open_stores(store_path)
+    vectors = store["vectors"][:]
+    faiss.normalize_L2(vectors)
+    index = faiss.IndexFlatIP(vectors.shape[1])
+    index.add(vectors)
+    faiss.write_index(index, index_path)
+    rows = np.random.default_rng(0).choice(len(vectors), 1000, replace=False)
+    np.savetxt(words_path, store["word"][:][rows].tolist(), fmt="%s")
+    np.save(queries_path, vectors[rows])
+
+
+def faiss(index_path, queries_path):
+    import faiss
+
+    faiss.read_index(index_path).search(np.load(queries_path), 11)
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

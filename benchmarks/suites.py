@@ -68,4 +68,15 @@ def ensembles(bench):
     bench.within_memory(average, update, pool)
 
 
-SUITES = {suite.__name__: suite for suite in (stores, text, formats, ensembles)}
+def search(bench):
+    """the ten nearest to each of 1,000 words, in 2M×300"""
+    bench.make("a.zarr", "b.zarr", rows=2 * MILLION)
+    bench.once("peers.py prepare_faiss a.zarr a.faiss queries.txt queries.npy")
+    ours = bench.measure("bigalign neighbors a.zarr --words queries.txt -o out.tsv")
+    faiss = bench.measure("peers.py faiss a.faiss queries.npy")
+    bench.remove("a.faiss")
+    bench.target("time over faiss's flat index", ours.seconds / faiss.seconds, most=1)
+    bench.within_memory(ours)
+
+
+SUITES = {suite.__name__: suite for suite in (stores, text, formats, ensembles, search)}

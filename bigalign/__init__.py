@@ -11,10 +11,13 @@ if TYPE_CHECKING:
     from bigalign.jobs.align import align as align
     from bigalign.jobs.apply import apply as apply
     from bigalign.jobs.average import average as average
+    from bigalign.jobs.compare import compare as compare
     from bigalign.jobs.convert import convert as convert
     from bigalign.jobs.convert import open as open
+    from bigalign.jobs.evaluate import evaluate as evaluate
     from bigalign.jobs.fit import fit as fit
     from bigalign.jobs.info import info as info
+    from bigalign.jobs.neighbors import neighbors as neighbors
     from bigalign.jobs.pool import pool as pool
     from bigalign.jobs.update import update as update
     from bigalign.mapping import Map as Map
@@ -28,10 +31,13 @@ _HOMES = {
     "align": "jobs.align",
     "apply": "jobs.apply",
     "average": "jobs.average",
+    "compare": "jobs.compare",
     "convert": "jobs.convert",
+    "evaluate": "jobs.evaluate",
     "fit": "jobs.fit",
     "from_arrays": "embeddings",
     "info": "jobs.info",
+    "neighbors": "jobs.neighbors",
     "open": "jobs.convert",
     "pool": "jobs.pool",
     "update": "jobs.update",

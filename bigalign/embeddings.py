@@ -15,6 +15,8 @@ from bigalign.engine.arrays import as_dask_array, is_dask_array
 from bigalign.engine.tables import InMemory
 from bigalign.errors import Error, quote
 from bigalign.mapping import Map
+from bigalign.report import markup
+from bigalign.report.markup import tag
 from bigalign.table import Header, KeyType, Table, float_type, within
 
 
@@ -132,6 +134,22 @@ class Embeddings:
         result = KeyedVectors(self.dim, dtype=self.dtype.type)
         result.add_vectors(list(first_rows), vectors[list(first_rows.values())])
         return result
+
+    def _repr_html_(self) -> str:
+        rows = range(min(len(self), 5))
+        shown = (
+            (word, " ".join(f"{value:.3f}" for value in vector[:6]) + " …" * (self.dim > 6))
+            for word, vector in zip(
+                self._table.words(rows).to_pylist(), self._table.vectors(rows), strict=True
+            )
+        )
+        verdict = [self.map._repr_html_()] if self.map else []
+        return tag(
+            "div",
+            tag("p", tag("b", repr(self)[1:-1])),
+            markup.table(("word", "vector"), shown),
+            verdict,
+        )
 
     def __repr__(self) -> str:
         return f"<bigalign.Embeddings: {len(self):,} words, {self.dim} dimensions, {self.dtype}>"

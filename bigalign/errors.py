@@ -1,6 +1,9 @@
 """What goes wrong, and the wording that messages share."""
 
+import re
 from typing import Any
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
 class Error(Exception):
@@ -26,6 +29,11 @@ class DataWarning(UserWarning):
 def quote(word: str) -> str:
     """A user's word as it can safely stand in a message: short, with controls escaped."""
     return repr(word if len(word) <= 60 else word[:57] + "...")
+
+
+def printable(text: str) -> str:
+    """Text that can neither steer a terminal nor break a line or a column."""
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def counted(count: int, noun: str) -> str:

@@ -236,6 +236,6 @@ def explained() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if is_storage_error(error):
+        if is_storage_error(error) and not isinstance(error, BrokenPipeError):
             raise explain(error) from error
         raise

@@ -16,6 +16,7 @@ from bigalign.geometry import chains
 from bigalign.geometry.affine import Affine, Solution, working_type
 from bigalign.location import Location, explained
 from bigalign.options import check_choice
+from bigalign.report.markup import tag
 from bigalign.table import float_type
 from bigalign.verdict import Statistics, verdict
 
@@ -138,6 +139,10 @@ class Map:
 
     def __str__(self) -> str:
         return verdict(self._contents.statistics)
+
+    def _repr_html_(self) -> str:
+        lines = (tag("div", line) for line in str(self).splitlines())
+        return tag("div", tag("p", tag("b", repr(self)[1:-1])), lines)
 
     def __repr__(self) -> str:
         sides = ", two-sided" if self.two_sided else ""

@@ -102,6 +102,22 @@ class FitOptions(Options):
 
 
 @dataclass(frozen=True)
+class SearchOptions(Options):
+    """Search options"""
+
+    map: Any = option(None, "a map to apply on the fly, to both sides if it has two", metavar="MAP")
+    retrieval: str = option(
+        "cosine",
+        "how nearness is scored",
+        choices=("cosine", "euclidean", "csls", "inverted-softmax"),
+    )
+    density_rows: int = option(
+        200_000, "take CSLS and softmax penalties over the source's first N rows", type=int, least=1
+    )
+    ignore_case: bool = option(False, "of rows that differ in case only, look up the first")
+
+
+@dataclass(frozen=True)
 class ReadOptions(Options):
     """Input options"""
 
@@ -158,6 +174,9 @@ GROUPS: dict[str, tuple[type[Options], ...]] = {
     "average": (FitOptions, OutputOptions, ReadOptions, RunOptions),
     "update": (FitOptions, OutputOptions, ReadOptions, RunOptions),
     "pool": (OutputOptions, ReadOptions, RunOptions),
+    "neighbors": (SearchOptions, ReadOptions, RunOptions),
+    "evaluate": (SearchOptions, ReadOptions, RunOptions),
+    "compare": (FitOptions, ReadOptions, RunOptions),
     "info": (ReadOptions, RunOptions),
     "open": (ReadOptions, RunOptions),
 }

@@ -25,7 +25,6 @@ source, target = (instances(model, unseen) for model in MODELS)
 moved, wanted = bigalign.apply(mapping, source).to_numpy(), target.to_numpy()
 nearest = (moved @ (wanted / np.linalg.norm(wanted, axis=1, keepdims=True)).T).argmax(axis=1)
 tokens = np.array(list(target.words))
-print(
-    f"Of {len(tokens):,} instances in unseen sentences, {np.mean(tokens[nearest] == tokens):.1%} land "
-    f"nearest to the same token, and {np.mean(nearest == np.arange(len(tokens))):.1%} to the very same instance."
-)
+print(f"Of {len(tokens):,} instances in unseen sentences, the nearest is")
+print(f"  the same token for {np.mean(tokens[nearest] == tokens):.1%}")
+print(f"  the very same instance for {np.mean(nearest == np.arange(len(tokens))):.1%}")

@@ -20,5 +20,6 @@ with tempfile.TemporaryDirectory() as folder:
         cosine = ((first * now).sum(axis=1) / (then_lengths * now_lengths)).mean()
         print(
             f"week {number}: {len(current):,} words; the first {len(first):,} are at cosine "
-            f"{cosine:.3f} to where they began, and {now_lengths.mean() / then_lengths.mean():.0%} as long"
+            f"{cosine:.3f} to where they began, "
+            f"and {now_lengths.mean() / then_lengths.mean():.0%} as long"
         )

@@ -133,13 +133,13 @@ class Outcome:
 
 def cli(line, *more):
     """Run a command in this process."""
-    out, err = io.StringIO(), io.StringIO()
+    out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
     with redirect_stdout(out), redirect_stderr(err):
         try:
             status = main([*line.split(), *map(str, more)])
         except SystemExit as stop:
             status = stop.code
-    return Outcome(status, out.getvalue(), err.getvalue())
+    return Outcome(status, out.buffer.getvalue().decode(), err.getvalue())
 
 
 def process(line, **options):

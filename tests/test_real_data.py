@@ -3,9 +3,11 @@
 import shutil
 
 import pytest
+from gensim.models import KeyedVectors
 from scipy.stats import spearmanr
 
 import bigalign
+from bigalign.formats.testsets import load_similarity
 from tests.support import unit
 
 
@@ -67,3 +69,66 @@ def test_ensemble(stores, real_tests, options, expected):
     found = [spearman_by_scipy(mean, real_tests / "similarity" / name) for name in SIMILARITY]
     assert [count for count, _ in found] == [53, 26, 318, 982, 2510]
     assert [score for _, score in found] == pytest.approx(expected, abs=0.003)
+
+
+def translation(real_vectors, real_tests, language, retrieval="csls", source=None, **options):
+    """P@1 in percent into the first 200,000 English words, fitted on MUSE's training split."""
+    source, pairs = source or real_vectors / f"{language}.bin", real_tests / "dictionaries"
+    target = bigalign.open(real_vectors / "en.bin", limit=200_000)
+    options = {"dictionary": pairs / f"{language}-en.train.txt"} | options
+    mapping = bigalign.fit(source, target, **options)
+    test = pairs / f"{language}-en.test.txt"
+    (result,) = bigalign.evaluate(
+        "translation", source, target, test=test, map=mapping, retrieval=retrieval
+    ).results
+    assert result.covered == {"es": 1065, "fr": 1053}[language]
+    return 100 * result.precision_at["1"]
+
+
+@pytest.mark.parametrize(
+    ("language", "retrieval", "expected"),
+    [("es", "cosine", 72.7), ("es", "csls", 76.0), ("fr", "cosine", 68.9), ("fr", "csls", 72.8)],
+)
+def test_orthogonal_translation(real_vectors, real_tests, language, retrieval, expected):
+    assert translation(real_vectors, real_tests, language, retrieval) == pytest.approx(
+        expected, abs=0.3
+    )
+
+
+def test_scores_equal_gensims(real_vectors, real_tests):
+    path, options = real_vectors / "en.bin", {"limit": 12_000}
+    theirs = KeyedVectors.load_word2vec_format(path, binary=True, **options)
+    for ignore_case in (False, True):
+        test = real_tests / "similarity/wordsim-353.tsv"
+        (ours,) = bigalign.evaluate(
+            "similarity", path, test=test, ignore_case=ignore_case, **options
+        ).results
+        _, (spearman, _), missing = theirs.evaluate_word_pairs(test, case_insensitive=ignore_case)
+        assert (ours.spearman, ours.coverage) == pytest.approx(
+            (spearman, 1 - missing / 100), abs=1e-3
+        )
+        test = real_tests / "analogy/questions-words.txt"
+        (ours,) = bigalign.evaluate(
+            "analogy", path, test=test, ignore_case=ignore_case, **options
+        ).results
+        accuracy, sections = theirs.evaluate_word_analogies(test, case_insensitive=ignore_case)
+        assert ours.accuracy == pytest.approx(accuracy, abs=1e-3)
+        assert ours.syntactic.covered == sum(
+            len(part["correct"]) + len(part["incorrect"])
+            for part in sections
+            if part["section"].startswith("gram")
+        )
+
+
+def test_published_similarity_files_are_read_whole(real_tests):
+    read = {path.name: load_similarity(path) for path in (real_tests / "similarity").iterdir()}
+    assert {name: len(ratings) for name, ratings in read.items()} == {
+        "mc-30.txt": 30,
+        "men.txt": 3000,
+        "rg-65.txt": 65,
+        "semeval17-en-es.txt": 978,
+        "simlex-999.txt": 999,
+        "wordsim-353.csv": 353,
+        "wordsim-353.tsv": 353,
+    }
+    assert read["simlex-999.txt"][0].score == 1.58

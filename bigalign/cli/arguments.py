@@ -122,7 +122,43 @@ def pool(verb: argparse.ArgumentParser) -> None:
     _output(verb)
 
 
-VERBS = (align, fit, apply, convert, info, average, update, pool)
+def _sides(verb: argparse.ArgumentParser) -> None:
+    verb.add_argument("source", metavar="SOURCE", help="the embedding that queries come from")
+    verb.add_argument("target", metavar="TARGET", nargs="?", help="the one to search (SOURCE)")
+
+
+def neighbors(verb: argparse.ArgumentParser) -> None:
+    """list the nearest words, over the whole vocabulary"""
+    _sides(verb)
+    verb.add_argument(
+        "--word", metavar="W", action="append", help="a word of SOURCE; may be repeated"
+    )
+    verb.add_argument("--words", metavar="FILE", help="words of SOURCE, one to a line")
+    verb.add_argument("--all", action="store_true", help="every word of SOURCE")
+    verb.add_argument("-k", type=int, help="neighbors for each word (10)")
+    verb.add_argument("--both", action="store_true", help="search both vocabularies together")
+    verb.add_argument("-o", "--output", metavar="TSV", help="write the lines here")
+
+
+def evaluate(verb: argparse.ArgumentParser) -> None:
+    """score on similarity, analogy or translation tests"""
+    verb.add_argument("kind", choices=("similarity", "analogy", "translation"))
+    _sides(verb)
+    verb.add_argument(
+        "--test", metavar="FILE", nargs="+", action="extend", required=True, help="test files"
+    )
+
+
+def compare(verb: argparse.ArgumentParser) -> None:
+    """measure how two embeddings differ, and which words moved"""
+    _pair(verb)
+    verb.add_argument("--map", metavar="MAP", help="use this map instead of fitting one")
+    _no_align(verb)
+    verb.add_argument("--report", metavar="HTML", help="write a page with plots")
+    verb.add_argument("--drift", metavar="TSV", help="write a line for every pair, farthest first")
+
+
+VERBS = (align, fit, apply, convert, info, average, update, pool, neighbors, evaluate, compare)
 
 
 def _add_shared_options(verb: argparse.ArgumentParser, name: str) -> None:
@@ -165,4 +201,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def parse(arguments: Sequence[str] | None) -> Command:
     options = vars(build_parser().parse_args(arguments))
-    return Command(options.pop("verb"), options, options.pop("json", False))
+    command = Command(options.pop("verb"), options, options.pop("json", False))
+    if command.verb == "neighbors" and not command.as_json:
+        options.setdefault("output", "-")  # Lines are streamed as they are found.
+    return command

@@ -8,8 +8,7 @@ from dataclasses import asdict
 from typing import IO, TYPE_CHECKING, Any
 
 from bigalign.cli.arguments import Command
-from bigalign.cli.console import printable
-from bigalign.errors import counted
+from bigalign.errors import counted, printable
 from bigalign.location import redact
 
 if TYPE_CHECKING:
@@ -30,10 +29,7 @@ def show(
         print(json.dumps(fields), file=file)
     else:
         for line in lines:
-            print(
-                "\t".join(map(printable, line)) if isinstance(line, tuple) else printable(line),
-                file=file,
-            )
+            print(printable(line), file=file)
     file.flush()
 
 
@@ -95,4 +91,71 @@ def _info(info: Info, command: Command) -> Rendered:
     return asdict(info), lines()
 
 
-_RENDERERS: dict[str, Any] = {"Map": _map, "Embeddings": _embeddings, "Info": _info}
+def _neighbors(found: Any, command: Command) -> Rendered:
+    output = command.options.get("output", "-")
+    return asdict(found), [] if output == "-" else [
+        f"{redact(output)}: the neighbors of {counted(found.words, 'word')}."
+    ]
+
+
+def _evaluation(evaluation: Any, command: Command) -> Rendered:
+    def percent(share: float | None) -> str:
+        return "n/a" if share is None else f"{share:.1%}"
+
+    def line(result: Any) -> str:
+        if evaluation.kind == "similarity":
+            score = "Spearman " + ("n/a" if result.spearman is None else f"{result.spearman:.3f}")
+        elif evaluation.kind == "analogy":
+            score = f"accuracy {percent(result.accuracy)}"
+        else:
+            score = ", ".join(f"P@{k} {percent(share)}" for k, share in result.precision_at.items())
+        coverage = f"{result.coverage:.1%} ({result.covered:,} of {result.items:,})"
+        return f"{result.test}: {score}; coverage {coverage}"
+
+    def lines() -> Iterator[str]:
+        for result in evaluation.results:
+            yield line(result)
+            parts = (result.semantic, result.syntactic) if evaluation.kind == "analogy" else ()
+            yield from (f"  {line(part)}" for part in parts if part.items)
+
+    return asdict(evaluation), lines()
+
+
+def _comparison(comparison: Any, command: Command) -> Rendered:
+    from bigalign.report.comparison import summary
+
+    def lines() -> Iterator[str]:
+        yield from summary(comparison)
+        yield from ("", "Neighbourhood overlap   frequent   random")
+        yield from (
+            f"{each.size:21}{each.frequent:11.1%}{each.random:9.1%}" for each in comparison.overlap
+        )
+        for title, bands in (("Rank", comparison.by_rank), ("Norm", comparison.by_norm)):
+            yield from ("", f"{title:>21}      pairs     RMSE   cosine")
+            for band in bands:
+                style = "," if title == "Rank" else ".3g"
+                span = f"{band.start:{style}} to {band.stop:{style}}"
+                yield f"{span:>21}{band.pairs:11,}{band.rmse:9.4g}{band.cosine:9.3f}"
+        for title, moved in (
+            ("Frequent words", comparison.moved_frequent),
+            ("All words", comparison.moved),
+        ):
+            yield from (
+                "",
+                f"{title} that moved most (cosine distance: neighbours before -> after)",
+            )
+            for each in moved[:10]:
+                before, after = (", ".join(words[:3]) for words in (each.before, each.after))
+                yield f"  {each.word} ({each.cosine_distance:.3f}): {before} -> {after}"
+
+    return asdict(comparison), lines()
+
+
+_RENDERERS: dict[str, Any] = {
+    "Map": _map,
+    "Embeddings": _embeddings,
+    "Info": _info,
+    "Neighbors": _neighbors,
+    "Evaluation": _evaluation,
+    "Comparison": _comparison,
+}

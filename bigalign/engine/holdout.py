@@ -10,10 +10,10 @@ from bigalign.engine.run import Run
 from bigalign.engine.task import advance
 from bigalign.geometry.affine import Solution, cosines, unit
 from bigalign.geometry.chance import cosines_beat_chance, hits_beat_chance
-from bigalign.table import Table, split
+from bigalign.geometry.topk import Best, offer_products
+from bigalign.table import Table
 
 MAX_CANDIDATES = 20_000
-_BLOCK_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -40,23 +40,14 @@ def _score(target: Table, others: int, pairs: Pairs, trial: Solution) -> HeldOut
     _, word_pairs, word_of_pair = np.unique(source.source_rows, True, True)
     answer_rows, answer_pairs = np.unique(source.target_rows, True)
     queries = unit(mapped[word_pairs])
-    best_scores, best_rows = np.full(len(queries), -np.inf), np.zeros(len(queries), np.int64)
-
-    def consider(rows: np.ndarray, candidates: np.ndarray) -> None:
-        scores = queries @ unit(candidates).T
-        best = scores.argmax(axis=1)
-        top = scores[np.arange(len(queries)), best]
-        better = top > best_scores
-        best_scores[better], best_rows[better] = top[better], rows[best[better]]
-
-    consider(answer_rows, answers[answer_pairs])
+    best = Best(len(queries), 1, queries.dtype)
+    offer_products(best, queries, unit(answers[answer_pairs]), answer_rows)
     for rows in target.steps(range(others)):
-        chunk = trial.target(target.vectors(rows))
-        for block in split(range(len(rows)), _BLOCK_ROWS):
-            consider(np.array(block) + rows.start, chunk[block.start : block.stop])
+        chunk = unit(trial.target(target.vectors(rows)))
+        offer_products(best, queries, chunk, np.arange(rows.start, rows.stop))
         advance(len(rows))
 
-    hits = len(np.unique(word_of_pair[best_rows[word_of_pair] == source.target_rows]))
+    hits = len(np.unique(word_of_pair[best.ids[word_of_pair, 0] == source.target_rows]))
     candidates = others + int((answer_rows >= others).sum())
     beats_chance = hits_beat_chance(hits, len(queries), candidates) or cosines_beat_chance(
         mapped[word_pairs], answers[word_pairs]

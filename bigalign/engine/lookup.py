@@ -1,6 +1,8 @@
-"""Finding a list of words that the client holds, such as a dictionary's, in a table."""
+"""Looking up what the client holds a list of: rows by their words, and the other way round."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -9,7 +11,8 @@ import pyarrow.compute as pc
 
 from bigalign.engine.join import NO_ROW, keys
 from bigalign.engine.run import Run
-from bigalign.table import Table, split
+from bigalign.engine.tables import in_memory, picked
+from bigalign.table import Table, joined, split
 
 _WORD_BYTES = 100
 
@@ -57,3 +60,30 @@ def _earliest(before: Found, after: Found) -> Found:
 def _first_of_each(codes: np.ndarray, rows: np.ndarray) -> Found:
     distinct, first = np.unique(codes, return_index=True)
     return distinct, rows[first]
+
+
+def _fetch(
+    run: Run, table: Table, rows: np.ndarray, read: Callable[[range], Any]
+) -> tuple[Any, np.ndarray]:
+    """What `read` gives for the distinct rows, and where each of `rows` is among them."""
+    distinct, slots = np.unique(rows, return_inverse=True)
+    groups = distinct // run.group_rows(table, table.header.row_bytes)
+    lots = np.split(distinct, np.flatnonzero(np.diff(groups)) + 1)
+    found = run.map("Fetching rows", partial(picked, table, read=read), lots, list(map(len, lots)))
+    return joined(found), slots
+
+
+def fetch_words(run: Run, table: Table, rows: np.ndarray) -> list[str]:
+    if not len(rows):
+        return []
+    words, slots = _fetch(run, table, rows, table.words)
+    return words.take(slots).to_pylist()
+
+
+def fetch_vectors(run: Run, table: Table, rows: np.ndarray) -> np.ndarray:
+    vectors, slots = _fetch(run, table, rows, table.vectors)
+    return vectors[slots]
+
+
+def fetch_table(run: Run, table: Table, rows: np.ndarray) -> Table:
+    return in_memory(fetch_vectors(run, table, rows))

@@ -29,6 +29,15 @@ class InMemory(Table):
         return super().words(rows) if self._words is None else self._words[within(rows)]
 
 
+def in_memory(vectors: np.ndarray) -> Table:
+    """A few rows that the client has worked out."""
+    return InMemory(
+        Header("the queries", len(vectors), vectors.shape[1], vectors.dtype, "position"),
+        None,
+        vectors,
+    )
+
+
 class View(Table):
     """Another table under a new header. Subclasses override what they change."""
 

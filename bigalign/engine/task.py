@@ -54,7 +54,7 @@ def with_retries(work: Callable[..., T], *arguments: Any) -> T:
         try:
             return work(*arguments)
         except Exception as error:
-            if isinstance(error, Error) or not is_storage_error(error):
+            if isinstance(error, Error | BrokenPipeError) or not is_storage_error(error):
                 raise
             lasting = isinstance(error, _LASTING_KINDS) or getattr(error, "errno", 0) in _LASTING
             if lasting or (delay := next(delays, None)) is None:

@@ -97,7 +97,7 @@ def write_rows(
             writer.write(file, pieces())
             file.flush()
     except OSError as error:
-        if location:
+        if location or isinstance(error, BrokenPipeError):
             raise
         raise explain(error) from error  # Not to be retried: what was printed stays printed.
 

@@ -35,6 +35,7 @@ from bigalign.options import (
     OutputOptions,
     ReadOptions,
     RunOptions,
+    SearchOptions,
     check_names,
     picked,
 )
@@ -54,6 +55,7 @@ class Job:
         check_names(verb, options)
         self.verb, self.settings = verb, settings
         self.fitting = FitOptions(**picked(FitOptions, options))
+        self.searching = SearchOptions(**picked(SearchOptions, options))
         self.reading = ReadOptions(**picked(ReadOptions, options))
         self.writing = OutputOptions(**picked(OutputOptions, options))
         self.running = RunOptions(**picked(RunOptions, options))

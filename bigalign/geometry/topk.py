@@ -1,0 +1,145 @@
+"""The exact top-k kernel, and the hubness penalties of CSLS and the inverted softmax."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import product
+
+import numpy as np
+
+TILE_ROWS = 2048
+CSLS_NEIGHBOURS = 10
+SOFTMAX_BETA = 30.0
+NOTHING = -1
+# A penalised score is gain × cosine − the candidate's penalty.
+GAINS = {"csls": 2.0, "inverted-softmax": SOFTMAX_BETA}
+
+
+def tiles(count: int) -> Iterator[slice]:
+    return (slice(start, start + TILE_ROWS) for start in range(0, count, TILE_ROWS))
+
+
+class Best:
+    """For each query, the k highest scores so far and their ids. Ties go to the lower id."""
+
+    def __init__(self, queries: int, k: int, dtype: np.dtype | type = np.float32) -> None:
+        self.scores = np.full((queries, k), -np.inf, dtype)
+        self.ids = np.full((queries, k), NOTHING, np.int64)
+
+    def offer(self, scores: np.ndarray, ids: np.ndarray) -> None:
+        """Take a tile of scores, queries by candidates. Few of them beat the k-th best, so one
+        comparison discards the rest, at a fraction of the cost of a partition."""
+        k, width = self.ids.shape[1], scores.shape[1]
+        bar = self.scores[:, -1]
+        if width >= 4 * k and np.isneginf(bar).any():
+            # The best of each of k groups are k candidates, so the k-th best is no lower.
+            groups = np.maximum.reduceat(scores, np.arange(k) * (width // k), axis=1)
+            bar = np.maximum(bar, groups.min(axis=1))
+        queries, columns = np.divmod(np.flatnonzero(scores >= bar[:, None]), width)
+        if not len(queries):
+            return
+        touched, first, counts = np.unique(queries, return_index=True, return_counts=True)
+        slots = (
+            np.repeat(np.arange(len(touched)), counts),
+            np.arange(len(queries)) - np.repeat(first, counts),
+        )
+        entrants = Best(len(touched), int(counts.max()), self.scores.dtype)
+        entrants.scores[slots], entrants.ids[slots] = scores[queries, columns], ids[columns]
+        self._merge(touched, entrants)
+
+    def _merge(self, queries: np.ndarray | slice, other: Best) -> None:
+        scores = np.hstack([self.scores[queries], other.scores])
+        ids = np.hstack([self.ids[queries], other.ids])
+        order = np.lexsort((ids, -scores))[:, : self.ids.shape[1]]
+        self.scores[queries] = np.take_along_axis(scores, order, axis=1)
+        self.ids[queries] = np.take_along_axis(ids, order, axis=1)
+
+    def __add__(self, other: Best) -> Best:
+        both = self[np.arange(len(self.ids))]
+        both._merge(slice(None), other)
+        return both
+
+    def __getitem__(self, queries: np.ndarray | slice) -> Best:
+        """As with arrays, a slice is a view."""
+        return Best.of(self.scores[queries], self.ids[queries])
+
+    @classmethod
+    def of(cls, scores: np.ndarray, ids: np.ndarray) -> Best:
+        best = cls(0, 0)
+        best.scores, best.ids = scores, ids
+        return best
+
+    def density(self) -> np.ndarray:
+        """CSLS's mean cosine to the ten nearest, or to all if there are fewer."""
+        nearest = self.scores[:, :CSLS_NEIGHBOURS]
+        return nearest.mean(axis=1, where=np.isfinite(nearest))
+
+
+def top_k(queries: np.ndarray, rows: np.ndarray, k: int, penalty: np.ndarray | None = None) -> Best:
+    """The highest of ⟨query, row⟩ − penalty[row], for arrays in memory."""
+    best = Best(len(queries), k, queries.dtype)
+    offer_products(best, queries, rows, np.arange(len(rows)), penalty)
+    return best
+
+
+def offer_products(
+    best: Best,
+    queries: np.ndarray,
+    rows: np.ndarray,
+    ids: np.ndarray,
+    penalty: np.ndarray | None = None,
+) -> None:
+    for block, tile in product(tiles(len(queries)), tiles(len(rows))):
+        scores = queries[block] @ rows[tile].T
+        if penalty is not None:
+            scores -= penalty[tile]
+        best[block].offer(scores, ids[tile])
+
+
+def stacked(parts: list[Best]) -> Best:
+    return Best.of(
+        np.vstack([part.scores for part in parts]), np.vstack([part.ids for part in parts])
+    )
+
+
+def penalties(
+    retrieval: str,
+    candidates: np.ndarray,
+    reference: Iterable[np.ndarray],
+    limits: np.ndarray | None = None,
+) -> np.ndarray:
+    """Each unit candidate's penalty for being near the unit rows of `reference`.
+
+    A penalty only grows as more rows are seen. So a candidate is dropped, with an infinite one, as
+    soon as it passes its limit, and reading stops when none is left.
+    """
+    count, is_csls = len(candidates), retrieval == "csls"
+    alive, result = np.arange(count), np.full(count, np.inf, candidates.dtype)
+    nearest = Best(count, CSLS_NEIGHBOURS, candidates.dtype)
+    total = np.zeros(count)
+
+    def so_far() -> np.ndarray:
+        return nearest.density() if is_csls else np.log(total)
+
+    seen = 0
+    for rows in (chunk[tile] for chunk in reference for tile in tiles(len(chunk))):
+        for block in tiles(len(candidates)):
+            scores = candidates[block] @ rows.T
+            if is_csls:
+                nearest[block].offer(scores, np.arange(len(rows)))
+            else:
+                scores *= SOFTMAX_BETA
+                total[block] += np.exp(scores, out=scores).sum(axis=1)
+        seen += len(rows)
+        if limits is not None and seen >= CSLS_NEIGHBOURS:
+            keep = np.flatnonzero(so_far() <= limits[alive])
+            alive, candidates, nearest, total = (
+                alive[keep],
+                candidates[keep],
+                nearest[keep],
+                total[keep],
+            )
+            if not len(alive):
+                return result
+    result[alive] = so_far()
+    return result

@@ -1,0 +1,93 @@
+"""The two sides of a search, after `--map`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from bigalign.engine.lookup import fetch_words, find_rows
+from bigalign.engine.memory import Needs
+from bigalign.engine.search import Search
+from bigalign.engine.tables import head, mapped
+from bigalign.geometry.affine import IDENTITY
+from bigalign.geometry.topk import TILE_ROWS
+from bigalign.jobs.apply import as_map
+from bigalign.jobs.job import Job
+from bigalign.jobs.merging import require_same_dim
+from bigalign.table import CHUNK_BYTES, Table
+
+MAX_K = 1000
+_RESULTS_AT_ONCE = 2**17
+_RESULT_BYTES = 250  # A neighbour as Python objects.
+
+Neighbour = tuple[str, float, int]  # Its word, its score and its row.
+
+
+class Spaces:
+    """Without a TARGET, SOURCE plays both parts."""
+
+    def __init__(self, job: Job, source: Any, target: Any) -> None:
+        self._job, given = job, job.searching.map
+        self._map = None if given is None else as_map(given)
+        job.protect(given)
+        self._source = job.input(source, "source")
+        self._target = None if target is None else job.input(target, "target")
+        self._transforms = [IDENTITY, IDENTITY]
+
+    @property
+    def is_one(self) -> bool:
+        return self._target is None
+
+    def plan(self) -> None:
+        sides = {"source": self._source, "target": self._target}
+        for n, (name, side) in enumerate(sides.items()):
+            if self._map and side:
+                self._transforms[n] = self._map._side(name, side.header.dim, side.name)
+        if self._target and not self._map:
+            require_same_dim(self._source, self._target)
+        dim = self._map.dim if self._map else self._source.header.dim
+        matrices = 0 if self._map is None else 8 * self._map.matrix.nbytes
+        # A task holds a block of queries and tiles of scores, and the client one wave of results.
+        tiles = 8 * TILE_ROWS * (2 * dim + TILE_ROWS)
+        self._job.plan(Needs(matrices + 2 * CHUNK_BYTES + _RESULTS_AT_ONCE * _RESULT_BYTES, tiles))
+
+    @cached_property
+    def source(self) -> Table:
+        return mapped(self._source.table, self._transforms[0])
+
+    @cached_property
+    def target(self) -> Table:
+        return mapped(self._target.table, self._transforms[1]) if self._target else self.source
+
+    def rows_of(self, table: Table, words: list[str]) -> np.ndarray:
+        ignore_case = self._job.searching.ignore_case
+        return find_rows(
+            self._job.run, table, pa.array(words, pa.string()), ignore_case=ignore_case
+        )
+
+    def search(self, table: Table, queries: int) -> Search:
+        options = self._job.searching
+        search = Search(
+            self._job.run, table, options.retrieval, head(self.source, options.density_rows)
+        )
+        search.expect(queries)
+        return search
+
+    def waves(self, count: int, k: int) -> Iterator[slice]:
+        """Queries in lots whose vectors and results the client can hold."""
+        dim = max(self.source.header.dim, self._source.header.dim)
+        size = max(1, min(_RESULTS_AT_ONCE // k, CHUNK_BYTES // (4 * dim)))
+        size = size - size % TILE_ROWS or size
+        return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+    def neighbours(
+        self, search: Search, queries: Table, rows: range, k: int
+    ) -> list[list[Neighbour]]:
+        best = search.nearest(queries, rows, k)
+        words = iter(fetch_words(self._job.run, search.table, best.ids.reshape(-1)))
+        lists = zip(best.scores.tolist(), best.ids.tolist(), strict=True)
+        return [[(next(words), *found) for found in zip(*pair, strict=True)] for pair in lists]

@@ -1,0 +1,1 @@
+"""Self-contained HTML: no script, no request, and every word escaped."""
