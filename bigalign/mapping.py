@@ -138,7 +138,12 @@ class Map:
         return self._contents.statistics.held_out
 
     def __str__(self) -> str:
-        return verdict(self._contents.statistics)
+        text = verdict(self._contents.statistics)
+        if len(self.matrix) > self.dim and self.options.get("method") == "orthogonal":
+            text += (
+                "\nThe source has more dimensions than the target: --method ridge may fit closer."
+            )
+        return text
 
     def _repr_html_(self) -> str:
         lines = (tag("div", line) for line in str(self).splitlines())

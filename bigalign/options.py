@@ -58,7 +58,9 @@ class FitOptions(Options):
     dictionary: Any = option(
         None, "word pairs to fit on, instead of the words that both sides have", metavar="FILE"
     )
-    method: str = option("orthogonal", "the kind of map", choices=("orthogonal",))
+    method: str = option(
+        "orthogonal", "the kind of map", choices=("orthogonal", "ridge", "whitened", "rcsls")
+    )
     scale: str = option(
         "match",
         "give rows the target's RMS length, the least-squares length, or their own",
@@ -84,20 +86,43 @@ class FitOptions(Options):
         metavar="P",
     )
     no_reflection: bool = option(False, "rotate without mirroring")
+    fixed_target: bool = option(False, "with --method whitened, move only the source")
+    refine: int = option(0, "rounds of inducing pairs among frequent words", type=int, least=0)
+    unsupervised: bool = option(False, "find pairs from the shapes of the two spaces alone")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.shift and self.center:
-            raise UsageError(
-                "--shift keeps the target's frame and --center leaves it. Choose one of them."
-            )
+        if conflict := self._conflict():
+            raise UsageError(conflict)
+
+    def _conflict(self) -> str | None:
+        if self.center and (self.shift or self.fixed_target):
+            other = "--shift" if self.shift else "--fixed-target"
+            return f"--center moves the target, and {other} keeps it in place. Choose one of them."
+        if self.shift and self.method in ("whitened", "rcsls"):
+            return f"--method {self.method} sets its own offsets. Drop --shift."
+        if self.method == "rcsls" and self.fixed_target:
+            return "--method rcsls centres the target. Use --method whitened with --fixed-target."
+        if self.method == "rcsls" and (self.pair_weighting, self.scale) != ("uniform", "match"):
+            return "--method rcsls sets its own weights and scale. Drop those options."
+        if self.no_reflection and self.method != "orthogonal":
+            return "Only --method orthogonal is a rotation. Drop --no-reflection."
+        if self.unsupervised and self.dictionary is not None:
+            return "--unsupervised uses no pairs. Use --refine to grow a --dictionary."
+        return None
 
     @property
     def two_sided(self) -> bool:
-        return self.center
+        return self.center or (self.method in ("whitened", "rcsls") and not self.fixed_target)
+
+    @property
+    def induces_pairs(self) -> bool:
+        return self.unsupervised or self.refine > 0
 
     @property
     def one_sided_advice(self) -> str:
+        if self.method in ("whitened", "rcsls"):
+            return f"{self.method} moves the target too; --method whitened --fixed-target doesn't."
         return "--center moves the target too; --shift leaves it where it is."
 
 

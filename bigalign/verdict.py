@@ -7,6 +7,7 @@ from typing import Any
 
 from bigalign.engine.holdout import HeldOut
 from bigalign.errors import counted
+from bigalign.geometry.induction import LEAST_AGREEMENT
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,9 @@ class Statistics:
     source_share: float | None = None  # Of the source's rows, those that have a pair.
     target_share: float | None = None
     dictionary_pairs: int | None = None  # Listed, whether or not both words were found.
+    seed_pairs: int | None = None  # Where pairs were induced: how many were given.
+    agreement: float | None = None  # Between two runs of self-learning.
+    settings: dict[str, float] = field(default_factory=dict)  # Chosen on the held-out pairs.
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Statistics:
@@ -32,6 +36,8 @@ def verdict(statistics: Statistics) -> str:
         used = (
             f"{statistics.pairs:,} usable pairs of the dictionary's {statistics.dictionary_pairs:,}"
         )
+    if statistics.seed_pairs is not None:
+        used += f", grown from {statistics.seed_pairs:,}"
     if statistics.source_share is not None and statistics.target_share is not None:
         used += (
             f": {_percent(statistics.source_share)} of the source's words and "
@@ -45,7 +51,12 @@ def verdict(statistics: Statistics) -> str:
         f"On {counted(held_out.words, 'held-out word')}: mean cosine {held_out.cosine:.3f}, and "
         f"P@1 {held_out.precision:.1%} among {held_out.candidates:,} candidates."
     )
-    if not held_out.beats_chance:
+    if statistics.seed_pairs == 0:
+        judgement = (
+            f"Converged: two searches agree on {statistics.agreement:.0%} of the frequent words. "
+            "The held-out pairs were induced too, so they flatter the map."
+        )
+    elif not held_out.beats_chance:
         judgement = "No better than chance: don't rely on this map."
     elif held_out.precision >= 0.6:
         judgement = "A good fit: most words land nearest to their own counterpart."
@@ -66,6 +77,11 @@ def concerns(statistics: Statistics, source_dim: int, target_dim: int) -> list[s
         found.append(
             f"There are fewer pairs ({statistics.pairs:,}) than dimensions ({dim:,}), so part of "
             "the map is arbitrary. Use more pairs."
+        )
+    if statistics.agreement is not None and statistics.agreement < LEAST_AGREEMENT:
+        found.append(
+            f"Self-learning did not converge: two searches agree on only "
+            f"{statistics.agreement:.0%} of the frequent words. Give more pairs."
         )
     if statistics.held_out.beats_chance is False:
         found.append(

@@ -14,7 +14,7 @@ from bigalign.formats.typed import Row, as_number, typed_rows
 _SCORE_NAME = re.compile(
     r"simlex|score|sim(ilarity)?$|human|rating|gold|mean|relatedness", re.IGNORECASE
 )
-_ID_NAME = re.compile(r"(pair[ _]?)?(id|no\.?|#|index)", re.IGNORECASE)
+_HEADING = re.compile(rf"\D+[12]$|{_SCORE_NAME.pattern}|word|pair", re.IGNORECASE)
 _TOP_ROWS = 5
 
 
@@ -73,14 +73,20 @@ def load_similarity(name: str | os.PathLike[str]) -> list[Rating]:
         raise Error(
             f"{source}: the scores may have decimal commas. Use decimal points, or add a heading."
         )
-    if start and not names and len(first[start - 1][1]) > 2 and separator != " ":
-        raise _bad_line(source, first[start - 1], "two words and a score")
+    for row in first[:start]:  # A rating with a bad score must not pass for a title or a heading.
+        is_title = len(row[1]) == 1 or (separator == " " and len(row[1]) != width)
+        if not is_title and not any(map(_HEADING.match, row[1])):
+            raise _bad_line(
+                source, row, "two words and a score, or headings such as word1, word2, score"
+            )
+    if names and re.findall(r"\d", names[words[0]] + names[words[1]]) == ["2", "1"]:
+        words.reverse()
 
     ratings = []
     for row in chain(first[start:], rest):
         cells = row[1]
         is_whole = len(cells) == width if separator == " " else len(cells) > max(*words, scores[0])
-        if not is_whole or (score := as_number(cells[scores[0]])) is None:
+        if not is_whole or not cells[words[1]] or (score := as_number(cells[scores[0]])) is None:
             raise _bad_line(source, row, "two words and a score")
         ratings.append(Rating(cells[words[0]], cells[words[1]], score))
     return ratings

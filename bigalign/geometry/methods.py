@@ -4,22 +4,36 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bigalign.geometry.affine import Solution
-from bigalign.geometry.moments import Moments
 from bigalign.geometry.orthogonal import solve_orthogonal
+from bigalign.geometry.rcsls import solve_rcsls
+from bigalign.geometry.ridge import choose_penalty, solve_ridge
 from bigalign.geometry.sums import Summation
+from bigalign.geometry.whitened import solve_whitened
 from bigalign.options import FitOptions
 
 
 @dataclass(frozen=True)
 class Method:
-    solve: Callable[[Moments, FitOptions], Solution]
+    solve: Callable[..., Solution]  # From sums, options and any settings.
     grams: tuple[bool, bool] = (False, False)
+    unit_rows: bool = False
+    choose_settings: Callable[..., dict[str, float]] | None = None  # On held-out pairs.
+    # For a method that needs the rows themselves. Its `solve` then only guides --refine.
+    descend: Callable[..., Solution] | None = None
 
 
-METHODS = {"orthogonal": Method(solve_orthogonal)}
+METHODS = {
+    "orthogonal": Method(solve_orthogonal),
+    "ridge": Method(solve_ridge, (True, False), choose_settings=choose_penalty),
+    "whitened": Method(solve_whitened, (True, True), unit_rows=True),
+    "rcsls": Method(solve_whitened, (True, True), unit_rows=True, descend=solve_rcsls),
+}
 
 
 def summation_for(options: FitOptions, source_dim: int, target_dim: int) -> Summation:
-    source_gram, target_gram = METHODS[options.method].grams
+    method = METHODS[options.method]
     # A map into fewer dimensions changes lengths, by an amount that only the Gram matrix tells.
-    return Summation(options.pair_weighting, (source_gram or source_dim > target_dim, target_gram))
+    grams = method.grams[0] or source_dim > target_dim, method.grams[1]
+    return Summation(
+        options.pair_weighting, grams, method.unit_rows, method.unit_rows and options.fixed_target
+    )

@@ -21,6 +21,12 @@ class Side:
         gram = None if self.gram is None else self.gram + np.outer(weight * self.mean, self.mean)
         return Side(np.zeros_like(self.mean), self.spread + weight * self.mean @ self.mean, gram)
 
+    def spectrum(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """The Gram matrix's eigenvalues, its eigenvectors, and a positive mean eigenvalue."""
+        assert self.gram is not None
+        values, axes = np.linalg.eigh(self.gram.astype(float, copy=False))
+        return np.maximum(values, 0), axes, self.spread / len(values) or 1.0
+
     def spread_after(self, matrix: np.ndarray | None) -> float:
         """Σ w‖(x − mean)·matrix‖². Without a Gram matrix, `matrix` must keep angles."""
         if matrix is None:

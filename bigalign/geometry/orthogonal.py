@@ -2,36 +2,21 @@
 
 import numpy as np
 
-from bigalign.geometry.affine import Affine, Solution
-from bigalign.geometry.moments import Moments
+from bigalign.geometry.affine import Solution
+from bigalign.geometry.linear import finished, in_frame
+from bigalign.geometry.sums import Sums
 from bigalign.options import FitOptions
 
 
 def best_rotation(cross: np.ndarray, *, reflection: bool = True) -> np.ndarray:
     """The R with orthonormal rows or columns that maximises tr(Rᵀ·cross)."""
-    u, _, vt = np.linalg.svd(cross, full_matrices=False)
+    u, _, vt = np.linalg.svd(cross.astype(float, copy=False), full_matrices=False)
     if not reflection and np.linalg.slogdet(u).sign * np.linalg.slogdet(vt).sign < 0:
         u[:, -1] *= -1  # Give up the weakest direction.
     return u @ vt
 
 
-def solve_orthogonal(moments: Moments, options: FitOptions) -> Solution:
-    sums = moments if options.shift or options.center else moments.about_origin()
-    matrix = best_rotation(
-        sums.cross.astype(float, copy=False), reflection=not options.no_reflection
-    )
-
-    spread = sums.source.spread_after(matrix)
-    if options.scale == "none" or spread <= 0 or sums.target.spread <= 0:
-        scale = 1.0
-    elif options.scale == "fit":
-        scale = float(np.vdot(matrix, sums.cross) / spread)
-    else:
-        scale = float(np.sqrt(sums.target.spread / spread))
-    matrix *= scale
-
-    moved_mean = moments.source.mean @ matrix
-    if options.center:
-        return Solution(Affine(matrix, -moved_mean), Affine(None, -moments.target.mean), scale)
-    offset = moments.target.mean - moved_mean if options.shift else None
-    return Solution(Affine(matrix, offset), scale=scale)
+def solve_orthogonal(sums: Sums, options: FitOptions) -> Solution:
+    framed = in_frame(sums.moments, options)
+    rotation = best_rotation(framed.cross, reflection=not options.no_reflection)
+    return finished(rotation, sums.moments, framed, options)

@@ -6,16 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigalign.geometry.affine import squared_lengths, working_type
+from bigalign.geometry.affine import squared_lengths, unit, working_type
 from bigalign.geometry.moments import Moments, merged
 
 
 @dataclass(frozen=True)
 class Sums:
-    """The moments that a map is solved from, and the unweighted ones that give its RMSE."""
-
-    plain: Moments | None = None
-    weighted: Moments | None = None  # None when all pairs weigh the same.
+    plain: Moments | None = None  # Unweighted, of the rows as the map takes them: for its RMSE.
+    weighted: Moments | None = None  # To solve from, where the plain ones won't do.
 
     def __add__(self, other: Sums) -> Sums:
         return Sums(merged(self.plain, other.plain), merged(self.weighted, other.weighted))
@@ -37,22 +35,33 @@ class Summation:
 
     weighting: str = "uniform"
     grams: tuple[bool, bool] = (False, False)
+    unit_rows: bool = False
+    raw_target: bool = False  # Solved on unit rows, but the target stays as it is.
+
+    @property
+    def _takes_two(self) -> bool:
+        return self.weighting != "uniform" or self.raw_target
 
     def __call__(self, source: np.ndarray, target: np.ndarray) -> Sums:
         """Sum pairs in which no row is all zeros."""
         if not len(source):
             return Sums()
         dtype = working_type(source.dtype, target.dtype)
-        source, target = source.astype(dtype, copy=False), target.astype(dtype, copy=False)
-        plain = Moments.of(source, target, None, self.grams)
-        if self.weighting == "uniform":
-            return Sums(plain)
-        products = np.sqrt(squared_lengths(source).astype(float) * squared_lengths(target))
-        weights = products if self.weighting == "norm" else 1 / products
-        return Sums(plain, Moments.of(source, target, weights, self.grams))
+        source, raw_target = source.astype(dtype, copy=False), target.astype(dtype, copy=False)
+        weights = None
+        if self.weighting != "uniform":
+            products = np.sqrt(squared_lengths(source).astype(float) * squared_lengths(raw_target))
+            weights = products if self.weighting == "norm" else 1 / products
+        source, target = (
+            (unit(source), unit(raw_target)) if self.unit_rows else (source, raw_target)
+        )
+        plain = Moments.of(source, raw_target if self.raw_target else target, None, self.grams)
+        return Sums(
+            plain, Moments.of(source, target, weights, self.grams) if self._takes_two else None
+        )
 
     def bytes(self, source_dim: int, target_dim: int) -> int:
         """The memory that one `Sums` takes."""
         cells = source_dim * target_dim
         cells += self.grams[0] * source_dim**2 + self.grams[1] * target_dim**2
-        return 8 * cells * (1 if self.weighting == "uniform" else 2)
+        return 8 * cells * (1 + self._takes_two)

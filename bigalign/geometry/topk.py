@@ -33,9 +33,15 @@ class Best:
         bar = self.scores[:, -1]
         if width >= 4 * k and np.isneginf(bar).any():
             # The best of each of k groups are k candidates, so the k-th best is no lower.
-            groups = np.maximum.reduceat(scores, np.arange(k) * (width // k), axis=1)
-            bar = np.maximum(bar, groups.min(axis=1))
-        queries, columns = np.divmod(np.flatnonzero(scores >= bar[:, None]), width)
+            groups = [group.max(axis=1) for group in np.array_split(scores, k, axis=1)]
+            bar = np.maximum(bar, np.min(groups, axis=0))
+        passing = scores >= bar[:, None]
+        if passing.flags.c_contiguous:
+            queries, columns = np.divmod(np.flatnonzero(passing), width)
+        else:  # A transposed tile is scanned in the order in which it lies.
+            columns, queries = np.divmod(np.flatnonzero(passing.T), len(passing))
+            order = np.argsort(queries, kind="stable")
+            queries, columns = queries[order], columns[order]
         if not len(queries):
             return
         touched, first, counts = np.unique(queries, return_index=True, return_counts=True)
@@ -50,7 +56,13 @@ class Best:
     def _merge(self, queries: np.ndarray | slice, other: Best) -> None:
         scores = np.hstack([self.scores[queries], other.scores])
         ids = np.hstack([self.ids[queries], other.ids])
-        order = np.lexsort((ids, -scores))[:, : self.ids.shape[1]]
+        k = self.ids.shape[1]
+        order = np.argsort(-scores, axis=1)[:, : k + 1]
+        ranked = np.take_along_axis(scores, order, axis=1)
+        # Sorting by two keys is several times slower, and only rows with a tie need it.
+        tied = ((ranked[:, 1:] == ranked[:, :-1]) & np.isfinite(ranked[:, 1:])).any(axis=1)
+        order[tied] = np.lexsort((ids[tied], -scores[tied]))[:, : k + 1]
+        order = order[:, :k]
         self.scores[queries] = np.take_along_axis(scores, order, axis=1)
         self.ids[queries] = np.take_along_axis(ids, order, axis=1)
 

@@ -103,10 +103,12 @@ def _check_usage(job: Job, no_align: bool, consensus: bool) -> None:
         raise UsageError(f"An average needs one space for all inputs. {fitting.one_sided_advice}")
     if no_align:
         refuse_fit_options(job, "--no-align")
-    if consensus and (no_align or job.dictionary or fitting.method != "orthogonal"):
+    if consensus and (
+        no_align or job.dictionary or fitting.induces_pairs or fitting.method != "orthogonal"
+    ):
         raise UsageError(
-            "--consensus rotates inputs by their shared words. Drop --no-align, --dictionary and "
-            "--method."
+            "--consensus rotates inputs by their shared words. Drop --no-align, --dictionary, "
+            "--method, --refine and --unsupervised."
         )
 
 

@@ -42,8 +42,8 @@ def fit(
 def _check_extension(old: Map, options: FitOptions) -> None:
     if old._contents.sums is None:
         raise Error(
-            "The map to extend holds no moments: it was derived from other maps, or its method "
-            "needs all the rows. Fit afresh on the old and new pairs together."
+            "The map to extend holds no moments: it was derived from other maps, or fitted with "
+            "rcsls, --refine or --unsupervised, which need the rows. Fit afresh on all the pairs."
         )
     before = vars(FitOptions()) | old.options
     for name, value in vars(options).items():

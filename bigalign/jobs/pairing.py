@@ -24,6 +24,7 @@ class Pairing:
     gathered: Gathered
     source_words: int  # How many distinct rows of each side have a pair.
     target_words: int
+    rows: np.ndarray | None = None  # Source rows above target rows, if the client has them.
     listed: int | None = None  # The dictionary's pairs, usable or not.
 
 
@@ -80,7 +81,7 @@ class Match:
         if not self.links.pairs:
             raise Error(
                 f"{_with_examples(self.source)} and {_with_examples(self.target)} share no words. "
-                "Pass --dictionary with pairs of words, or --ignore-case if only case differs."
+                "Pass a --dictionary, --unsupervised, or --ignore-case if only case differs."
             )
         return Shuffled(self._run, self.links, self.target)
 
@@ -99,8 +100,8 @@ def pair_up(
     """The pairs to fit on."""
     source, target = head(match.source, top), match.target
     if dictionary:
-        rows, partners = dictionary_rows(run, dictionary, source, target, ignore_case)
-        return pair_rows(run, source, target, rows, partners, len(dictionary))
+        rows = dictionary_rows(run, dictionary, source, target, ignore_case)
+        return pair_rows(run, source, target, rows, len(dictionary))
     if top or ignore_case:
         if by_position(source.header, target.header) and match.links is None:
             target = head(target, top)
@@ -109,20 +110,15 @@ def pair_up(
 
 
 def pair_rows(
-    run: Run,
-    source: Table,
-    target: Table,
-    rows: np.ndarray,
-    partners: np.ndarray,
-    listed: int | None = None,
+    run: Run, source: Table, target: Table, rows: np.ndarray, listed: int | None = None
 ) -> Pairing:
-    gathered = Shuffled(run, Links.of(run, source, rows, partners), target)
-    return Pairing(gathered, len(np.unique(rows)), len(np.unique(partners)), listed)
+    gathered = Shuffled(run, Links.of(run, source, rows[0], rows[1]), target)
+    return Pairing(gathered, len(np.unique(rows[0])), len(np.unique(rows[1])), rows, listed)
 
 
 def dictionary_rows(
     run: Run, dictionary: Dictionary, source: Table, target: Table, ignore_case: bool
-) -> tuple[np.ndarray, np.ndarray]:
+) -> np.ndarray:
     """The distinct pairs of rows for which both words exist."""
 
     def usable(*, swapped: bool = False, ignore_case: bool = ignore_case) -> np.ndarray:
@@ -154,8 +150,7 @@ def dictionary_rows(
         raise Error(f"{tally} {' '.join(advice) or generic}")
     if advice:
         warn(f"{tally} {' '.join(advice)}")
-    rows, partners = np.unique(found, axis=1)
-    return rows, partners
+    return np.unique(found, axis=1)
 
 
 def _with_examples(table: Table) -> str:

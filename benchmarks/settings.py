@@ -1,0 +1,76 @@
+"""Cross-validate the whitened map's settings on training pairs: settings.py VECTORS TESTS
+
+Five folds by source word, scored with CSLS among the first 30,000 English words. No test split is
+read. Each setting is varied with the others at their defaults.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import bigalign
+from bigalign.geometry.affine import unit
+from bigalign.geometry.methods import summation_for
+from bigalign.geometry.whitened import solve_whitened
+from bigalign.options import FitOptions
+
+VECTORS, TESTS = map(Path, sys.argv[1:3])
+GRID = {
+    "restoring_power": (0, 0.125, 0.25, 0.375, 0.5),
+    "agreement_power": (0.25, 0.5, 0.75, 1),
+    "shrinkage": (0, 0.3, 1, 3, 10),
+}
+FOLDS = 5
+
+
+def load(name, limit):
+    embeddings = bigalign.open(VECTORS / f"{name}.bin", limit=limit)
+    return {word: row for row, word in enumerate(embeddings.words)}, embeddings.to_numpy()
+
+
+def task(language, target_rows):
+    rows, vectors = load(language, None)
+    lines = (TESTS / f"dictionaries/{language}-en.train.txt").read_text().splitlines()
+    words = (line.split() for line in lines)
+    return vectors, np.array(
+        [(rows[a], target_rows[b]) for a, b in words if a in rows and b in target_rows]
+    )
+
+
+def precision(source, target, pairs, options, most_pairs=None, **settings):
+    hits = []
+    for fold in range(FOLDS):
+        held = pairs[:, 0] % FOLDS == fold
+        training = np.random.default_rng(fold).permutation(pairs[~held])[:most_pairs]
+        sums = summation_for(options, 300, 300)(source[training[:, 0]], target[training[:, 1]])
+        solution = solve_whitened(sums, options, **settings)
+        words, candidates = np.unique(pairs[held, 0]), unit(solution.target(target))
+        cosines = candidates @ unit(solution.source(source[words])).T
+        density = np.partition(cosines, -2, axis=1)[:, -2:].mean(
+            axis=1
+        )  # 2 of 800, as 10 of 4,000.
+        best = (2 * cosines - density[:, None]).argmax(axis=0)
+        right = set(map(tuple, pairs[held].tolist()))
+        hits += [pair in right for pair in zip(words.tolist(), best.tolist(), strict=True)]
+    return 100 * np.mean(hits)
+
+
+def main():
+    target_rows, target = load("en", 30_000)
+    tasks = [task(language, target_rows) for language in ("es", "fr")]
+    cases = [(name, {}, None) for name in GRID]
+    cases += [("shrinkage", {}, 500), ("shrinkage", {"fixed_target": True}, None)]
+    for name, more, most_pairs in cases:
+        options = FitOptions(method="whitened", **more)
+        for value in GRID[name]:
+            scores = [
+                precision(source, target, pairs, options, most_pairs, **{name: value})
+                for source, pairs in tasks
+            ]
+            case = f"{name}={value} {more or ''} pairs={most_pairs or 'all'}"
+            print(f"{case}: es {scores[0]:.1f}, fr {scores[1]:.1f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,126 @@
+"""Finding pairs unaided, after Artetxe, Labaka and Agirre's self-learning (2018)."""
+
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+
+from bigalign.geometry.affine import unit
+from bigalign.geometry.orthogonal import best_rotation
+from bigalign.geometry.topk import CSLS_NEIGHBOURS, Best, tiles, top_k
+
+FREQUENT_ROWS = 20_000
+LEARNING_ROWS = 4_000
+MOST_ROUNDS = 400
+# Searches that converge agree on most words, and ones that fail on few: see docs/methods.md.
+LEAST_AGREEMENT = 0.6
+_KEPT_SHARES = (0.1, 0.2, 0.4, 0.8, 1.0)
+_PATIENCE = 12
+_PROGRESS = 2e-4  # In mean cosine.
+_ROWS_PER_DRAW = 64
+
+
+def standardised(rows: np.ndarray, centre_of: np.ndarray | None = None) -> np.ndarray:
+    """Unit length, centred, and unit length again."""
+    rows = unit(rows).astype(np.float32, copy=False)
+    return unit(
+        rows - (rows if centre_of is None else unit(centre_of)).mean(axis=0, dtype=np.float32)
+    )
+
+
+def mutual_neighbours(source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs of unit rows that are each other's best by CSLS. A tile serves both directions."""
+
+    def both_ways(k: int, penalties: list[np.ndarray] | None) -> list[Best]:
+        forward, backward = Best(len(source), k), Best(len(target), k)
+        for rows, columns in product(tiles(len(source)), tiles(len(target))):
+            scores = source[rows] @ target[columns].T
+            if penalties:
+                scores -= penalties[0][rows, None]
+                scores -= penalties[1][columns]
+            forward[rows].offer(scores, np.arange(len(target))[columns])
+            backward[columns].offer(scores.T, np.arange(len(source))[rows])
+        return [forward, backward]
+
+    halves = [near.density() / 2 for near in both_ways(CSLS_NEIGHBOURS, None)]
+    forward, backward = (best.ids[:, 0] for best in both_ways(1, halves))
+    rows = np.flatnonzero(backward[forward] == np.arange(len(source)))
+    return rows, forward[rows]
+
+
+def rotation_from_shapes(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """A first guess. A word's similarities to all others, sorted, depend neither on the axes nor
+    on the order of the words, so they are much alike for a word and its translation."""
+    count = min(len(source), len(target))
+
+    def profiles(rows: np.ndarray) -> np.ndarray:
+        u, singular, _ = np.linalg.svd(rows[:count], full_matrices=False)
+        similarities = (u * singular) @ u.T
+        similarities.sort(axis=1)
+        return standardised(similarities)
+
+    source_profiles, target_profiles = profiles(source), profiles(target)
+    rows, partners = _proposals(source_profiles @ target_profiles.T, 1.0, np.random.default_rng(0))
+    return best_rotation(source[rows].T @ target[partners])
+
+
+def _rough_density(scores: np.ndarray) -> np.ndarray:
+    """For each column, the mean of the best in each of ten sets of rows: near enough to the mean of
+    the ten best, in one pass."""
+    sets = min(CSLS_NEIGHBOURS, len(scores))
+    return np.mean([scores[start::sets].max(axis=0) for start in range(sets)], axis=0)
+
+
+def _proposals(
+    scores: np.ndarray, kept: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's best column by CSLS, and each column's best row, among a random share of them."""
+
+    def best_of_each_row(scores: np.ndarray) -> np.ndarray:
+        penalty, width = _rough_density(scores) / 2, scores.shape[1]
+        best = []
+        for start in range(0, len(scores), _ROWS_PER_DRAW):
+            columns = np.sort(rng.choice(width, max(1, round(kept * width)), replace=False))
+            best.append(
+                columns[
+                    (scores[start : start + _ROWS_PER_DRAW, columns] - penalty[columns]).argmax(
+                        axis=1
+                    )
+                ]
+            )
+        return np.concatenate(best)
+
+    rows, columns = map(np.arange, scores.shape)
+    return np.concatenate([rows, best_of_each_row(scores.T)]), np.concatenate(
+        [best_of_each_row(scores), columns]
+    )
+
+
+def self_learn(
+    source: np.ndarray,
+    target: np.ndarray,
+    rotation: np.ndarray,
+    seed: list[int],
+    stepped: Callable[[], None],
+) -> np.ndarray:
+    """Propose pairs and fit a rotation in turn. Hiding most candidates at first keeps the search
+    out of poor optima; more are shown whenever it stalls."""
+    rng, rounds = np.random.default_rng(seed), 0
+    scores = np.empty((len(source), len(target)), np.float32)
+    for kept in _KEPT_SHARES:
+        best, stalled = -np.inf, 0
+        while stalled < _PATIENCE * (1 - kept) + 1 and rounds < MOST_ROUNDS:
+            np.matmul(source @ rotation.astype(np.float32), target.T, out=scores)
+            rows, partners = _proposals(scores, kept, rng)
+            rotation = best_rotation(source[rows].T @ target[partners])
+            objective = scores.max(axis=1).mean()
+            best, stalled = (objective, 0) if objective > best + _PROGRESS else (best, stalled + 1)
+            rounds += 1
+            stepped()
+    return rotation
+
+
+def agreement(source: np.ndarray, target: np.ndarray, rotations: list[np.ndarray]) -> float:
+    """The share of source rows that two rotations take to the same nearest target row."""
+    one, other = (top_k(source @ each.astype(np.float32), target, 1).ids for each in rotations)
+    return float(np.mean(one == other))

@@ -1,0 +1,35 @@
+"""What the maps without normalisation share: their scale, and their offsets."""
+
+import numpy as np
+
+from bigalign.geometry.affine import Affine, Solution
+from bigalign.geometry.moments import Moments
+from bigalign.options import FitOptions
+
+
+def in_frame(moments: Moments, options: FitOptions) -> Moments:
+    """Moments about the means for a map with an offset, and otherwise about the origin."""
+    return moments if options.shift or options.center else moments.about_origin()
+
+
+def scale_for(rule: str, source_spread: float, target_spread: float, agreement: float) -> float:
+    """From Σw‖bM‖², Σw‖a‖² and Σw⟨bM, a⟩."""
+    if rule == "none" or source_spread <= 0 or target_spread <= 0:
+        return 1.0
+    return float(
+        agreement / source_spread if rule == "fit" else np.sqrt(target_spread / source_spread)
+    )
+
+
+def finished(
+    matrix: np.ndarray, moments: Moments, framed: Moments, options: FitOptions
+) -> Solution:
+    """Scale `matrix`, in place, and give it the offsets that the options ask for."""
+    spread, agreement = framed.source.spread_after(matrix), float(np.vdot(matrix, framed.cross))
+    scale = scale_for(options.scale, spread, framed.target.spread, agreement)
+    matrix *= scale
+    moved_mean = moments.source.mean @ matrix
+    if options.center:
+        return Solution(Affine(matrix, -moved_mean), Affine(None, -moments.target.mean), scale)
+    offset = moments.target.mean - moved_mean if options.shift else None
+    return Solution(Affine(matrix, offset), scale=scale)

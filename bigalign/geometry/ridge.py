@@ -1,0 +1,39 @@
+"""The affine baseline of section II-B: the M that minimises Σw‖a − bM‖² + γ‖M‖².
+
+The penalty is given as γ over the mean eigenvalue of the source's Gram matrix, which frees it
+from the scale of the data.
+"""
+
+import numpy as np
+
+from bigalign.geometry.affine import Solution
+from bigalign.geometry.linear import finished, in_frame
+from bigalign.geometry.sums import Sums
+from bigalign.options import FitOptions
+
+PENALTIES = np.logspace(-8, 2, 31)
+
+
+def solve_ridge(sums: Sums, options: FitOptions, penalty: float = 1e-3) -> Solution:
+    framed = in_frame(sums.moments, options)
+    values, axes, unit_penalty = framed.source.spectrum()
+    matrix = (axes / (values + penalty * unit_penalty)) @ (axes.T @ framed.cross)
+    return finished(matrix, sums.moments, framed, options)
+
+
+def choose_penalty(
+    sums: Sums, options: FitOptions, source: np.ndarray, target: np.ndarray
+) -> dict[str, float]:
+    """The one with the least squared error on these held-out pairs."""
+    framed = in_frame(sums.moments, options)
+    values, axes, unit_penalty = framed.source.spectrum()
+    rows, wanted, cross = (
+        (source - framed.source.mean) @ axes,
+        target - framed.target.mean,
+        axes.T @ framed.cross,
+    )
+    errors = [
+        np.linalg.norm((rows / (values + each * unit_penalty)) @ cross - wanted)
+        for each in PENALTIES
+    ]
+    return {"penalty": float(PENALTIES[np.argmin(errors)])}
