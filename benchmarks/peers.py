@@ -105,6 +105,21 @@ def gensim(source_path, target_path, output_path):
     source.save_word2vec_format(output_path)
 
 
+def dense_lra(source_path, target_path, count, mu=0.8, dim=50):
+    """Only the eigenproblem's size decides its time, so rows pair by position."""
+    from scipy.linalg import block_diag, eigh
+
+    identity, blocks = np.eye(int(count)), []
+    for store in open_stores(source_path, target_path):
+        u, singular, _ = np.linalg.svd(
+            store["vectors"][: int(count)].astype(float), full_matrices=False
+        )
+        residual = identity - (u * np.maximum(1 - singular**-2, 0)) @ u.T
+        blocks.append(residual.T @ residual)
+    laplacian = np.block([[identity, -identity], [-identity, identity]])
+    eigh((1 - mu) * block_diag(*blocks) + 2 * mu * laplacian, subset_by_index=(1, dim))
+
+
 def prepare_faiss(store_path, index_path, words_path, queries_path):
     """Untimed: faiss gets its vectors normalised, in its own format, and its queries as rows."""
     import faiss

@@ -79,4 +79,14 @@ def search(bench):
     bench.within_memory(ours)
 
 
-SUITES = {suite.__name__: suite for suite in (stores, text, formats, ensembles, search)}
+def joint(bench):
+    """low-rank alignment of two 2M×300 stores, beside the dense form on a few thousand words"""
+    align = align_stores(bench)
+    ours = bench.measure("bigalign joint a.zarr b.zarr -o out.zarr --target-output out2.zarr")
+    for words in (2000, 4000):
+        bench.measure(f"peers.py dense_lra a.zarr b.zarr {words}")
+    bench.target("joint over align", ours.seconds / align.seconds, most=4)
+    bench.within_memory(ours)
+
+
+SUITES = {suite.__name__: suite for suite in (stores, text, formats, ensembles, search, joint)}

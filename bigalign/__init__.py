@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from bigalign.jobs.evaluate import evaluate as evaluate
     from bigalign.jobs.fit import fit as fit
     from bigalign.jobs.info import info as info
+    from bigalign.jobs.joint import joint as joint
     from bigalign.jobs.neighbors import neighbors as neighbors
     from bigalign.jobs.pool import pool as pool
     from bigalign.jobs.update import update as update
@@ -37,6 +38,7 @@ _HOMES = {
     "fit": "jobs.fit",
     "from_arrays": "embeddings",
     "info": "jobs.info",
+    "joint": "jobs.joint",
     "neighbors": "jobs.neighbors",
     "open": "jobs.convert",
     "pool": "jobs.pool",

@@ -52,12 +52,19 @@ class Options:
 
 
 @dataclass(frozen=True)
-class FitOptions(Options):
-    """Fit options"""
+class PairOptions(Options):
+    """Pairing options"""
 
     dictionary: Any = option(
         None, "word pairs to fit on, instead of the words that both sides have", metavar="FILE"
     )
+    ignore_case: bool = option(False, "of rows that differ in case only, the first pairs")
+
+
+@dataclass(frozen=True)
+class FitOptions(PairOptions):
+    """Fit options"""
+
     method: str = option(
         "orthogonal", "the kind of map", choices=("orthogonal", "ridge", "whitened", "rcsls")
     )
@@ -76,7 +83,6 @@ class FitOptions(Options):
     fit_top: int | None = option(
         None, "use only pairs whose source row is among the first N", type=int, least=1
     )
-    ignore_case: bool = option(False, "of rows that differ in case only, the first pairs")
     min_precision: float | None = option(
         None,
         "exit with status 3, before writing, when held-out P@1 is below this fraction",
@@ -202,6 +208,7 @@ GROUPS: dict[str, tuple[type[Options], ...]] = {
     "neighbors": (SearchOptions, ReadOptions, RunOptions),
     "evaluate": (SearchOptions, ReadOptions, RunOptions),
     "compare": (FitOptions, ReadOptions, RunOptions),
+    "joint": (PairOptions, OutputOptions, ReadOptions, RunOptions),
     "info": (ReadOptions, RunOptions),
     "open": (ReadOptions, RunOptions),
 }

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import strategies as st
+from scipy.linalg import block_diag
 
 import bigalign
 from bigalign import table
@@ -149,3 +150,18 @@ def process(line, **options):
 
 def listing():
     return sorted(path.name for path in Path().iterdir())
+
+
+def literal_lra(x, y, dim, mu=0.8, correspondence=None):
+    """Boucher et al.'s algorithm, line for line: the stacked rows, and all eigenvalues."""
+    blocks = []
+    for rows in (x, y):
+        u, singular, _ = np.linalg.svd(rows, full_matrices=False)
+        u, singular = u[:, singular > 1], singular[singular > 1]
+        residual = np.eye(len(rows)) - u @ np.diag(1 - singular**-2) @ u.T
+        blocks.append(residual.T @ residual)
+    c = np.eye(len(x)) if correspondence is None else correspondence
+    adjacency = np.block([[np.zeros((len(x),) * 2), c], [c.T, np.zeros((len(y),) * 2)]])
+    laplacian = np.diag(adjacency.sum(1)) - adjacency
+    values, vectors = np.linalg.eigh((1 - mu) * block_diag(*blocks) + 2 * mu * laplacian)
+    return vectors[:, 1 : dim + 1] * np.sqrt(len(vectors)), values

@@ -125,10 +125,8 @@ def languages(rng):
     centres = rng.normal(size=(12, 30)) * np.linspace(2, 0.3, 30)
     things = centres[rng.zipf(1.4, 500) % 12] + 0.7 * rng.normal(size=(500, 30))
     order = rng.permutation(500)
-    source = Data(
-        [f"s{n}" for n in order],
-        (things + 0.05 * rng.normal(size=things.shape))[order] @ rotation(rng, 30, 30),
-    )
+    noisy = things + 0.05 * rng.normal(size=things.shape)
+    source = Data([f"s{n}" for n in order], noisy[order] @ rotation(rng, 30, 30))
     return source, Data([f"t{n}" for n in range(500)], things)
 
 

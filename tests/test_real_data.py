@@ -2,13 +2,15 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from gensim.models import KeyedVectors
+from scipy.linalg import subspace_angles
 from scipy.stats import spearmanr
 
 import bigalign
 from bigalign.formats.testsets import load_similarity
-from tests.support import unit
+from tests.support import Data, literal_lra, unit
 
 
 @pytest.fixture(scope="module")
@@ -132,3 +134,18 @@ def test_published_similarity_files_are_read_whole(real_tests):
         "wordsim-353.tsv": 353,
     }
     assert read["simlex-999.txt"][0].score == 1.58
+
+
+def test_joint_equals_dense_lra_on_real_words(real_vectors):
+    opened = (
+        bigalign.open(real_vectors / f"{name}.bin", limit=3000) for name in ("en", "en-lower")
+    )
+    source, target = (Data(list(side.words), side.to_numpy().astype(float)) for side in opened)
+    words = source.shared_with(target)[:1000]
+    x, y = source.rows_of(words), target.rows_of(words)
+    result = bigalign.joint(Data(words, x).embeddings, target.embeddings)
+    ours = np.vstack(
+        [result.to_numpy(), Data(target.words, result.target.to_numpy()).rows_of(words)]
+    )
+    assert len(words) == 1000 and result.map is not None
+    assert subspace_angles(ours, literal_lra(x, y, 50)[0]).max() < 1e-6

@@ -158,7 +158,36 @@ def compare(verb: argparse.ArgumentParser) -> None:
     verb.add_argument("--drift", metavar="TSV", help="write a line for every pair, farthest first")
 
 
-VERBS = (align, fit, apply, convert, info, average, update, pool, neighbors, evaluate, compare)
+def joint(verb: argparse.ArgumentParser) -> None:
+    """embed A and B together in few dimensions, by low-rank alignment"""
+    verb.add_argument("source", metavar="A", help="the first embedding")
+    verb.add_argument("target", metavar="B", help="the second")
+    _output(verb)
+    verb.add_argument("--target-output", metavar="OUT_B", required=True, help="where B goes")
+    verb.add_argument("--dim", type=int, metavar="N", help="dimensions of the joint space (50)")
+    verb.add_argument("--mu", type=float, help="the weight of pairs against structure (0.8)")
+    verb.add_argument("--around", metavar="WORD", help="align only this word's neighbourhoods")
+    verb.add_argument("--radius", type=float, metavar="R", help="their radius, a cosine distance")
+    verb.add_argument("--size", type=int, metavar="N", help="or their number of words (200)")
+    verb.add_argument("--latent", type=int, metavar="N", help="latent words to add as anchors")
+    _save_map(verb)
+    verb.add_argument("--report", metavar="HTML", help="plot trustworthiness and continuity")
+
+
+VERBS = (
+    align,
+    fit,
+    apply,
+    convert,
+    info,
+    average,
+    update,
+    pool,
+    neighbors,
+    evaluate,
+    compare,
+    joint,
+)
 
 
 def _add_shared_options(verb: argparse.ArgumentParser, name: str) -> None:

@@ -53,7 +53,7 @@ def _embeddings(embeddings: Embeddings, command: Command) -> Rendered:
             statistics, verdict = _map(mapping, command)
             fields["fits"].append({"input": name} | statistics)
             lines += [f"{name}:", *(f"  {line}" for line in verdict)]
-    elif embeddings.map and command.verb != "apply":
+    elif embeddings.map and command.verb in ("align", "update"):
         statistics, verdict = _map(embeddings.map, command)
         fields |= statistics
         lines += verdict
@@ -68,6 +68,20 @@ def _embeddings(embeddings: Embeddings, command: Command) -> Rendered:
     shape = f"{counted(len(embeddings), 'row')}, {counted(embeddings.dim, 'dimension')}"
     lines.append(f"{output}: {shape}, {embeddings.dtype}.")
     return fields, lines
+
+
+def _joint(joint: Any, command: Command) -> Rendered:
+    from bigalign.report.joint import MEASURES, headline
+
+    summary = {name: value for name, value in joint._summary.items() if name != "pull"}
+    fields, first = _embeddings(joint, command)
+    other = Command(command.verb, {"output": command.options["target_output"]}, command.as_json)
+    target_fields, second = _embeddings(joint.target, other)
+    lines = [headline(summary), f"{'neighbours':>21}" + "".join(f"{k:7}" for k in joint.sizes)]
+    for name in MEASURES:
+        for side, scores in zip("AB", summary[name].values(), strict=True):
+            lines.append(f"{name:>16} of {side}" + "".join(f"{score:7.3f}" for score in scores))
+    return fields | summary | {"target": target_fields}, [*lines, *first, *second]
 
 
 def _info(info: Info, command: Command) -> Rendered:
@@ -154,6 +168,7 @@ def _comparison(comparison: Any, command: Command) -> Rendered:
 _RENDERERS: dict[str, Any] = {
     "Map": _map,
     "Embeddings": _embeddings,
+    "JointEmbeddings": _joint,
     "Info": _info,
     "Neighbors": _neighbors,
     "Evaluation": _evaluation,

@@ -11,6 +11,7 @@ from bigalign.engine.gather import Arrivals, Gathered, Pairs
 from bigalign.engine.reduce import usable_pairs
 from bigalign.engine.run import Run
 from bigalign.engine.task import advance
+from bigalign.errors import Error
 from bigalign.geometry import induction, rcsls
 from bigalign.geometry.affine import IDENTITY, Affine, Solution, unit
 from bigalign.geometry.induction import FREQUENT_ROWS, LEARNING_ROWS, standardised
@@ -84,7 +85,8 @@ def first_pairs(run: Run, gathered: Gathered, count: int, without: np.ndarray) -
     """The pairs with the lowest source rows, leaving some source rows out."""
     work = partial(_first_pairs, gathered, count, without)
     found = run.fold("Collecting pairs", work, gathered.groups, partial(_lowest, count))
-    assert found is not None
+    if found is None:
+        raise Error("Every pair has a row of zeros, so there is nothing to fit. Check the vectors.")
     return found
 
 

@@ -3,26 +3,33 @@
 import re
 from difflib import SequenceMatcher, get_close_matches
 from functools import partial
+from itertools import chain
 
 import pyarrow.compute as pc
 
 from bigalign.engine.run import Run
+from bigalign.errors import counted, quote
 from bigalign.table import Table
 
 _FREQUENT_ROWS = 20_000  # These are compared loosely. The rest must be one slip away.
 _LONGEST = 40
+_WORDS_NAMED, _SUGGESTIONS = 5, 3
 
 
-def close_spellings(run: Run, table: Table, words: list[str], count: int = 3) -> list[list[str]]:
-    found = run.map("Searching spellings", partial(_close, table, words), run.groups(table))
+def with_suggestions(run: Run, table: Table, unknown: list[str]) -> str:
+    """The first few unknown words, each with its closest spellings, as part of a sentence."""
+    named = unknown[:_WORDS_NAMED]
+    found = run.map("Searching spellings", partial(_close, table, named), run.groups(table))
 
-    def ranked(word: str, candidates: list[str]) -> list[str]:
+    def described(word: str, *groups: list[str]) -> str:
         def likeness(other: str) -> float:
             return SequenceMatcher(None, word.lower(), other.lower()).ratio()
 
-        return sorted(dict.fromkeys(candidates), key=likeness, reverse=True)[:count]
+        close = sorted(dict.fromkeys(chain(*groups)), key=likeness, reverse=True)[:_SUGGESTIONS]
+        return quote(word) + (f" (did you mean {' or '.join(map(quote, close))}?)" if close else "")
 
-    return [ranked(word, [c for group in found for c in group[n]]) for n, word in enumerate(words)]
+    more = f", and {counted(len(unknown) - len(named), 'other word')}" if unknown != named else ""
+    return ", ".join(map(described, named, *found)) + more
 
 
 def _one_slip(word: str) -> str:

@@ -25,6 +25,11 @@ class InMemory(Table):
         block = np.ascontiguousarray(self.array[within(rows)], self.header.dtype)
         return require_finite(self.header.name, rows, block, self.words)
 
+    def with_vectors(self, vectors: np.ndarray) -> InMemory:
+        return InMemory(
+            replace(self.header, dim=vectors.shape[1], dtype=vectors.dtype), self._words, vectors
+        )
+
     def words(self, rows: range) -> pa.Array:
         return super().words(rows) if self._words is None else self._words[within(rows)]
 

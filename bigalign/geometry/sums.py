@@ -37,6 +37,7 @@ class Summation:
     grams: tuple[bool, bool] = (False, False)
     unit_rows: bool = False
     raw_target: bool = False  # Solved on unit rows, but the target stays as it is.
+    in_float64: bool = False  # For a solver that resolves the Gram matrix's weakest directions.
 
     @property
     def _takes_two(self) -> bool:
@@ -46,7 +47,7 @@ class Summation:
         """Sum pairs in which no row is all zeros."""
         if not len(source):
             return Sums()
-        dtype = working_type(source.dtype, target.dtype)
+        dtype = float if self.in_float64 else working_type(source.dtype, target.dtype)
         source, raw_target = source.astype(dtype, copy=False), target.astype(dtype, copy=False)
         weights = None
         if self.weighting != "uniform":

@@ -16,8 +16,8 @@ from bigalign.geometry.sums import Sums
 from bigalign.options import FitOptions
 
 AGREEMENT_POWER = 0.5
-RESTORING_POWER = 0.25
-SHRINKAGE = 0.3  # Towards the identity, times dimensions over pairs.
+RESTORING_POWER = 0.125
+SHRINKAGE = 1.0  # Towards the identity, times dimensions over pairs.
 
 
 def _powers(side: Side, moments: Moments, shrinkage: float) -> Callable[[float], np.ndarray]:

@@ -30,7 +30,6 @@ from bigalign.jobs.outputs import Output, output_for
 from bigalign.location import Location, explained
 from bigalign.mapping import Map
 from bigalign.options import (
-    GROUPS,
     FitOptions,
     OutputOptions,
     ReadOptions,
@@ -112,7 +111,7 @@ class Job:
     def options_used(self) -> dict[str, Any]:
         """Everything but the inputs that decides the result."""
         groups = (self.fitting, self.reading, self.writing)
-        used = {k: v for g in groups if type(g) in GROUPS[self.verb] for k, v in vars(g).items()}
+        used = {name: value for group in groups for name, value in vars(group).items()}
         if self.dictionary:
             used["dictionary"] = self.dictionary.fingerprint()
         # Defaults are left out, so that a later release with more options knows the same run.

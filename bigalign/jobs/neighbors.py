@@ -12,8 +12,8 @@ import numpy as np
 from bigalign.engine.join import NO_ROW
 from bigalign.engine.lookup import fetch_table, fetch_words
 from bigalign.engine.merge import Appended
-from bigalign.engine.spelling import close_spellings
-from bigalign.errors import Error, UsageError, counted, printable, quote
+from bigalign.engine.spelling import with_suggestions
+from bigalign.errors import Error, UsageError, printable
 from bigalign.feedback import warn
 from bigalign.formats.source import open_source
 from bigalign.formats.typed import typed_lines
@@ -21,8 +21,6 @@ from bigalign.jobs.job import Job, PathName
 from bigalign.jobs.spaces import MAX_K, Neighbour, Spaces
 from bigalign.location import explained
 from bigalign.options import check_number
-
-_SUGGESTIONS_FOR = 5
 
 
 @dataclass(frozen=True)
@@ -99,17 +97,8 @@ def _look_up(job: Job, spaces: Spaces, words: list[str]) -> tuple[np.ndarray, li
     rows = spaces.rows_of(spaces.source, words)
     unknown = [word for word, row in zip(words, rows, strict=True) if row == NO_ROW]
     if unknown:
-        named = unknown[:_SUGGESTIONS_FOR]
-        described = [
-            quote(word) + (f" (did you mean {' or '.join(map(quote, close))}?)" if close else "")
-            for word, close in zip(
-                named, close_spellings(job.run, spaces.source, named), strict=True
-            )
-        ]
-        more = (
-            f", and {counted(len(unknown) - len(named), 'other word')}" if unknown != named else ""
-        )
-        message = f"{spaces.source.header.name} doesn't have {', '.join(described)}{more}."
+        source = spaces.source
+        message = f"{source.header.name} doesn't have {with_suggestions(job.run, source, unknown)}."
         if len(unknown) == len(words):
             raise Error(message)
         warn(message)

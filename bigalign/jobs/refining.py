@@ -51,9 +51,9 @@ def refine(
         )
         if agreement < LEAST_AGREEMENT and seed is None:
             raise PoorFit(
-                f"Self-learning did not converge: two searches agree on only {agreement:.0%} of the "
-                "frequent words. Nothing was written. Both inputs must list frequent words first. "
-                "Try another --seed, or a --dictionary of 25 pairs with --refine 5."
+                f"Self-learning did not converge: two searches agree on only {agreement:.0%} of "
+                "the frequent words. Nothing was written. Both inputs must list frequent words "
+                "first. Try another --seed, or a --dictionary of 25 pairs with --refine 5."
             )
         sums, _ = solver.sums(with_trusted(induced, training).gathered)
 

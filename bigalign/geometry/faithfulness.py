@@ -1,0 +1,29 @@
+"""Trustworthiness and continuity (Venna and Kaski), by Euclidean distance."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bigalign.geometry.affine import squared_lengths
+
+
+def _ranks(rows: np.ndarray) -> np.ndarray:
+    """How near each row is to each other, from 1. A row ranks itself last."""
+    rows = rows - rows.mean(axis=0, dtype=float)
+    distances = squared_lengths(rows) - 2 * rows @ rows.T
+    np.fill_diagonal(distances, np.inf)
+    return distances.argsort(axis=1).argsort(axis=1) + 1
+
+
+def faithfulness(
+    original: np.ndarray, embedded: np.ndarray, sizes: Sequence[int]
+) -> tuple[list[float], list[float]]:
+    """Trustworthiness falls with neighbours that the embedding brings in from afar, and continuity
+    with those that it sends away. Sizes must be below half the number of rows."""
+    count, before, after = len(original), _ranks(original), _ranks(embedded)
+
+    def score(ranks: np.ndarray, chosen: np.ndarray, k: int) -> float:
+        excess = np.maximum(ranks[chosen <= k] - k, 0).sum()
+        return float(1 - 2 * excess / (count * k * (2 * count - 3 * k - 1)))
+
+    return [score(before, after, k) for k in sizes], [score(after, before, k) for k in sizes]
