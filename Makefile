@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+EXTRAS ?= test
 
 .PHONY: example test lint
 
@@ -8,10 +9,10 @@ example: $(VENV)/installed
 	$(VENV)/bin/bigalign align examples/data/es.vec.gz examples/data/en.vec.gz \
 		--dictionary examples/data/es-en.txt -o out/es-in-en.vec --overwrite
 
-test: $(VENV)/installed-test
+test: $(VENV)/installed-$(EXTRAS)
 	OPENBLAS_NUM_THREADS=1 $(VENV)/bin/pytest -q -n 2 --dist loadfile
 
-lint: $(VENV)/installed-test $(VENV)/installed-lint
+lint: $(VENV)/installed-$(EXTRAS) $(VENV)/installed-lint
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy

@@ -1,5 +1,7 @@
 """What is measured, and against which target."""
 
+from cluster import cluster
+
 MILLION = 10**6
 
 
@@ -89,4 +91,32 @@ def joint(bench):
     bench.within_memory(ours)
 
 
-SUITES = {suite.__name__: suite for suite in (stores, text, formats, ensembles, search, joint)}
+def scale(bench):
+    """ten times the words, thousands of dimensions, other budgets, and start-up"""
+    costs = []
+    for millions in (2, 20):
+        bench.make(f"{millions}a.zarr", f"{millions}b.zarr", rows=millions * MILLION, dims=(50, 50))
+        costs.append(bench.measure(f"bigalign align {millions}a.zarr {millions}b.zarr -o out.zarr"))
+    bench.target("20M×50 over 2M×50", costs[1].seconds / costs[0].seconds, most=11)
+    bench.make("wide.zarr", "narrow.zarr", rows=200_000, dims=(3072, 1536))
+    costs.append(bench.measure("bigalign align wide.zarr narrow.zarr -o out.zarr"))
+    bench.within_memory(*costs)
+
+    usual = align_stores(bench)
+    small, large = (
+        bench.measure(f"bigalign align a.zarr b.zarr -o out.zarr --memory {size}")
+        for size in ("500MB", "4GB")
+    )
+    bench.within_memory(small, megabytes=500)
+    bench.within_memory(large, megabytes=4000)
+    # Runs of one command differ by about a tenth.
+    bench.target("1GB's time over 500MB's", usual.seconds / small.seconds, most=1.1)
+    bench.target("4GB's time over 1GB's", large.seconds / usual.seconds, most=1.1)
+    bench.target("--help, seconds", bench.measure("bigalign --help").seconds, most=0.3)
+    bench.target("info, seconds", bench.measure("bigalign info a.zarr").seconds, most=1.5)
+
+
+SUITES = {
+    suite.__name__: suite
+    for suite in (stores, text, formats, ensembles, search, joint, scale, cluster)
+}

@@ -13,12 +13,12 @@ if TYPE_CHECKING:
     from bigalign.jobs.average import average as average
     from bigalign.jobs.compare import compare as compare
     from bigalign.jobs.convert import convert as convert
-    from bigalign.jobs.convert import open as open
     from bigalign.jobs.evaluate import evaluate as evaluate
     from bigalign.jobs.fit import fit as fit
     from bigalign.jobs.info import info as info
     from bigalign.jobs.joint import joint as joint
     from bigalign.jobs.neighbors import neighbors as neighbors
+    from bigalign.jobs.open import open as open
     from bigalign.jobs.pool import pool as pool
     from bigalign.jobs.update import update as update
     from bigalign.mapping import Map as Map
@@ -40,7 +40,7 @@ _HOMES = {
     "info": "jobs.info",
     "joint": "jobs.joint",
     "neighbors": "jobs.neighbors",
-    "open": "jobs.convert",
+    "open": "jobs.open",
     "pool": "jobs.pool",
     "update": "jobs.update",
 }

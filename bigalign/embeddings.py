@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from bigalign.engine.arrays import as_dask_array, is_dask_array
 from bigalign.engine.tables import InMemory
 from bigalign.errors import Error, quote
+from bigalign.location import Location
 from bigalign.mapping import Map
 from bigalign.report import markup
 from bigalign.report.markup import tag
@@ -71,8 +72,13 @@ class Embeddings:
     """Words and their vectors, read on demand. Get one from `open`, `from_arrays` or a verb."""
 
     def __init__(
-        self, table: Table, maps: Sequence[Map] = (), summary: dict[str, Any] | None = None
+        self,
+        table: Table,
+        maps: Sequence[Map] = (),
+        summary: dict[str, Any] | None = None,
+        reads: Sequence[Location] = (),
     ) -> None:
+        self._reads = list(reads)
         self._table, self._maps, self._summary = table, list(maps), summary or {}
 
     @property

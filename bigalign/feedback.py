@@ -39,6 +39,8 @@ def recording(record: list[str]) -> Iterator[None]:
 
 
 def warn(message: str) -> None:
+    if any(message in record for record in _records.get()):
+        return  # A job that pairs twice says things once.
     for record in _records.get():
         record.append(message)
     listener.get().warn(message)

@@ -8,22 +8,31 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import IO, Any
+from functools import partial, wraps
+from typing import IO, Any, TypeVar, cast
 from uuid import uuid4
 
 from bigalign.errors import Error
+from bigalign.faults import redact, with_retries
 
+Operation = TypeVar("Operation", bound=Callable[..., Any])
 _REMOTE_BLOCK_BYTES = 16 * 2**20
+_MOST_UPLOAD_PARTS = 10_000
 _UNKNOWN_VERSION = uuid4().hex  # A file with no time or ETag is not known again by a later run.
 
 
-def redact(text: str) -> str:
-    """Drop the user information and the query of every URL: either may be a credential."""
-    text = re.sub(r"(?<=://)[^\s/]*@|(?<=://)[^\s/:]+:[^\s@]*@", "", text)
-    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", text)
+def _patient(operation: Operation) -> Operation:
+    """Retry an operation on remote storage. Each of them is safe to repeat."""
+
+    @wraps(operation)
+    def patiently(location: Location, *arguments: Any) -> Any:
+        attempt = partial(operation, location, *arguments)
+        return attempt() if location.is_local else with_retries(attempt)
+
+    return cast(Operation, patiently)
 
 
 @dataclass(frozen=True)
@@ -37,6 +46,11 @@ class Location:
     def of(cls, name: str | os.PathLike[str]) -> Location:
         name = os.fspath(name)
         if "://" in name and not name.startswith("file://"):
+            if re.match(r"s3a?://([^/]*@|[^/:]+:[^@]*@)", name):  # An S3 client would echo them.
+                raise Error(
+                    f"{redact(name)}: credentials can't stand in an S3 URL. Set AWS_ACCESS_KEY_ID "
+                    "and AWS_SECRET_ACCESS_KEY."
+                )
             return cls(name.rstrip("/"), redact(name).rstrip("/"))
         path = os.path.realpath(os.path.expanduser(name.removeprefix("file://")))
         return cls(path, name.rstrip("/") or name)
@@ -60,6 +74,8 @@ class Location:
 
     @property
     def parent(self) -> Location:
+        if not self.is_local and "/" not in self.url.partition("://")[2]:
+            return self  # A bucket.
         return Location(os.path.dirname(self.url), os.path.dirname(self.label) or ".")
 
     def holds(self, other: Location) -> bool:
@@ -71,7 +87,11 @@ class Location:
         if self.is_local:
             return fsspec.filesystem("file"), self.url
         # Other processes write beside us, so a cached listing would be a stale one.
-        options = {} if self.url.startswith("http") else {"use_listings_cache": False}
+        options: dict[str, Any] = (
+            {} if self.url.startswith("http") else {"use_listings_cache": False}
+        )
+        if self.url.startswith("s3"):
+            options["max_concurrency"] = 1  # Or s3fs asks for an object's size before every read.
         try:
             return fsspec.url_to_fs(self.url, **options)
         except ImportError as error:
@@ -80,6 +100,7 @@ class Location:
         except ValueError as error:
             raise Error(f"{self}: {redact(str(error))}. Check the URL.") from None
 
+    @_patient
     def _info(self) -> dict[str, Any] | None:
         filesystem, path = self._resolve()
         try:
@@ -111,6 +132,7 @@ class Location:
             repr([(name, stamp(info)) for name, info in files]).encode()
         ).hexdigest()
 
+    @_patient
     def children(self) -> list[str]:
         filesystem, path = self._resolve()
         try:
@@ -119,10 +141,12 @@ class Location:
             return []
         return sorted(entry.rpartition("/")[2] for entry in found if entry != path)
 
+    @_patient
     def files(self) -> list[str]:
         """Every file below this folder, relative to it."""
         filesystem, path = self._resolve()
-        return [name[len(path) + 1 :] for name in filesystem.find(path) if name != path]
+        found = (name[len(path) + 1 :] for name in filesystem.find(path))
+        return [name for name in found if name and not name.endswith("/")]
 
     def open(self) -> IO[bytes]:
         if self.is_local:
@@ -130,6 +154,7 @@ class Location:
         filesystem, path = self._resolve()
         return filesystem.open(path, "rb", block_size=_REMOTE_BLOCK_BYTES)
 
+    @_patient
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
         filesystem, path = self._resolve()
         return filesystem.cat_file(path, start=start, end=stop)
@@ -139,19 +164,20 @@ class Location:
             os.makedirs(self.url, exist_ok=True)
 
     @contextmanager
-    def create(self) -> Iterator[IO[bytes]]:
+    def create(self, expected_bytes: int = 0) -> Iterator[IO[bytes]]:
         """Write a file that appears whole or not at all."""
         if not self.is_local:
             filesystem, path = self._resolve()
-            upload = filesystem.open(path, "wb", block_size=_REMOTE_BLOCK_BYTES)
+            block_size = max(_REMOTE_BLOCK_BYTES, 2 * expected_bytes // _MOST_UPLOAD_PARTS)
+            upload = filesystem.open(path, "wb", block_size=block_size)
             try:
                 yield upload
+                upload.close()
             except BaseException:
                 with suppress(Exception):
                     upload.discard()
                 upload.closed = True  # Closing would commit what was written so far.
                 raise
-            upload.close()
             return
         aside = f"{self.url}.{uuid4().hex[:8]}.tmp"
         try:
@@ -166,6 +192,7 @@ class Location:
             with suppress(OSError):
                 os.remove(aside)
 
+    @_patient
     def write(self, *parts: Any) -> None:
         if self.is_local:
             with self.create() as file:
@@ -174,11 +201,22 @@ class Location:
             filesystem, path = self._resolve()
             filesystem.pipe_file(path, b"".join(parts))
 
+    @_patient
     def write_new(self, content: bytes) -> None:
         """Write unless the file exists, in which case raise FileExistsError."""
+        if self.is_local:  # fsspec's own first looks and then writes.
+            with open(self.url, "xb") as file:
+                file.write(content)
+            return
         filesystem, path = self._resolve()
-        filesystem.pipe_file(path, content, mode="create")
+        try:
+            filesystem.pipe_file(path, content, mode="create")
+        except OSError:  # Servers word a failed condition in different ways.
+            if self.exists():
+                raise FileExistsError(errno.EEXIST, "File exists", self.label) from None
+            raise
 
+    @_patient
     def copy_to(self, destination: Location) -> None:
         """Copy a file that is never changed in place, by the cheapest means at hand."""
         if self.is_local and destination.is_local:
@@ -197,6 +235,7 @@ class Location:
             self.copy_to(destination)
             self.remove()
 
+    @_patient
     def remove(self) -> None:
         """Remove this file, or this folder with all that it holds."""
         with suppress(FileNotFoundError):
@@ -204,38 +243,10 @@ class Location:
                 filesystem, path = self._resolve()
                 if doomed := filesystem.find(path):
                     filesystem.rm([glob.escape(name) for name in doomed])
+                    # A bulk delete doesn't report the keys that it failed on.
+                    if any(not name.endswith("/") for name in filesystem.find(path)):
+                        raise OSError(errno.EIO, "Some files were not deleted", self.label)
             elif os.path.isdir(self.url):
                 shutil.rmtree(self.url)
             else:
                 os.remove(self.url)
-
-
-def is_storage_error(error: BaseException) -> bool:
-    """The clients of object stores raise errors of their own for network faults."""
-    library = type(error).__module__.partition(".")[0]
-    return isinstance(error, OSError) or library in ("aiobotocore", "aiohttp", "botocore")
-
-
-def explain(error: Exception) -> Error:
-    """A storage failure as a message for the user."""
-    if not isinstance(error, OSError):
-        return Error(redact(f"{error}. Check the storage's address and credentials."))
-    remedy = {
-        errno.ENOSPC: "Free some space, or move the output or --scratch to another disk.",
-        errno.EDQUOT: "Free some space, or move the output or --scratch to another disk.",
-        errno.EFBIG: "Raise the limit on file size, or write to another disk.",
-        errno.ENOENT: "Check the path.",
-    }.get(error.errno or 0, "Check the path and its permissions, and run the command again.")
-    place = f"{error.filename}: " if error.filename else ""
-    cause = str(error.strerror or error).rstrip(".") or type(error).__name__
-    return Error(redact(f"{place}{cause}. {remedy}"))
-
-
-@contextmanager
-def explained() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if is_storage_error(error) and not isinstance(error, BrokenPipeError):
-            raise explain(error) from error
-        raise

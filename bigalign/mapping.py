@@ -11,10 +11,11 @@ from bigalign import mapfile
 from bigalign.engine.arrays import is_dask_array, map_rows
 from bigalign.engine.holdout import HeldOut
 from bigalign.errors import Error
+from bigalign.faults import explained
 from bigalign.formats.source import require_present
 from bigalign.geometry import chains
 from bigalign.geometry.affine import Affine, Solution, working_type
-from bigalign.location import Location, explained
+from bigalign.location import Location
 from bigalign.options import check_choice
 from bigalign.report.markup import tag
 from bigalign.table import float_type
@@ -153,3 +154,11 @@ class Map:
         sides = ", two-sided" if self.two_sided else ""
         shape = f"{len(self.matrix)} to {self.dim} dimensions{sides}"
         return f"<bigalign.Map: {shape}, {self.pairs:,} pairs>"
+
+
+def as_map(given: Map | str | os.PathLike[str]) -> Map:
+    if isinstance(given, str | os.PathLike):
+        return Map.load(given)
+    if not isinstance(given, Map):
+        raise Error(f"Expected a Map or the path of one, and got a {type(given).__name__}.")
+    return given

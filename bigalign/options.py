@@ -44,7 +44,11 @@ class Options:
             if value is declared.default:
                 continue
             if "choices" in rules:
+                value = getattr(value, "__name__", str(value))  # As for a NumPy type.
                 check_choice(name, value, rules["choices"])
+                object.__setattr__(self, name, value)
+            elif declared.default is False:
+                object.__setattr__(self, name, bool(value))
             elif "least" in rules:
                 kind = rules["type"]
                 check_number(name, value, kind, rules["least"], rules.get("most", math.inf))

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import subprocess
 import sys
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
@@ -146,6 +147,15 @@ def cli(line, *more):
 def process(line, **options):
     """Run a command in a process of its own."""
     return subprocess.run([*COMMAND, *line.split()], capture_output=True, timeout=120, **options)
+
+
+def slowly(line):
+    """Start a command with tiny chunks, which it takes a few seconds to write."""
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent.parent)}
+    command = [sys.executable, "-m", "tests.slowly", *line.split()]
+    return subprocess.Popen(
+        command, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    )
 
 
 def listing():

@@ -205,3 +205,10 @@ def test_embeddings_look_up_words(rng):
     np.testing.assert_array_equal(opened[source.words[77]], source.vectors[77])
     with pytest.raises(KeyError, match="absent"):
         opened["absent"]
+
+
+def test_numpy_values_serve_as_options(rng):
+    source, target = rng.normal(size=(2, 30, 3))
+    options = {"dtype": source.dtype, "shift": np.True_, "fit_top": np.int64(20)}
+    assert bigalign.align(source, target, "a.zarr", **options).dtype == np.float64
+    assert bigalign.neighbors("a.zarr", word=np.int64(3), words=np.arange(2), k=1).words == 3

@@ -101,6 +101,10 @@ def test_too_many_dimensions_go_dense_or_are_refused(rng):
     with pytest.raises(bigalign.Error, match=r"eigenvalues.*40,000 rows doesn't fit.*--memory"):
         bigalign.joint(*large, dim=20)
     assert listing() == []
+    for name, rows in zip("ab", small, strict=True):
+        np.save(name, rows)
+    line = "joint a.npy b.npy -o a.zarr --target-output b.zarr --dim 20"
+    assert cli(line).status == 0 and "has no map" in cli(f"{line} --save-map map.npz").err
 
 
 @pytest.mark.parametrize("bound", [{"size": 30}, {"radius": 0.5}])

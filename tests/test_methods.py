@@ -165,15 +165,11 @@ def test_unrelated_spaces_are_not_passed_off_as_aligned(rng):
 def test_a_whitened_alignment_needs_a_place_for_its_target(rng):
     source, target = related(rng, dims=(4, 6))
     source.save("a.vec"), target.save("b.vec")
-    refused = cli("align a.vec b.vec -o a2.zarr --method whitened")
+    line = "align a.vec b.vec -o a2.zarr --method whitened"
+    refused = cli(line)
     assert (
         refused.status == 2 and "--target-output" in refused.err and "--fixed-target" in refused.err
     )
-    assert (
-        cli(
-            "align a.vec b.vec -o a2.zarr --target-output b2.zarr --method whitened --save-map m.npz"
-        ).status
-        == 0
-    )
+    assert cli(f"{line} --target-output b2.zarr --save-map m.npz").status == 0
     moved = bigalign.Map.load("m.npz").transform(target.vectors, side="target")
     assert_holds("b2.zarr", Data(target.words, moved), atol=1e-5)

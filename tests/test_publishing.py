@@ -100,3 +100,9 @@ def test_a_lazy_result_keeps_its_scratch_only_while_it_lives(pair):
     del vectors
     gc.collect()
     assert not list(Path("scratch").iterdir())
+
+
+def test_a_lazy_result_protects_the_store_that_it_reads(pair):
+    lazy = bigalign.align(pair[0].save("a.zarr"), pair[1].embeddings)
+    with pytest.raises(bigalign.Error, match="an input"):
+        bigalign.convert(bigalign.convert(lazy), "a.zarr", overwrite=True)

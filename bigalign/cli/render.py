@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from bigalign.cli.arguments import Command
 from bigalign.errors import counted, printable
-from bigalign.location import redact
+from bigalign.faults import redact
 
 if TYPE_CHECKING:
     from bigalign import Embeddings, Map

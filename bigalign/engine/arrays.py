@@ -17,6 +17,7 @@ from bigalign.engine.run import Run
 from bigalign.engine.scratch import Scratch
 from bigalign.engine.staging import Part, Staged, checkpoint, stage_batches
 from bigalign.engine.tables import InMemory
+from bigalign.faults import with_retries
 from bigalign.table import Batch, Header, Table, positions, require_finite, within
 
 
@@ -69,4 +70,4 @@ def _stage_block(
     words = positions(rows) if words is None else words
     vectors = np.ascontiguousarray(block, header.dtype)
     require_finite(header.name, rows, vectors, lambda row: words[within(row, rows.start)])
-    return stage_batches(scratch, [Batch(words, vectors)])
+    return with_retries(partial(stage_batches, scratch, [Batch(words, vectors)]))

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import uuid4
 
@@ -13,12 +15,15 @@ import distributed
 
 import bigalign
 from bigalign.engine import memory
+from bigalign.engine.task import stop_stage
 from bigalign.errors import Error, byte_size
+from bigalign.faults import redact
 from bigalign.feedback import listener
-from bigalign.location import Location, redact
+from bigalign.location import Location
 
 # Dask pauses a worker at 80% of its limit.
 _USABLE_SHARE = 0.75
+_STOPPING_SECONDS = 20
 # Evaluated by name, since a process without bigalign couldn't unpickle a function of ours.
 _VERSION = (
     "__import__('importlib.util').util.find_spec('bigalign') and __import__('bigalign').__version__"
@@ -27,7 +32,7 @@ _VERSION = (
 
 class Cluster:
     def __init__(self, client: distributed.Client, workers: int | None, owned: bool) -> None:
-        self.client, self._owned = client, owned
+        self._client, self._owned = client, owned
         try:
             if len(client.nthreads()) < (wanted := workers or 1):
                 listener.get().note(f"Waiting for the cluster to have {wanted} workers.")
@@ -61,10 +66,10 @@ class Cluster:
 
     def close(self) -> None:
         if self._owned:
-            self.client.close()
+            self._client.close()
 
     def _check_versions(self) -> None:
-        versions = {"the scheduler": self.client.run_on_scheduler(eval, _VERSION, {})}
+        versions = {"the scheduler": self._client.run_on_scheduler(eval, _VERSION, {})}
         for address, version in self._on_workers(eval, _VERSION, {}).items():
             versions[f"worker {address}"] = version
         for process, version in versions.items():
@@ -77,7 +82,8 @@ class Cluster:
 
     def _on_workers(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
         """A worker that dies meanwhile is left out: its tasks will go to the others."""
-        answers = self.client.run(function, *arguments, on_error="return")
+        with _explained():
+            answers = self._client.run(function, *arguments, on_error="return")
         for answer in answers.values():
             if isinstance(answer, Exception) and not isinstance(answer, OSError):
                 raise answer
@@ -122,29 +128,61 @@ class Cluster:
                     f"system, or an object store and its credentials. {remedy}"
                 )
 
-    def compute(self, graph: dict, wanted: list, total: int, report: Callable[[int], None]) -> list:
-        with warnings.catch_warnings():
+    def compute(
+        self, stage: str, graph: dict, wanted: list, total: int, report: Callable[[int], None]
+    ) -> list:
+        with _explained(), warnings.catch_warnings():
             # A map in thousands of dimensions is large, and it is in the graph only once.
             warnings.filterwarnings("ignore", "Sending large graph")
-            futures = self.client.get(graph, wanted, sync=False)
+            futures = self._client.get(graph, wanted, sync=False)
         try:
-            for done, future in enumerate(distributed.as_completed(futures, loop=self.client.loop)):
-                if future.status != "finished":
-                    future.result()
-                report(total * (done + 1) // len(futures) - total * done // len(futures))
-            return self.client.gather(futures)
-        except distributed.KilledWorker as error:
-            raise Error(
-                f"A task ended {error.allowed_failures + 1} workers in turn, probably for lack of "
-                "memory. Raise their --memory-limit, and run the same command to resume."
-            ) from None
-        except (distributed.CancelledError, distributed.comm.CommClosedError):
+            with _explained():
+                for done, future in enumerate(
+                    distributed.as_completed(futures, loop=self._client.loop)
+                ):
+                    if future.status != "finished":
+                        future.result()
+                    report(total * (done + 1) // len(futures) - total * done // len(futures))
+                return self._client.gather(futures)
+        except BaseException:
+            self._stop(stage, futures)
+            raise
+
+    def _stop(self, stage: str, futures: list) -> None:
+        """Running tasks must end before their run is cleaned up, or they would leave files."""
+        deadline = time.monotonic() + _STOPPING_SECONDS
+        with suppress(Exception):
+            if self._client.status == "running":
+                self._client.cancel(futures)
+                while (
+                    any(self._on_workers(stop_stage, stage).values())
+                    and time.monotonic() < deadline
+                ):
+                    time.sleep(0.1)
+
+    def compute_collections(self, collections: list[Any]) -> list[Any]:
+        with _explained():
+            return self._client.gather(self._client.compute(collections))
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except distributed.KilledWorker as error:
+        raise Error(
+            f"A task ended {error.allowed_failures + 1} workers in turn, probably for lack of "
+            "memory. Raise their --memory-limit, and run the same command to resume."
+        ) from None
+    except Exception as error:
+        is_lost = isinstance(
+            error, distributed.CancelledError | ConnectionError | distributed.comm.CommClosedError
+        )
+        if is_lost or type(error).__name__ == "ClosedClientError":  # Older versions lack the class.
             raise Error(
                 "The connection to the scheduler was lost. Run the same command to resume."
             ) from None
-        finally:
-            for future in futures:
-                future.release()
+        raise
 
 
 def _fault_in_reading(location: Location) -> str | None:

@@ -13,9 +13,9 @@ from bigalign.engine.scratch import Scratch
 from bigalign.engine.staging import Part, Staged, stage_batches
 from bigalign.engine.task import in_order
 from bigalign.errors import Error, counted
+from bigalign.faults import explain
 from bigalign.feedback import warn
 from bigalign.formats.base import SKIPPED, Reader
-from bigalign.location import explain
 from bigalign.table import Batch, Table
 
 

@@ -7,11 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from bigalign.engine.gather import Arrivals, Gathered, Pairs
-from bigalign.engine.reduce import usable_pairs
+from bigalign.engine.gather import Gathered, Pairs
+from bigalign.engine.reduce import first_pairs
 from bigalign.engine.run import Run
 from bigalign.engine.task import advance
-from bigalign.errors import Error
 from bigalign.geometry import induction, rcsls
 from bigalign.geometry.affine import IDENTITY, Affine, Solution, unit
 from bigalign.geometry.induction import FREQUENT_ROWS, LEARNING_ROWS, standardised
@@ -79,33 +78,6 @@ def _conclude(source: Table, target: Table, rotations: list[np.ndarray]) -> tupl
     return induction.mutual_neighbours(moved, partners), induction.agreement(
         rows, partners, rotations
     )
-
-
-def first_pairs(run: Run, gathered: Gathered, count: int, without: np.ndarray) -> Pairs:
-    """The pairs with the lowest source rows, leaving some source rows out."""
-    work = partial(_first_pairs, gathered, count, without)
-    found = run.fold("Collecting pairs", work, gathered.groups, partial(_lowest, count))
-    if found is None:
-        raise Error("Every pair has a row of zeros, so there is nothing to fit. Check the vectors.")
-    return found
-
-
-def _first_pairs(gathered: Gathered, count: int, without: np.ndarray, group: range) -> Pairs | None:
-    found: Pairs | None = None
-    for source, target in usable_pairs(gathered, [group]):
-        keep = ~np.isin(source.source_rows, without)
-        if found and len(found[1]) == count:
-            keep &= source.source_rows <= found[0].source_rows[-1]
-        found = _lowest(count, found, (source[keep], target[keep])) if keep.any() else found
-    return found
-
-
-def _lowest(count: int, *parts: Pairs | None) -> Pairs | None:
-    if not (present := [part for part in parts if part]):
-        return None
-    source = Arrivals.together([arrivals for arrivals, _ in present])
-    order = np.lexsort((source.target_rows, source.source_rows))[:count]
-    return source[order], np.concatenate([targets for _, targets in present])[order]
 
 
 def descend(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import socket
 import threading
 import time
@@ -32,6 +33,7 @@ class Lease:
             self._lock.write_new(self._content())
         except FileExistsError:
             self._take_over()
+        self._remove_drafts()
         self._heart = threading.Thread(target=self._beat, daemon=True)
         self._heart.start()
 
@@ -57,7 +59,8 @@ class Lease:
         )
 
     def _take_over(self) -> None:
-        if holder := self._holder():
+        holder = self._holder()
+        if holder and holder["bigalign"] != self._token:  # A repeated request can meet its own.
             token, silence = holder["bigalign"], time.time() - holder["heartbeat"]
             if not died_here(token) and silence < STALE_SECONDS:
                 raise Error(
@@ -67,13 +70,18 @@ class Lease:
                 )
             for parent in {self._scratch_parent, self._output.parent}:
                 (parent / f"{PREFIX}{token}").remove()
-            for name in self._output.parent.children():
-                if f".{token}.partial" in name:
-                    (self._output.parent / name).remove()
         # Of two runs that take over at once, the one that wrote last wins.
         self._lock.write(self._content())
         time.sleep(0.1)
         self.confirm()
+
+    def _remove_drafts(self) -> None:
+        """With the lock held, any draft of this output is a dead run's."""
+        draft = re.compile(
+            rf"{re.escape(self._output.url.rpartition('/')[2])}\.{TOKEN.pattern}\.partial"
+        )
+        for name in filter(draft.match, self._output.parent.children()):
+            (self._output.parent / name).remove()
 
     def _is_ours(self) -> bool:
         return (self._holder() or {}).get("bigalign") == self._token

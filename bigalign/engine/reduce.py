@@ -11,6 +11,7 @@ import numpy as np
 
 from bigalign.engine.gather import Arrivals, Gathered, Pairs
 from bigalign.engine.run import Run
+from bigalign.errors import Error
 from bigalign.geometry.affine import Solution, squared_lengths
 from bigalign.geometry.sums import Summation, Sums
 from bigalign.table import Table, joined
@@ -45,6 +46,11 @@ def usable_pairs(gathered: Gathered, groups: Sequence[range]) -> Iterator[Pairs]
                 source, target = arrivals[batch], targets[batch]
                 usable = (squared_lengths(source.vectors) > 0) & (squared_lengths(target) > 0)
                 yield (source, target) if usable.all() else (source[usable], target[usable])
+
+
+def only_zeros(gathered: Gathered) -> Error:
+    names = f"{gathered.source.header.name} and {gathered.target.header.name}"
+    return Error(f"Every pair of {names} has a row of zeros. Check the vectors.")
 
 
 def reduce_pairs(run: Run, gathered: Gathered, summation: Summation, hold: np.ndarray) -> Reduced:
@@ -108,3 +114,30 @@ def _totals(table: Table, group: range) -> np.ndarray:
         ],
         axis=0,
     )
+
+
+def first_pairs(run: Run, gathered: Gathered, count: int, without: np.ndarray) -> Pairs:
+    """The pairs with the lowest source rows, leaving some source rows out."""
+    work = partial(_first_pairs, gathered, count, without)
+    found = run.fold("Collecting pairs", work, gathered.groups, partial(_lowest, count))
+    if found is None:
+        raise only_zeros(gathered)
+    return found
+
+
+def _first_pairs(gathered: Gathered, count: int, without: np.ndarray, group: range) -> Pairs | None:
+    found: Pairs | None = None
+    for source, target in usable_pairs(gathered, [group]):
+        keep = ~np.isin(source.source_rows, without)
+        if found and len(found[1]) == count:
+            keep &= source.source_rows <= found[0].source_rows[-1]
+        found = _lowest(count, found, (source[keep], target[keep])) if keep.any() else found
+    return found
+
+
+def _lowest(count: int, *parts: Pairs | None) -> Pairs | None:
+    if not (present := [part for part in parts if part]):
+        return None
+    source = Arrivals.together([arrivals for arrivals, _ in present])
+    order = np.lexsort((source.target_rows, source.source_rows))[:count]
+    return source[order], np.concatenate([targets for _, targets in present])[order]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 import tempfile
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -22,6 +21,7 @@ from threadpoolctl import ThreadpoolController
 from bigalign.engine import memory, task
 from bigalign.engine.owner import new_token
 from bigalign.engine.scratch import PREFIX, Scratch
+from bigalign.faults import explained, with_retries
 from bigalign.feedback import listener
 from bigalign.location import Location
 from bigalign.options import RunOptions
@@ -38,23 +38,26 @@ T = TypeVar("T")
 class _Stage:
     """The work and its items. It enters a graph once, however many tasks share it."""
 
+    name: str
     work: Callable[[Any], Any]
     items: Sequence[Any]
     sizes: Sequence[int]
     report: Callable[[int], None] | None = None
-    stop: threading.Event | None = None
 
 
 def _perform(stage: _Stage, index: int) -> Any:
-    meter = task.Meter(stage.report, stage.stop) if stage.report and stage.stop else task.Meter()
-    token = task.meter.set(meter)
-    try:
+    def attempt() -> Any:
         task.advance(0)
-        result = task.with_retries(stage.work, stage.items[index])
-        task.advance(max(0, stage.sizes[index] - meter.done))
-        return result
-    finally:
-        task.meter.reset(token)
+        return stage.work(stage.items[index])
+
+    with task.taking_part(stage.name) as stop, explained():
+        token = task.meter.set(meter := task.Meter(stage.report, stop))
+        try:
+            result = with_retries(attempt)
+            task.advance(max(0, stage.sizes[index] - meter.done))
+            return result
+        finally:
+            task.meter.reset(token)
 
 
 class Run:
@@ -158,9 +161,9 @@ class Run:
 
     def compute(self, collections: list[Any]) -> list[Any]:
         """Compute graphs that grow from the caller's own."""
-        get = self.cluster.client.get if self.cluster else dask.threaded.get
-        threads = {} if self.cluster else {"num_workers": self.plan.threads}
-        return list(dask.compute(*collections, scheduler=get, **threads))
+        if self.cluster:
+            return self.cluster.compute_collections(collections)
+        return list(dask.compute(*collections, scheduler="threads", num_workers=self.plan.threads))
 
     def _compute(
         self,
@@ -176,8 +179,8 @@ class Run:
             return []
         if sizes is None:
             sizes = [len(item) if isinstance(item, range) else 1 for item in items]
-        stage = _Stage(work, items, sizes)
         name = f"{title.partition(' ')[0].lower()}-{uuid4().hex}"  # Never another run's keys.
+        stage = _Stage(name, work, items, sizes)
         graph: dict[Any, Any] = {f"stage-{name}": DataNode(f"stage-{name}", stage)}
         leaves = [(name, index) for index in range(len(items))]
         graph |= {key: Task(key, _perform, TaskRef(f"stage-{name}"), key[1]) for key in leaves}
@@ -190,18 +193,19 @@ class Run:
                 graph.setdefault(wanted[-1], Task(wanted[-1], merge, *map(TaskRef, pair)))
         with listener.get().stage(title, sum(sizes) or None, unit) as report:
             if self.cluster and not here:
-                return self.cluster.compute(graph, wanted, sum(sizes), report)
-            stage.report, stage.stop = report, threading.Event()
-            return self._on_threads(graph, wanted, len(items), stage.stop)
+                return self.cluster.compute(name, graph, wanted, sum(sizes), report)
+            stage.report = report
+            return self._on_threads(name, graph, wanted, len(items))
 
-    def _on_threads(self, graph: dict, wanted: list, tasks: int, stop: threading.Event) -> list:
+    def _on_threads(self, name: str, graph: dict, wanted: list, tasks: int) -> list:
         threads = min(self.plan.threads, self._cores, tasks)
         # Leaving the pool waits for running tasks, so none writes after its run is cleaned up.
         with self._share_cores(threads), ThreadPoolExecutor(threads) as pool:
             try:
                 return list(dask.threaded.get(graph, wanted, pool=pool))
-            finally:
-                stop.set()
+            except BaseException:
+                task.stop_stage(name)
+                raise
 
     def _share_cores(self, threads: int) -> Any:
         """Dask doesn't limit BLAS threads. A lower limit of the user's own stands."""

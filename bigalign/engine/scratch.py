@@ -38,7 +38,7 @@ class Scratch:
 
 def sweep(parent: Location) -> None:
     """Remove what killed runs on this host left behind."""
-    with suppress(OSError):
+    with suppress(Exception):
         for name in parent.children():
             if name.startswith(PREFIX) and died_here(name.removeprefix(PREFIX)):
                 _remove(parent / name)

@@ -1,25 +1,17 @@
-"""What happens inside a task: progress, stopping early, retries and helper threads."""
+"""What happens inside a task: progress, stopping early, and helper threads."""
 
 from __future__ import annotations
 
-import errno
 import threading
-import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
-
-from bigalign.errors import Error
-from bigalign.location import explain, is_storage_error
+from typing import TypeVar
 
 T = TypeVar("T")
-
-RETRY_DELAYS = (0.2, 1.0, 3.0, 10.0)
-_LASTING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.ENAMETOOLONG)
-_LASTING_KINDS = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError)
 
 
 class Stopped(Exception):
@@ -28,10 +20,10 @@ class Stopped(Exception):
 
 @dataclass
 class Meter:
-    """A task's line to its run. It reaches the client only from the same process."""
+    """A task's line to its run. Progress reaches the client only from the same process."""
 
-    report: Callable[[int], None] = lambda amount: None
-    stop: threading.Event = field(default_factory=threading.Event)
+    report: Callable[[int], None] | None
+    stop: threading.Event
     done: int = 0
 
 
@@ -44,23 +36,8 @@ def advance(amount: int) -> None:
         if current.stop.is_set():
             raise Stopped
         current.done += amount
-        current.report(amount)
-
-
-def with_retries(work: Callable[..., T], *arguments: Any) -> T:
-    """Run a repeatable step, again after a storage error that may pass."""
-    delays = iter(RETRY_DELAYS)
-    while True:
-        try:
-            return work(*arguments)
-        except Exception as error:
-            if isinstance(error, Error | BrokenPipeError) or not is_storage_error(error):
-                raise
-            lasting = isinstance(error, _LASTING_KINDS) or getattr(error, "errno", 0) in _LASTING
-            if lasting or (delay := next(delays, None)) is None:
-                raise explain(error) from error
-        time.sleep(delay)
-        advance(0)
+        if current.report:
+            current.report(amount)
 
 
 def in_order(calls: Iterable[Callable[[], T]], threads: int) -> Iterator[T]:
@@ -77,3 +54,35 @@ def in_order(calls: Iterable[Callable[[], T]], threads: int) -> Iterator[T]:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+@dataclass
+class _Presence:
+    stop: threading.Event = field(default_factory=threading.Event)
+    tasks: int = 0
+
+
+_stages: defaultdict[str, _Presence] = defaultdict(_Presence)  # Those with tasks in this process.
+_stages_lock = threading.Lock()
+
+
+@contextmanager
+def taking_part(stage: str) -> Iterator[threading.Event]:
+    """Yield the event that tells this stage's tasks in this process to stop."""
+    with _stages_lock:
+        presence = _stages[stage]
+        presence.tasks += 1
+    try:
+        yield presence.stop
+    finally:
+        with _stages_lock:
+            presence.tasks -= 1
+            if not presence.tasks and not presence.stop.is_set():
+                del _stages[stage]
+
+
+def stop_stage(stage: str) -> int:
+    """Tell a stage's tasks here to stop, as Dask can't, and return how many still run."""
+    with _stages_lock:
+        _stages[stage].stop.set()
+        return _stages[stage].tasks

@@ -13,9 +13,10 @@ import pyarrow.compute as pc
 from bigalign.engine.run import Run
 from bigalign.engine.task import advance, in_order
 from bigalign.errors import Error, quote
+from bigalign.faults import explain
 from bigalign.formats.base import Writer
 from bigalign.formats.compression import Compression
-from bigalign.location import Location, explain
+from bigalign.location import Location
 from bigalign.store.reading import Store
 from bigalign.store.writing import write_chunk
 from bigalign.table import Batch, Table, split, within
@@ -93,7 +94,11 @@ def write_rows(
             advance(len(step))
 
     try:
-        with location.create() if location else nullcontext(sys.stdout.buffer) as file:
+        with (
+            location.create(writer.expected_bytes())
+            if location
+            else nullcontext(sys.stdout.buffer) as file
+        ):
             writer.write(file, pieces())
             file.flush()
     except OSError as error:

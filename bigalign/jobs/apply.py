@@ -1,5 +1,4 @@
 import hashlib
-import os
 from typing import Any
 
 from bigalign import mapfile
@@ -8,15 +7,7 @@ from bigalign.engine.memory import Needs
 from bigalign.engine.tables import mapped
 from bigalign.errors import Error
 from bigalign.jobs.job import Job, PathName
-from bigalign.mapping import Map
-
-
-def as_map(given: Map | PathName) -> Map:
-    if isinstance(given, str | os.PathLike):
-        return Map.load(given)
-    if not isinstance(given, Map):
-        raise Error(f"Expected a Map or the path of one, and got a {type(given).__name__}.")
-    return given
+from bigalign.mapping import Map, as_map
 
 
 def apply(

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from bigalign.engine import drift as engine
+from bigalign.engine.drift_table import write_drift
 from bigalign.engine.gather import Gathered
 from bigalign.engine.holdout import HeldOut
 from bigalign.engine.lookup import fetch_vectors, fetch_words
 from bigalign.engine.memory import Needs
-from bigalign.errors import Error, UsageError
+from bigalign.engine.reduce import only_zeros
+from bigalign.errors import UsageError
 from bigalign.geometry.affine import IDENTITY, Solution
 from bigalign.geometry.picture import before_and_after
 from bigalign.geometry.topk import NOTHING
-from bigalign.jobs.apply import as_map
 from bigalign.jobs.fitting import fit_inputs, fit_needs
 from bigalign.jobs.job import Job, PathName
-from bigalign.jobs.merging import require_same_dim
-from bigalign.jobs.pairing import Match, pair_up
-from bigalign.mapping import Map
+from bigalign.jobs.pairing import Match, pair_up, require_same_dim
+from bigalign.mapping import Map, as_map
 from bigalign.options import FitOptions
 from bigalign.report.comparison import comparison_page
 
@@ -120,9 +120,9 @@ def compare(
         job.plan(fit_needs(job, moving, fixed) if fits else needs)
 
         match = Match(job.run, moving, fixed)
+        gathered = pair_up(job.run, match, job.dictionary, None, fitting.ignore_case).gathered
         mapping = fit_inputs(job, match) if fits else mapping
         solution = mapping._contents.solution if mapping else Solution(IDENTITY)
-        gathered = pair_up(job.run, match, job.dictionary, None, fitting.ignore_case).gathered
         frequent_rows = min(_FREQUENT_ROWS, math.ceil(len(gathered.target) / 10))
         surveyor = engine.Surveyor(
             solution, frequent_rows, MOST_MOVED, gathered.sample[:SAMPLE_WORDS]
@@ -130,10 +130,7 @@ def compare(
         survey = surveyor.survey(job.run, gathered)
         pairs, squares, distances = survey.by_rank.sum(axis=0)
         if not pairs:
-            raise Error(
-                f"Every pair of {moving.name} and {fixed.name} has a row of zeros. "
-                "Check the vectors."
-            )
+            raise only_zeros(gathered)
 
         rmse, dim = math.sqrt(squares / pairs), solution.source.output_dim(moving.header.dim)
         overlap, moved, moved_frequent = _neighbourhoods(job, gathered, survey)
@@ -166,7 +163,7 @@ def compare(
                 comparison_page(result, how, *_picture(job, gathered, solution, survey)).encode()
             )
         if table:
-            engine.write_drift(job.run, gathered, solution, table.draft)
+            write_drift(job.run, gathered, solution, table.draft)
         return result
 
 

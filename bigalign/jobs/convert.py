@@ -1,3 +1,4 @@
+from collections.abc import Set
 from dataclasses import replace
 from typing import Any
 
@@ -33,7 +34,7 @@ def convert(
 
 
 def _word_source(job: Job, only: Any) -> Input:
-    if isinstance(only, list | tuple | set | frozenset | Words) or getattr(only, "ndim", 0) == 1:
+    if isinstance(only, list | tuple | Set | Words) or getattr(only, "ndim", 0) == 1:
         if not len(only):
             raise Error("`only` is empty. List the words to keep.")
         only = from_arrays(list(map(str, only)), np.zeros((len(only), 1), np.float16))
@@ -52,16 +53,3 @@ def _only(job: Job, rows: Input, wanted: Input, result: Output) -> Table:
     selected = Selected(job.run, links, matched)
     result.vet(selected)
     return selected
-
-
-def open(input: Any, **options: Any) -> Embeddings:
-    """A store, in place, or a vector file, read once into scratch space.
-
-    Takes the input and run options.
-    """
-    job = Job("open", options)
-    rows = job.input(input)
-    with job:
-        job.plan()
-        job.keeps_scratch = rows.keeps_extras = True
-        return Embeddings(rows.table)

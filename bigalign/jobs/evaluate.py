@@ -13,6 +13,7 @@ from bigalign.engine.join import NO_ROW
 from bigalign.engine.lookup import fetch_table, fetch_vectors
 from bigalign.engine.tables import in_memory
 from bigalign.errors import UsageError
+from bigalign.faults import explained
 from bigalign.feedback import recording, warn
 from bigalign.formats.dictionary import Dictionary, load_dictionary
 from bigalign.formats.testsets import Analogy, Rating, load_analogies, load_similarity
@@ -20,7 +21,7 @@ from bigalign.geometry.affine import cosines, lengths, unit
 from bigalign.geometry.topk import GAINS
 from bigalign.jobs.job import Job, PathName
 from bigalign.jobs.spaces import Spaces
-from bigalign.location import Location, explained
+from bigalign.location import Location
 from bigalign.options import check_choice
 from bigalign.table import Table
 
@@ -86,6 +87,8 @@ def evaluate(
     if kind == "similarity" and job.searching.retrieval in GAINS:
         raise UsageError("A pair's similarity is by cosine or euclidean. Drop --retrieval.")
     names = [test] if isinstance(test, str | os.PathLike) else list(test)
+    if isinstance(test, dict) or not all(isinstance(name, str | os.PathLike) for name in names):
+        raise UsageError("`test` is a file or a list of files. Write the items to one.")
     with explained(), recording(job.warnings):
         tests = [(str(Location.of(name)), load(name)) for name in names]
     spaces = Spaces(job, source, target)

@@ -1,11 +1,10 @@
 from typing import Any
 
 from bigalign.errors import Error
-from bigalign.jobs.apply import as_map
 from bigalign.jobs.fitting import fit_inputs, fit_needs
 from bigalign.jobs.job import Job, PathName
 from bigalign.jobs.pairing import Match
-from bigalign.mapping import Map
+from bigalign.mapping import Map, as_map
 from bigalign.options import FitOptions, flag
 
 # These say which pairs to take or when to stop, so they may differ from batch to batch.

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bigalign.errors import counted
-from bigalign.location import Location, explained
+from bigalign.faults import explained
+from bigalign.location import Location
 from bigalign.options import check_names
 from bigalign.store.member import DamagedChunk
 from bigalign.store.reading import Store, record_of

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -41,9 +42,6 @@ class Written(View):
     def base(self) -> Table:  # type: ignore[override]
         return self._read(self.path)
 
-    def vectors(self, rows: range) -> np.ndarray:
-        return self.base.vectors(rows).astype(self.header.dtype, copy=False)
-
 
 class Input:
     """Opened in steps, each dearer than the last: that it exists, its `header`, its `table`."""
@@ -61,10 +59,13 @@ class Input:
         self._settings: dict[str, str] = {}
         self._in_place: Table | None = None  # What needs no reading into scratch space.
         self._parts: list[Location] = []
+        self._reads: list[Location] = []  # What a lazy result will read.
         self._word_list: Source | None = None
         self._unpacked: Scratch | None = None
         if isinstance(given, Embeddings):
-            table = given._table
+            table, self._reads = given._table, given._reads
+            if table.header.dtype == np.float64:
+                self._precision = table.header.dtype
             given = (
                 table.location.url if isinstance(table, Store) else getattr(table, "path", table)
             )
@@ -86,8 +87,9 @@ class Input:
             self._word_list = open_source(beside.url if is_beside else words)
         if is_pipe(location):
             return
-        if not words and (ours := word_list_beside(location)).exists():
-            self._word_list = Source(ours)
+        with suppress(PermissionError):  # S3's answer for a missing key, to those who can't list.
+            if not words and (ours := word_list_beside(location)).exists():
+                self._word_list = Source(ours)
         if location.is_folder():
             self.format = "zarr"
             self._in_place = Store.open(location)
@@ -121,6 +123,11 @@ class Input:
         """What workers will read, and no output may replace."""
         places = [self.location, self._word_list.location if self._word_list else None]
         return [place for place in places if place and not is_pipe(place)]
+
+    @property
+    def read_in_place(self) -> list[Location]:
+        """What a lazy result of this input depends on, and no output may replace."""
+        return self._reads + (self.places if self._in_place is not None else [])
 
     @cached_property
     def _reader(self) -> Reader:

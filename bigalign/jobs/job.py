@@ -10,6 +10,7 @@ import shutil
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,12 +23,13 @@ from bigalign.engine.memory import Needs
 from bigalign.engine.run import Run
 from bigalign.engine.scratch import sweep
 from bigalign.errors import Error, UsageError, byte_size
+from bigalign.faults import explained
 from bigalign.feedback import recording
 from bigalign.formats.dictionary import load_dictionary
 from bigalign.jobs.destinations import FileDestination, StoreDestination
 from bigalign.jobs.inputs import Input
 from bigalign.jobs.outputs import Output, output_for
-from bigalign.location import Location, explained
+from bigalign.location import Location
 from bigalign.mapping import Map
 from bigalign.options import (
     FitOptions,
@@ -83,8 +85,12 @@ class Job:
             )
         if [str(each.location) for each in self._inputs].count("-") > 1:
             raise UsageError("Only one input can be standard input. Name a file for the other.")
-        self._protected += found.places
+        self._protected += found.places + found.read_in_place
         return found
+
+    @property
+    def read_in_place(self) -> list[Location]:
+        return [place for each in self._inputs for place in each.read_in_place]
 
     def protect(self, given: object) -> None:
         """Keep outputs off a file that the job reads, if `given` names one."""
@@ -218,6 +224,7 @@ class Job:
             remote = [place for place in places if not place.is_local]
             if remote and self.running.scratch is None and not self._destinations:
                 self.run.scratch_parent = remote[0].parent
+                sweep(self.run.scratch_parent)
 
     def plan(self, needs: Needs | None = None) -> None:
         """Refuse now what wouldn't fit in memory or on disk."""
@@ -235,7 +242,7 @@ class Job:
         ]
         on_device: Counter[int] = Counter()
         for folder, size in wanted:
-            if folder.is_local:
+            if folder.is_local and size:
                 on_device[device := os.stat(folder.url).st_dev] += size
                 if on_device[device] > (free := shutil.disk_usage(folder.url).free):
                     raise Error(
@@ -255,7 +262,10 @@ class Job:
                 self.keeps_scratch = False
                 raise error
             if self._map_file:
-                self._map_file.write(mapfile.dump(self.maps[0]._contents))
+                contents = self.maps[0]._contents
+                if self.writing.normalize:
+                    contents = replace(contents, solution=contents.solution.normalized())
+                self._map_file.write(mapfile.dump(contents))
             for each in self._inputs:
                 if each.fingerprint != each.current_fingerprint():
                     raise Error(f"{each.name} changed while it was read. Run the command again.")

@@ -18,7 +18,7 @@ class JointEmbeddings(Embeddings):
     """The first input in the joint space. The second is on `.target`."""
 
     def __init__(self, first: Embeddings, target: Embeddings) -> None:
-        super().__init__(first._table, first._maps, first._summary)
+        super().__init__(first._table, first._maps, first._summary, first._reads)
         self.target = target
         self.sizes: list[int] = self._summary["sizes"]
         # For "source" and "target", a score at each of `sizes`.
@@ -58,8 +58,8 @@ def joint(
         dim=int(dim),
         mu=float(mu),
         around=around,
-        radius=radius,
-        size=size,
+        radius=radius and float(radius),
+        size=size and int(size),
         latent=int(latent),
     )
     inputs = [job.input(source, "source"), job.input(target, "target")]
@@ -70,7 +70,8 @@ def joint(
         for side, result in zip(inputs, outputs, strict=True):
             result.expect(side, whole=around is None, dim=dim, columns=None)
         aligner = JointAligner(job, inputs, dim, mu, wants_map=save_map is not None)
-        if not all(result.is_current for result in outputs):
+        lacks_map = save_map is not None and not job.maps
+        if lacks_map or not all(result.is_current for result in outputs):
             tables = (
                 aligner.whole() if around is None else aligner.local(around, radius, size, latent)
             )

@@ -8,11 +8,10 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from bigalign.engine.learning import first_pairs
 from bigalign.engine.lookup import fetch_vectors, fetch_words
 from bigalign.engine.memory import MB, Needs
 from bigalign.engine.merge import Merged
-from bigalign.engine.reduce import reduce_pairs
+from bigalign.engine.reduce import first_pairs, only_zeros, reduce_pairs
 from bigalign.engine.staging import checkpoint
 from bigalign.engine.tables import InMemory, mapped
 from bigalign.errors import Error
@@ -100,9 +99,7 @@ class JointAligner:
             return "the dictionary's pairs aren't one-to-one"
         sums = reduce_pairs(job.run, gathered, self._summation, NO_ROWS).sums
         if not sums.count:
-            raise Error(
-                "Every pair has a row of zeros, so there is nothing to align. Check the vectors."
-            )
+            raise only_zeros(gathered)
         with job.run.here("Solving"):
             reduced = lowrank.reduced(sums.moments, self._dim, self._mu)
         if reduced is None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from bigalign.engine.join import NO_ROW, Linked
@@ -11,27 +9,19 @@ from bigalign.engine.memory import Needs
 from bigalign.engine.merge import Appended, Weighted
 from bigalign.engine.select import Selected
 from bigalign.engine.tables import mapped
-from bigalign.errors import Error, UsageError
+from bigalign.errors import UsageError
 from bigalign.geometry.affine import Affine
 from bigalign.jobs.fitting import fit_needs
 from bigalign.jobs.inputs import Input
 from bigalign.jobs.job import Job
-from bigalign.jobs.pairing import Match, by_position
+from bigalign.jobs.pairing import Match, by_position, require_same_dim
 from bigalign.options import FitOptions
 from bigalign.table import Table
 
 
 def refuse_fit_options(job: Job, reason: str) -> None:
-    if replace(job.fitting, ignore_case=False) != FitOptions():
+    if job.fitting != FitOptions():
         raise UsageError(f"With {reason} nothing is fitted. Drop the fit options.")
-
-
-def require_same_dim(first: Input, second: Input) -> None:
-    if first.header.dim != second.header.dim:
-        raise Error(
-            f"{first.name} has {first.header.dim} dimensions and {second.name} has "
-            f"{second.header.dim}, so they aren't in one space. Align one onto the other."
-        )
 
 
 def merge_needs(job: Job, source: Input, target: Input, *, no_align: bool) -> Needs:

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -14,12 +14,12 @@ from bigalign.engine.lookup import fetch_table, fetch_words
 from bigalign.engine.merge import Appended
 from bigalign.engine.spelling import with_suggestions
 from bigalign.errors import Error, UsageError, printable
+from bigalign.faults import explained
 from bigalign.feedback import warn
 from bigalign.formats.source import open_source
 from bigalign.formats.typed import typed_lines
 from bigalign.jobs.job import Job, PathName
 from bigalign.jobs.spaces import MAX_K, Neighbour, Spaces
-from bigalign.location import explained
 from bigalign.options import check_number
 
 
@@ -63,27 +63,32 @@ def neighbors(
     if both and target is None:
         raise UsageError("--both searches two vocabularies. Name a TARGET.")
     job = Job("neighbors", options)
-    asked = [word] if isinstance(word, str | int) else list(word or [])
-    asked += _read_words(words) if isinstance(words, str | os.PathLike) else list(words or [])
+    asked = _listed(word)
+    asked += _read_words(words) if isinstance(words, str | os.PathLike) else _listed(words)
     job.protect(words)
     spaces = Spaces(job, source, target)
     table = None if output == "-" else job.file(output)
     with job:
         spaces.plan()
-        rows, unknown = (
-            (None, []) if all else _look_up(job, spaces, list(dict.fromkeys(map(str, asked))))
-        )
+        rows, unknown = (None, []) if all else _look_up(job, spaces, list(dict.fromkeys(asked)))
         found = _search(job, spaces, rows, k, both)
         if output is not None:
             with table.draft.create() if table else nullcontext(sys.stdout.buffer) as file:
                 for each in found:
-                    file.write(
-                        f"{printable(each.word)}\t{printable(each.neighbor)}\t{each.score:.6f}\n".encode()
-                    )
+                    pair = f"{printable(each.word)}\t{printable(each.neighbor)}"
+                    file.write(f"{pair}\t{each.score:.6f}\n".encode())
                 file.flush()
         return Neighbors(
             list(found), len(spaces.source if rows is None else rows), unknown, job.warnings
         )
+
+
+def _listed(words: Any) -> list[str]:
+    if words is None:
+        return []
+    return list(
+        map(str, words if isinstance(words, Iterable) and not isinstance(words, str) else [words])
+    )
 
 
 def _read_words(name: PathName) -> list[str]:

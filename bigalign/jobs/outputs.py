@@ -6,10 +6,12 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import bigalign
 from bigalign import mapfile
 from bigalign.embeddings import Embeddings
 from bigalign.engine.tables import Cast, Unspaced, WordsOnly, mapped
@@ -90,7 +92,8 @@ class Output:
         self._write(self._table)
 
     def result(self) -> Embeddings:
-        return Embeddings(self._read_back(), self._job.maps, self._job.summary)
+        reads = [] if self.location else self._job.read_in_place
+        return Embeddings(self._read_back(), self._job.maps, self._job.summary, reads)
 
     def _dtype(self, header: Header) -> np.dtype:
         return np.dtype(self._options.dtype or self.default_dtype or header.dtype)
@@ -208,13 +211,11 @@ class FileOutput(Output):
         if self.location is None:
             return table
         header = replace(table.header, name=self._name)
-        return Written(header, self.location.url, _read_file)
+        return Written(header, self.location.url, partial(_read_file, header.dtype.name))
 
 
-def _read_file(path: str) -> Table:
-    from bigalign.jobs.convert import open
-
-    return open(path)._table
+def _read_file(dtype: str, path: str) -> Table:
+    return bigalign.convert(path, dtype=dtype)._table
 
 
 def output_for(job: Job, name: str | os.PathLike[str] | None) -> Output:

@@ -81,7 +81,7 @@ class Match:
         if not self.links.pairs:
             raise Error(
                 f"{_with_examples(self.source)} and {_with_examples(self.target)} share no words. "
-                "Pass a --dictionary, --unsupervised, or --ignore-case if only case differs."
+                "Pass --dictionary with pairs of words, or --ignore-case if only case differs."
             )
         return Shuffled(self._run, self.links, self.target)
 
@@ -156,3 +156,11 @@ def dictionary_rows(
 def _with_examples(table: Table) -> str:
     words = table.words(range(min(3, len(table)))).to_pylist()
     return f"{table.header.name} ({', '.join(map(quote, words))}, ...)"
+
+
+def require_same_dim(first: Input, second: Input) -> None:
+    if first.header.dim != second.header.dim:
+        raise Error(
+            f"{first.name} has {first.header.dim} dimensions and {second.name} has "
+            f"{second.header.dim}, so they aren't in one space. Align one onto the other."
+        )

@@ -8,6 +8,7 @@ import numpy as np
 
 from bigalign.engine import learning
 from bigalign.engine.gather import Pairs
+from bigalign.engine.reduce import first_pairs
 from bigalign.engine.run import Run
 from bigalign.errors import PoorFit
 from bigalign.geometry.induction import LEAST_AGREEMENT
@@ -40,12 +41,7 @@ def refine(
     agreement = None
     if sums is None or sums.count < max(source.header.dim, target.header.dim):
         # So few pairs fix only part of a map, and a full round would go astray.
-        few = (
-            seed
-            and sums
-            and sums.count
-            and learning.first_pairs(run, seed.gathered, sums.count, hold)
-        )
+        few = seed and sums and sums.count and first_pairs(run, seed.gathered, sums.count, hold)
         induced, agreement = learning.self_learn(
             run, source, target, learning.first_guess(run, source, target, few or None)
         )

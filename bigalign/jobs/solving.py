@@ -9,7 +9,7 @@ import numpy as np
 
 from bigalign.engine import holdout, learning
 from bigalign.engine.gather import Gathered, Pairs
-from bigalign.engine.reduce import reduce_pairs, squared_error
+from bigalign.engine.reduce import only_zeros, reduce_pairs, squared_error
 from bigalign.engine.run import Run
 from bigalign.errors import Error
 from bigalign.geometry.affine import Solution, working_type
@@ -44,7 +44,7 @@ class Solver:
             f"{gathered.source.header.name} and {gathered.target.header.name}",
         )
         if not sums.count and not reduced.held_out:
-            raise Error(f"Every pair of {names} has a row of zeros. Check the vectors.")
+            raise only_zeros(gathered)
         if sums.count and not math.isfinite(
             sums.moments.source.spread + sums.moments.target.spread
         ):

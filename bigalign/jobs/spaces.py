@@ -15,9 +15,9 @@ from bigalign.engine.search import Search
 from bigalign.engine.tables import head, mapped
 from bigalign.geometry.affine import IDENTITY
 from bigalign.geometry.topk import TILE_ROWS
-from bigalign.jobs.apply import as_map
 from bigalign.jobs.job import Job
-from bigalign.jobs.merging import require_same_dim
+from bigalign.jobs.pairing import require_same_dim
+from bigalign.mapping import as_map
 from bigalign.table import CHUNK_BYTES, Table
 
 MAX_K = 1000

@@ -1,0 +1,19 @@
+"""The command line with tiny chunks, written slowly enough for a test to step in."""
+
+import sys
+import time
+
+from bigalign.cli import main
+from bigalign.store.member import Member
+from tests.support import shrunk
+
+if __name__ == "__main__":
+    write_chunk = Member.write_chunk
+
+    def slow(*arguments):
+        time.sleep(0.02)
+        write_chunk(*arguments)
+
+    Member.write_chunk = slow
+    with shrunk():
+        sys.exit(main())
