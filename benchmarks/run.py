@@ -53,11 +53,21 @@ class Bench:
         for path in self.folder.glob(f"{old}*"):
             path.rename(path.with_name(path.name.replace(old, new)))
 
+    def _warm(self, path):
+        """Everybody finds their inputs in the page cache."""
+        buffer = bytearray(2**22)
+        for file in filter(Path.is_file, [path, *path.rglob("*")] if path.is_dir() else [path]):
+            with open(file, "rb", buffering=0) as stream:
+                while stream.readinto(buffer):
+                    pass
+
     def once(self, command):
         program, *arguments = command.split()
         start = ["-m", program] if program == "bigalign" else [HERE / program]
         environment = {name: value for name, value in os.environ.items() if name not in UNSET}
         os.sync()  # Nobody pays for writing back another's output.
+        for argument in arguments:
+            self._warm(self.folder / argument)
         began = time.perf_counter()
         child = subprocess.Popen(
             [sys.executable, *start, *arguments],

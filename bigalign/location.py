@@ -15,6 +15,8 @@ from functools import partial, wraps
 from typing import IO, Any, TypeVar, cast
 from uuid import uuid4
 
+import numpy as np
+
 from bigalign.errors import Error
 from bigalign.faults import redact, with_retries
 
@@ -158,6 +160,18 @@ class Location:
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
         filesystem, path = self._resolve()
         return filesystem.cat_file(path, start=start, end=stop)
+
+    def read_array(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """The same as `read`. NumPy asks for huge pages, which are far quicker to fill."""
+        if not self.is_local:
+            return np.frombuffer(self.read(*(() if stop is None else (start, stop))), np.uint8)
+        return np.fromfile(self.url, np.uint8, -1 if stop is None else stop - start, offset=start)
+
+    def prefetch(self) -> None:
+        """Have the disk fetch a file while the processor is busy with the one before."""
+        if self.is_local and hasattr(os, "posix_fadvise"):
+            with suppress(OSError), open(self.url, "rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_WILLNEED)
 
     def make_folder(self) -> None:
         if self.is_local:

@@ -49,7 +49,7 @@ class Spill:
         if isinstance(self.content, bytes):
             content = np.frombuffer(self.content, np.uint8)[start:stop]
         else:
-            content = np.frombuffer(self.content.read(start, stop), np.uint8)
+            content = self.content.read_array(start, stop)
         if google_crc32c.value(content) != self.checksums[segment]:
             raise Error(
                 f"{self.content!s:.200}: the temporary file was damaged while in use. Run the "

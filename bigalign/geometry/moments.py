@@ -58,18 +58,25 @@ class Moments:
         count = len(source)
         weight = float(count if weights is None else weights.sum(dtype=np.float64))
         shares = np.full(count, 1 / count) if weights is None else weights / weight
-        sides, centred = [], []
+        sides, factors, left = [], [], []
         for rows, with_gram in zip((source, target), grams, strict=True):
-            mean = shares.astype(rows.dtype) @ rows
-            rows = rows - mean
-            if weights is not None:
-                rows *= np.sqrt(weights).astype(rows.dtype)[:, None]
-            spread = float(squared_lengths(rows).sum(dtype=np.float64))
-            sides.append(
-                Side(mean.astype(np.float64), spread, rows.T @ rows if with_gram else None)
-            )
-            centred.append(rows)
-        return cls(count, weight, sides[0], sides[1], centred[0].T @ centred[1])
+            mean = (shares.astype(rows.dtype) @ rows).astype(np.float64)
+            squares = weight * float(shares @ squared_lengths(rows))
+            # A mean that is small beside the rows cancels no digits when taken out of the products
+            # afterwards, which saves two passes over them.
+            remaining = mean
+            if weights is not None or 2 * weight * (mean @ mean) >= squares:
+                rows, remaining = rows - mean.astype(rows.dtype), np.zeros_like(mean)
+                if weights is not None:
+                    rows *= np.sqrt(weights).astype(rows.dtype)[:, None]
+                squares = float(squared_lengths(rows).sum(dtype=np.float64))
+            gram = _less_means(rows.T @ rows, weight, remaining, remaining) if with_gram else None
+            sides.append(Side(mean, squares - weight * remaining @ remaining, gram))
+            factors.append(rows)
+            left.append(remaining)
+        return cls(
+            count, weight, sides[0], sides[1], _less_means(factors[0].T @ factors[1], weight, *left)
+        )
 
     def __add__(self, other: Moments) -> Moments:
         """Chan's update: the sums of both, plus what the step between their means adds."""
@@ -116,6 +123,13 @@ class Moments:
         scatter = (spreads - 2 * np.vdot(source.matrix, cross)) / self.weight
         error = max(scatter, 0) + squared_lengths(source_mean - target_mean)
         return float(error), float(spreads / self.weight + self.target.mean @ self.target.mean)
+
+
+def _less_means(
+    product: np.ndarray, weight: float, one: np.ndarray, other: np.ndarray
+) -> np.ndarray:
+    product -= np.outer((weight * one).astype(product.dtype), other.astype(product.dtype))
+    return product
 
 
 def merged(first: Moments | None, second: Moments | None) -> Moments | None:

@@ -120,7 +120,7 @@ class Member:
 
     def _verified(self, index: int) -> np.ndarray:
         try:
-            stored = np.frombuffer(self.chunk(index).read(), np.uint8)
+            stored = self.chunk(index).read_array()
         except FileNotFoundError:
             raise self._damaged(index, "is missing") from None
         content, checksum = stored[:-_CHECKSUM_BYTES], stored[-_CHECKSUM_BYTES:]
@@ -132,6 +132,7 @@ class Member:
         if not self.in_our_layout:
             return self._read_through_zarr(index)
         content = self._verified(index)
+        self.chunk(index + 1).prefetch()
         if self.data_type == "string":
             from numcodecs.vlen import VLenUTF8
 
