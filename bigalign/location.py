@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import glob
 import hashlib
+import io
 import os
 import re
 import shutil
@@ -150,11 +151,16 @@ class Location:
         found = (name[len(path) + 1 :] for name in filesystem.find(path))
         return [name for name in found if name and not name.endswith("/")]
 
+    def is_empty(self) -> bool:
+        """Some object stores go on listing a subfolder after its last file is gone."""
+        return not (self.children() if self.is_local else self.files())
+
     def open(self) -> IO[bytes]:
         if self.is_local:
             return open(self.url, "rb")
         filesystem, path = self._resolve()
-        return filesystem.open(path, "rb", block_size=_REMOTE_BLOCK_BYTES)
+        # fsspec's own readline takes no limit.
+        return io.BufferedReader(filesystem.open(path, "rb", block_size=_REMOTE_BLOCK_BYTES))
 
     @_patient
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
@@ -258,7 +264,8 @@ class Location:
                 if doomed := filesystem.find(path):
                     filesystem.rm([glob.escape(name) for name in doomed])
                     # A bulk delete doesn't report the keys that it failed on.
-                    if any(not name.endswith("/") for name in filesystem.find(path)):
+                    left = filesystem.find(path, detail=True).items()
+                    if any(info["type"] == "file" and name[-1] != "/" for name, info in left):
                         raise OSError(errno.EIO, "Some files were not deleted", self.label)
             elif os.path.isdir(self.url):
                 shutil.rmtree(self.url)

@@ -147,7 +147,7 @@ def s3_server(folder):
             aws_secret_access_key=SECRET,
         )
         client.create_bucket(Bucket="bucket")
-        client.put_object(Bucket="bucket", Key="ready", Body=bytes(2000))
+        client.put_object(Bucket="bucket", Key="ready", Body=bytes(5000))  # Waits for a volume.
         yield (
             relay,
             {

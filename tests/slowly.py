@@ -1,5 +1,6 @@
 """The command line with tiny chunks, written slowly enough for a test to step in."""
 
+import signal
 import sys
 import time
 
@@ -8,6 +9,7 @@ from bigalign.store.member import Member
 from tests.support import shrunk
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background shell ignores it.
     write_chunk = Member.write_chunk
 
     def slow(*arguments):

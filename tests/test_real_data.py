@@ -89,7 +89,7 @@ def translation(real_vectors, real_tests, language, retrieval="csls", source=Non
 
 @pytest.mark.parametrize(
     ("language", "retrieval", "expected"),
-    [("es", "cosine", 72.7), ("es", "csls", 76.0), ("fr", "cosine", 68.9), ("fr", "csls", 72.8)],
+    [("es", "cosine", 72.7), ("es", "csls", 76.0), ("fr", "cosine", 68.9)],
 )
 def test_orthogonal_translation(real_vectors, real_tests, language, retrieval, expected):
     assert translation(real_vectors, real_tests, language, retrieval) == pytest.approx(

@@ -53,6 +53,11 @@ def site(tmp_path_factory):
     shutil.rmtree(folder)
 
 
+def names_in(folder):
+    """By its files, since SeaweedFS lists emptied folders for a while."""
+    return sorted({name.partition("/")[0] for name in folder.files()})
+
+
 def tasks_run(client):
     return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
@@ -72,8 +77,10 @@ def assert_close(remote, local):
     elif isinstance(local, list):
         for pair in zip(remote, local, strict=True):
             assert_close(*pair)
-    else:
+    elif isinstance(local, float):
         assert remote == pytest.approx(local, rel=2e-3, abs=2e-5)
+    else:
+        assert remote == local
 
 
 @pytest.mark.parametrize(
@@ -115,8 +122,8 @@ def test_each_verb_gives_the_local_result(site, line, tmp_path):
     assert (remote.status, local.status) == (0, 0), remote.err
     assert tasks_run(site.client) > before
     assert_close(remote.json, local.json)
-    assert there.children() == sorted(os.listdir())
-    assert not [name for name in Location.of("s3://bucket/in").children() if "scratch" in name]
+    assert names_in(there) == sorted(os.listdir())
+    assert not [name for name in names_in(Location.of("s3://bucket/in")) if "scratch" in name]
     if "/out." in line:
         name = Path(local.json["output"]).name
         expected = bigalign.open(name)
@@ -132,7 +139,7 @@ def test_what_workers_cannot_reach_is_refused_first(site):
         "can't read memory://in/a.vec"
         in cli(f"info memory://in/a.vec --scheduler {site.cluster.address}").err
     )
-    assert Location.of("s3://bucket/x").children() == []
+    assert names_in(Location.of("s3://bucket/x")) == []
 
 
 @pytest.mark.parametrize(
@@ -184,7 +191,7 @@ def assert_finishes(site, midway):
     _, printed = midway.process.communicate(timeout=120)
     assert midway.process.returncode == 0, printed
     assert_holds(midway.output.url, aligned_by_numpy(SOURCE, TARGET), atol=1e-5)
-    assert midway.output.parent.children() == ["out.zarr"]
+    assert names_in(midway.output.parent) == ["out.zarr"]
 
 
 def test_a_killed_worker_costs_a_retry(site, midway):
@@ -211,7 +218,7 @@ def test_an_interrupted_client_stops_its_tasks_and_cleans_up(site, midway):
     midway.process.terminate()
     assert midway.process.wait() == 128 + signal.SIGTERM
     assert not any(site.client.run(lambda dask_worker: dask_worker.state.executing_count).values())
-    assert midway.output.parent.children() == ["out.zarr"]
+    assert names_in(midway.output.parent) == ["out.zarr"]
 
 
 def test_a_killed_client_resumes(site, midway):
@@ -224,7 +231,7 @@ def test_a_killed_client_resumes(site, midway):
         resumed = cli(midway.line)
     assert resumed.status == 0 and "Resumed" in resumed.err
     assert_holds(midway.output.url, aligned_by_numpy(SOURCE, TARGET), atol=1e-5)
-    assert midway.output.parent.children() == ["out.zarr"]
+    assert names_in(midway.output.parent) == ["out.zarr"]
 
 
 @pytest.mark.parametrize("name", ["out.zarr", "out[1].vec", "parts/"])
@@ -236,7 +243,7 @@ def test_replacing_on_s3_touches_nothing_else(site, name, tmp_path):
     with shrunk(4000):
         SOURCE.save(f"{folder}/{name}")
     assert_holds(TARGET.save(f"{folder}/{name}", overwrite=True), TARGET)
-    assert folder.children() == sorted([*neighbours, name.rstrip("/")])
+    assert names_in(folder) == sorted([*neighbours, name.rstrip("/")])
 
 
 def test_credentials_reach_no_output_and_no_message(site):

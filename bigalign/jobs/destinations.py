@@ -66,11 +66,8 @@ class StoreDestination:
 
     def claim(self, overwrite: bool, recipe: str | None) -> None:
         for place in (self.location, self._partial):
-            is_empty_folder = place.is_folder() and not place.children()
-            if (
-                place.exists()
-                and not is_empty_folder
-                and not (place.is_folder() and record_of(place))
+            if place.exists() and not (
+                place.is_folder() and (record_of(place) or place.is_empty())
             ):
                 raise Error(
                     f"{place} exists and is not a bigalign store, so it is never replaced. "

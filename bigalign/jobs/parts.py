@@ -36,7 +36,7 @@ class PartsDestination(FileDestination):
         location = self.location
         if _is_ours(self._retired):  # A run was killed while it published.
             self._retired.remove() if location.exists() else self._retired.move_to(location)
-        if not location.exists() or (location.is_folder() and not location.children()):
+        if not location.exists() or (location.is_folder() and location.is_empty()):
             return
         if not _is_ours(location):
             raise Error(
