@@ -36,7 +36,7 @@ def site(tmp_path_factory):
         for name, value in (environment | cluster.tls).items():
             patch.setenv(name, value)
         s3fs.S3FileSystem.clear_instance_cache()
-        with shrunk(2000):
+        with shrunk(5000):
             for place in (folder, "s3://bucket/in"):
                 (
                     SOURCE.save(f"{place}/a.zarr"),
@@ -104,7 +104,7 @@ def assert_close(remote, local):
 )
 def test_each_verb_gives_the_local_result(site, line, tmp_path):
     there, before = Location.of(f"s3://bucket/{tmp_path.name}"), tasks_run(site.client)
-    with shrunk(2000), pytest.MonkeyPatch.context() as patch:
+    with shrunk(5000), pytest.MonkeyPatch.context() as patch:
         # The client has no temporary folder, so it can have none in common with the workers.
         patch.setattr(tempfile, "tempdir", "/proc/none")
         remote = cli(
