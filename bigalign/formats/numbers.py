@@ -175,7 +175,7 @@ def _print_value(out: np.ndarray, at: int, mantissa: int, power: int) -> int:
         _put8(out, at, 0x3030303030302E30)
         out[uint64(at + (1 - power) * (power < 0))] = _ZERO + first
         _put8(out, at + 2 - power, rest)
-        return at + 2 - power + max(kept, power == 0)
+        return at + 2 - power + kept + ((kept | power) == 0)  # A whole number gets its ".0".
     out[uint64(at)] = _ZERO + first
     if 0 < power < 8:
         _put8(out, at + 1, rest)
