@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-import dask
+import dask.distributed
 import numpy as np
 import pytest
 
@@ -47,7 +47,8 @@ def site(tmp_path_factory):
                 Location.of(f"{place}/pairs.txt").write(
                     "".join(f"{w} {w}\n" for w in SOURCE.words).encode()
                 )
-        with dask.config.set(dask.config.collect_env()), cluster.client() as client:
+        settings = dask.config.merge(dask.config.config, dask.config.collect_env())
+        with dask.config.set(distributed=settings["distributed"]), cluster.client() as client:
             client.wait_for_workers(2, timeout=60)
             yield SimpleNamespace(folder=folder, relay=relay, cluster=cluster, client=client)
     shutil.rmtree(folder)
