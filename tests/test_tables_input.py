@@ -237,7 +237,7 @@ def sheet(**options):
         sheet(columns=[2, 0, 1], header=["d2", "d0", "d1"]),
         sheet(quoting=1),
         "\ufeffsep=;\nMy vectors;;;\n;;;\n" + sheet(sep=";") + ";;;\n\n",
-        sheet(lineterminator=",,\n"),
+        sheet(lineterminator="\n").replace("\n", ",,\n"),
         pd.read_csv(io.StringIO(sheet()), keep_default_na=False).to_csv(),
         pd.DataFrame(SHEET.vectors).add_prefix("d").assign(word=SHEET.words).to_csv(index=False),
         pd.DataFrame({"word": SHEET.words, "count": range(5, 11)})
