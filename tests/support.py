@@ -20,6 +20,10 @@ from bigalign.cli import main
 from bigalign.engine import memory
 from bigalign.formats import base, lines, text
 
+# Modules load lazily. One that first loaded inside `shrunk` would keep its tiny constants.
+for name in dir(bigalign):
+    getattr(bigalign, name)
+
 COMMAND = [sys.executable, "-m", "bigalign"]
 
 
