@@ -109,6 +109,10 @@ class Table(ABC):
         """The table from which these rows come unchanged and under the same numbers."""
         return self
 
+    def origin_of_words(self, rows: range) -> Table:
+        """The same for their words alone."""
+        return self.origin(rows)
+
     def steps(self, rows: range | None = None) -> Iterator[range]:
         return split(range(len(self)) if rows is None else rows, self.step)
 

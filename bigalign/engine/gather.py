@@ -17,10 +17,11 @@ from bigalign.engine.scratch import Scratch
 from bigalign.engine.spill import LastLoaded, Shuffle, Spill, column, numbers, spill_sorted
 from bigalign.engine.tables import take
 from bigalign.engine.task import advance
-from bigalign.table import Table, as_lists, as_matrix, joined, split
+from bigalign.table import Table, as_lists, as_matrix, joined, pieces, split, within
 
 SAMPLE_ROWS = 1000
 _ROW_NUMBER_BYTES = 16
+_BATCH_ROWS = 2048  # Both sides of a batch stay in the processor's cache between passes.
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Gathered(ABC):
 
     @abstractmethod
     def pairs(self, group: range) -> Iterator[Pairs]:
-        """A group's pairs, a chunk's worth at a time and in no particular order."""
+        """A group's pairs, in small batches and in no particular order."""
 
     def touches(self, rows: range) -> bool:
         return True
@@ -90,7 +91,9 @@ class InOrder(Gathered):
 
     def pairs(self, group: range) -> Iterator[Pairs]:
         for rows in split(group, self._step):
-            yield self.arrivals(rows)[0], self.target.vectors(rows)
+            (arrivals,), chunk = self.arrivals(rows), self.target.vectors(rows)
+            for batch in map(within, split(range(len(rows)), _BATCH_ROWS)):
+                yield arrivals[batch], chunk[batch]
             advance(len(rows))
 
 
@@ -146,14 +149,19 @@ class Shuffled(Gathered):
         yield from self._with_targets(held, group)
 
     def _with_targets(self, segments: list[Arrivals], group: range) -> Iterator[Pairs]:
-        most = min(self.source.step, self.target.step)
+        most = min(self.source.step, self.target.step, _BATCH_ROWS)
         for rows in self.target.steps(group):
             if parts := [part for segment in segments if len(part := segment.bound_for(rows))]:
-                arrivals, chunk = Arrivals.together(parts), self.target.vectors(rows)
-                for start in range(0, len(arrivals), most):
-                    batch = arrivals[start : start + most]
-                    yield batch, chunk[batch.target_rows - rows.start]
+                chunk = self.target.vectors(rows)
+                for batch in _in_batches(parts, most):
+                    yield batch, chunk.take(batch.target_rows - rows.start, axis=0)
             advance(len(rows))
+
+
+def _in_batches(parts: list[Arrivals], size: int) -> Iterator[Arrivals]:
+    bounds = np.cumsum([0, *map(len, parts)])
+    for batch in split(range(bounds[-1]), size):
+        yield Arrivals.together([parts[index][piece] for index, piece in pieces(bounds, batch)])
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,6 @@ from bigalign.geometry.affine import Solution, squared_lengths
 from bigalign.geometry.sums import Summation, Sums
 from bigalign.table import Table, joined
 
-_BATCH_ROWS = 2048  # Both sides of a batch stay in the processor's cache between passes.
 _SMALL_SUMS = 8 * 2**20
 
 
@@ -38,14 +37,19 @@ class Reduced:
 
 
 def usable_pairs(gathered: Gathered, groups: Sequence[range]) -> Iterator[Pairs]:
-    """Small batches of pairs. A row of zeros says nothing about the map, so its pair is dropped."""
+    """A row of zeros says nothing about the map, so its pair is dropped."""
     for group in groups:
-        for arrivals, targets in gathered.pairs(group):
-            for start in range(0, len(targets), _BATCH_ROWS):
-                batch = slice(start, start + _BATCH_ROWS)
-                source, target = arrivals[batch], targets[batch]
-                usable = (squared_lengths(source.vectors) > 0) & (squared_lengths(target) > 0)
-                yield (source, target) if usable.all() else (source[usable], target[usable])
+        for source, target in gathered.pairs(group):
+            usable = _nonzero(source.vectors) & _nonzero(target)
+            yield (source, target) if usable.all() else (source[usable], target[usable])
+
+
+def _nonzero(vectors: np.ndarray) -> np.ndarray:
+    """The first values settle nearly every row."""
+    nonzero = squared_lengths(vectors[:, :1]) > 0
+    doubtful = np.flatnonzero(~nonzero)
+    nonzero[doubtful] = squared_lengths(vectors[doubtful]) > 0
+    return nonzero
 
 
 def only_zeros(gathered: Gathered) -> Error:

@@ -44,6 +44,9 @@ class _Stage:
     sizes: Sequence[int]
     report: Callable[[int], None] | None = None
 
+    def __dask_tokenize__(self) -> str:
+        return self.name  # It is unique, and Dask would otherwise hash all that the work refers to.
+
 
 def _perform(stage: _Stage, index: int) -> Any:
     def attempt() -> Any:

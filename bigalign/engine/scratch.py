@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from contextlib import suppress
-from dataclasses import dataclass
+from threading import Thread
 from uuid import uuid4
 
 from bigalign.engine.owner import died_here
@@ -13,17 +13,18 @@ from bigalign.location import Location
 PREFIX = "bigalign-scratch-"
 
 
-@dataclass(eq=False)
 class Scratch:
     """Removed once nothing in this process refers to it, so that a lazy result keeps the data it
     needs, and no more. Pickled copies don't own it."""
 
-    location: Location
-    parent: Scratch | None = None
-
-    def __post_init__(self) -> None:
+    def __init__(self, location: Location, parent: Scratch | None = None) -> None:
+        self.location, self.parent = location, parent
+        self._removals: list[Thread] = []
         self.location.make_folder()
-        weakref.finalize(self, _remove, self.location)
+        if self.parent is None:
+            weakref.finalize(self, _remove_after, self._removals, self.location)
+        else:  # At exit, the parent's removal covers it.
+            weakref.finalize(self, self.parent._remove_meanwhile, self.location).atexit = False
 
     def child(self) -> Scratch:
         return Scratch(self.location / uuid4().hex[:8], self)
@@ -33,7 +34,16 @@ class Scratch:
         return self.location / uuid4().hex[:16]
 
     def remove(self) -> None:
-        _remove(self.location)
+        _remove_after(self._removals, self.location)
+
+    def _remove_meanwhile(self, folder: Location) -> None:
+        """Deleting gigabytes takes seconds, which the next stage can use."""
+        removal = Thread(target=_remove, args=(folder,))
+        removal.start()
+        self._removals.append(removal)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_removals": []}
 
 
 def sweep(parent: Location) -> None:
@@ -42,6 +52,12 @@ def sweep(parent: Location) -> None:
         for name in parent.children():
             if name.startswith(PREFIX) and died_here(name.removeprefix(PREFIX)):
                 _remove(parent / name)
+
+
+def _remove_after(removals: list[Thread], location: Location) -> None:
+    for removal in removals:
+        removal.join()
+    _remove(location)
 
 
 def _remove(location: Location) -> None:

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Generic, TypeVar
+from typing import IO, Any, Generic, TypeVar
 
-import google_crc32c
 import numpy as np
 import pyarrow as pa
+from isal.isal_zlib import crc32
 
 from bigalign.engine.scratch import Scratch
 from bigalign.errors import Error
@@ -32,14 +32,12 @@ class Spill:
     @classmethod
     def write(cls, scratch: Scratch | None, segments: Iterable[pa.Table | None]) -> Spill:
         location = scratch.new_file() if scratch else None
-        sizes, checksums, buffer = [0], [], io.BytesIO()
+        buffer = io.BytesIO()
         with location.create() if location else nullcontext(buffer) as file:
-            for segment in segments:
-                content = np.empty(0, np.uint8) if segment is None else _serialised(segment)
-                file.write(content.data)
-                sizes.append(len(content))
-                checksums.append(google_crc32c.value(content))
-        return cls(location or buffer.getvalue(), np.cumsum(sizes), np.array(checksums, np.uint32))
+            written = [_write_segment(file, segment) for segment in segments]
+        offsets = np.cumsum([0, *(segment.size for segment in written)])
+        checksums = np.array([segment.checksum for segment in written], np.uint32)
+        return cls(location or buffer.getvalue(), offsets, checksums)
 
     def size(self, segment: int) -> int:
         return int(self.offsets[segment + 1] - self.offsets[segment])
@@ -50,7 +48,7 @@ class Spill:
             content = np.frombuffer(self.content, np.uint8)[start:stop]
         else:
             content = self.content.read_array(start, stop)
-        if google_crc32c.value(content) != self.checksums[segment]:
+        if crc32(content) != self.checksums[segment]:
             raise Error(
                 f"{self.content!s:.200}: the temporary file was damaged while in use. Run the "
                 "command again, with --scratch on another disk if it recurs."
@@ -58,15 +56,27 @@ class Spill:
         return pa.ipc.open_stream(pa.py_buffer(content)).read_all()
 
 
-def _serialised(table: pa.Table) -> np.ndarray:
-    def write(sink: pa.NativeFile) -> pa.NativeFile:
-        with pa.ipc.new_stream(sink, table.schema) as stream:
-            stream.write_table(table)
-        return sink
+@dataclass
+class _Tally:
+    """Passes Arrow's own buffers on to a file, so that no serialised copy is ever made."""
 
-    content = np.empty(write(pa.MockOutputStream()).size(), np.uint8)  # Sized first: no regrowth.
-    write(pa.FixedSizeBufferWriter(pa.py_buffer(content)))
-    return content
+    file: IO[bytes]
+    size: int = 0
+    checksum: int = 0
+    closed: bool = False
+
+    def write(self, content: pa.Buffer | bytes) -> None:
+        self.checksum = crc32(content, self.checksum)
+        self.size += len(content)
+        self.file.write(memoryview(content))
+
+
+def _write_segment(file: IO[bytes], table: pa.Table | None) -> _Tally:
+    tally = _Tally(file)
+    if table is not None:
+        with pa.ipc.new_stream(tally, table.schema) as stream:
+            stream.write_table(table)
+    return tally
 
 
 def spill_sorted(

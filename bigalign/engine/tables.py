@@ -12,7 +12,9 @@ import pyarrow.compute as pc
 
 from bigalign.errors import Error, quote
 from bigalign.geometry.affine import Affine, working_type
-from bigalign.table import Header, Table, joined, non_finite_rows, require_finite, within
+from bigalign.table import Header, Table, joined, non_finite_rows, require_finite, split, within
+
+_CACHED_BYTES = 2**18  # Rows on their way from one array to another stay in the processor's cache.
 
 
 class InMemory(Table):
@@ -67,6 +69,9 @@ class View(Table):
 
     def origin(self, rows: range) -> Table:
         return self.base.origin(rows) if type(self) is View else self
+
+    def origin_of_words(self, rows: range) -> Table:
+        return self.base.origin_of_words(rows) if type(self).words is View.words else self
 
 
 def head(table: Table, rows: int | None) -> Table:
@@ -141,10 +146,13 @@ def take(table: Table, rows: np.ndarray) -> np.ndarray:
     vectors = np.empty((len(rows), table.header.dim), table.header.dtype)
     order = np.argsort(rows, kind="stable")
     ascending = rows[order]
+    piece_rows = max(1, _CACHED_BYTES // table.header.row_bytes)
     for step in np.unique(ascending // table.step).tolist():
         part = range(step * table.step, min((step + 1) * table.step, len(table)))
         start, stop = np.searchsorted(ascending, (part.start, part.stop))
-        vectors[order[start:stop]] = table.vectors(part)[ascending[start:stop] - part.start]
+        chunk = table.vectors(part)
+        for piece in map(within, split(range(start, stop), piece_rows)):
+            vectors[order[piece]] = chunk[ascending[piece] - part.start]
     return vectors
 
 

@@ -154,21 +154,28 @@ class Member:
             if padding:
                 values = np.pad(values, [(0, padding)] + [(0, 0)] * (values.ndim - 1))
             content = np.ascontiguousarray(values, self._dtype).reshape(-1).view(np.uint8)
+        self._store(index, content)
+
+    def _store(self, index: int, content: np.ndarray) -> None:
         self.chunk(index).parent.make_folder()
         self.chunk(index).write(content.data, _checksum(content))
 
     def copy_chunk(self, index: int, other: Member) -> None:
         """Take over a chunk of an array with the same layout, without decoding it."""
-        self.chunk(index).parent.make_folder()
-        if (size := other.chunk(index).size()) is None:
-            raise other._damaged(index, "is missing")
-        if self.data_type == "string" or size != self._chunk_bytes + _CHECKSUM_BYTES:
-            other._verified(index)  # Words are small, and only their checksum tells their size.
-        other.chunk(index).copy_to(self.chunk(index))
+        if self.data_type != "string" and (
+            other.chunk(index).size() == self._chunk_bytes + _CHECKSUM_BYTES
+        ):
+            self.chunk(index).parent.make_folder()
+            other.chunk(index).copy_to(self.chunk(index))
+        else:  # Only its checksum tells whether it is whole.
+            self._store(index, other._verified(index))
 
-    def shares_layout(self, other: Member) -> bool:
-        mine = (self.shape[1:], self.chunk_rows, self.data_type, self.in_our_layout)
-        return mine == (other.shape[1:], other.chunk_rows, other.data_type, other.in_our_layout)
+    def shares_layout(self, other: Member | None) -> bool:
+        return other is not None and self._layout == other._layout
+
+    @property
+    def _layout(self) -> tuple:
+        return self.shape[1:], self.chunk_rows, self.data_type, self.in_our_layout
 
     def _read_through_zarr(self, index: int) -> Any:
         import zarr

@@ -52,17 +52,20 @@ def stored_maps(store: Store) -> list[bytes]:
 
 
 def write_chunk(store: Store, table: Table, rows: range, *, link: bool) -> None:
-    """Write these rows of `table` into every member. It is safe to repeat. With `link`, a chunk
-    that stands unchanged in another store is taken over from there."""
+    """Write these rows of `table` into every member. It is safe to repeat. A chunk of words that
+    stands unchanged in another store is taken over from there, and with `link` any other too."""
     index = rows.start // store.step
-    origin = table.origin(rows) if link else None
-    kept = origin.members if isinstance(origin, Store) and len(rows) == store.step else {}
-    readers = {"vectors": table.vectors, "word": table.words, "weight": table.weights}
-    fresh = {
-        name: readers[name](rows)
-        for name, member in store.members.items()
-        if name not in kept or not member.shares_layout(kept[name])
+    origins = dict.fromkeys(store.members, table.origin(rows) if link else None)
+    origins["word"] = table.origin_of_words(rows)
+    kept = {
+        name: origin.members[name]
+        for name, origin in origins.items()
+        if isinstance(origin, Store)
+        and len(rows) == store.step
+        and store.members[name].shares_layout(origin.members.get(name))
     }
+    readers = {"vectors": table.vectors, "word": table.words, "weight": table.weights}
+    fresh = {name: readers[name](rows) for name in store.members if name not in kept}
     # A task can outlive its client, and must not write into the next run's store.
     if (record_of(store.location) or {}).get("id") != store.record["id"]:
         raise Error(f"{store.location} was removed or taken over by another run.")
