@@ -18,13 +18,15 @@ class Scratch:
     needs, and no more. Pickled copies don't own it."""
 
     def __init__(self, location: Location, parent: Scratch | None = None) -> None:
-        self.location, self.parent = location, parent
+        self.location, self._parent = location, parent
         self._removals: list[Thread] = []
-        self.location.make_folder()
-        if self.parent is None:
-            weakref.finalize(self, _remove_after, self._removals, self.location)
-        else:  # At exit, the parent's removal covers it.
-            weakref.finalize(self, self.parent._remove_meanwhile, self.location).atexit = False
+        location.make_folder()
+        self._finalizer: weakref.finalize
+        if parent is None:
+            self._finalizer = weakref.finalize(self, _remove_after, self._removals, location)
+        else:
+            self._finalizer = weakref.finalize(self, parent._remove_meanwhile, location)
+            self._finalizer.atexit = False  # The parent's removal covers it.
 
     def child(self) -> Scratch:
         return Scratch(self.location / uuid4().hex[:8], self)
@@ -34,16 +36,17 @@ class Scratch:
         return self.location / uuid4().hex[:16]
 
     def remove(self) -> None:
-        _remove_after(self._removals, self.location)
+        self._finalizer()
 
     def _remove_meanwhile(self, folder: Location) -> None:
         """Deleting gigabytes takes seconds, which the next stage can use."""
-        removal = Thread(target=_remove, args=(folder,))
-        removal.start()
-        self._removals.append(removal)
+        if self._finalizer.alive:
+            removal = Thread(target=_remove, args=(folder,))
+            removal.start()
+            self._removals.append(removal)
 
-    def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_removals": []}
+    def __getstate__(self) -> dict[str, Location]:
+        return {"location": self.location}
 
 
 def sweep(parent: Location) -> None:
