@@ -1,18 +1,27 @@
 """Progress and warnings on their way to whoever started the run."""
 
+import sys
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import takewhile
+from types import FrameType
 
 from bigalign.errors import DataWarning
+
+
+def _is_ours(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").partition(".")[0] in ("bigalign", "functools")
 
 
 class Listener:
     """What a Python caller gets: warnings, and otherwise silence. The CLI has its own."""
 
     def warn(self, message: str) -> None:
-        warnings.warn(message, DataWarning, stacklevel=2)
+        ours = takewhile(lambda step: _is_ours(step[0]), traceback.walk_stack(sys._getframe()))
+        warnings.warn(message, DataWarning, stacklevel=len(list(ours)) + 1)  # The caller's line.
 
     def note(self, message: str) -> None:
         pass

@@ -23,6 +23,7 @@ from bigalign.faults import redact, with_retries
 
 Operation = TypeVar("Operation", bound=Callable[..., Any])
 _REMOTE_BLOCK_BYTES = 16 * 2**20
+_COPY_PART_BYTES = 50 * 2**20
 _MOST_UPLOAD_PARTS = 10_000
 _UNKNOWN_VERSION = uuid4().hex  # A file with no time or ETag is not known again by a later run.
 
@@ -84,19 +85,23 @@ class Location:
     def holds(self, other: Location) -> bool:
         return other.url == self.url or other.url.startswith(self.url + "/")
 
+    @property
+    def storage_options(self) -> dict[str, Any]:
+        if self.is_local or self.url.startswith("http"):
+            return {}
+        # Other processes write beside us, so a cached listing would be a stale one.
+        options: dict[str, Any] = {"use_listings_cache": False}
+        if self.url.startswith("s3"):
+            options["max_concurrency"] = 1  # Or s3fs asks for an object's size before every read.
+        return options
+
     def _resolve(self) -> tuple[Any, str]:
         import fsspec
 
         if self.is_local:
             return fsspec.filesystem("file"), self.url
-        # Other processes write beside us, so a cached listing would be a stale one.
-        options: dict[str, Any] = (
-            {} if self.url.startswith("http") else {"use_listings_cache": False}
-        )
-        if self.url.startswith("s3"):
-            options["max_concurrency"] = 1  # Or s3fs asks for an object's size before every read.
         try:
-            return fsspec.url_to_fs(self.url, **options)
+            return fsspec.url_to_fs(self.url, **self.storage_options)
         except ImportError as error:
             remedy = "Install bigalign's s3 extra." if self.url.startswith("s3") else ""
             raise Error(f"{self}: {error}. {remedy}".strip()) from None
@@ -120,6 +125,7 @@ class Location:
     def size(self) -> int | None:
         return (self._info() or {}).get("size")
 
+    @_patient
     def fingerprint(self) -> str:
         """Changes when the file does: its size with its ETag or time."""
 
@@ -237,7 +243,7 @@ class Location:
             raise
 
     @_patient
-    def copy_to(self, destination: Location) -> None:
+    def copy_to(self, destination: Location, expected_bytes: int = 0) -> None:
         """Copy a file that is never changed in place, by the cheapest means at hand."""
         if self.is_local and destination.is_local:
             destination.remove()
@@ -245,14 +251,18 @@ class Location:
                 return os.link(self.url, destination.url)
         (filesystem, path), (other, new_path) = self._resolve(), destination._resolve()
         if filesystem is other and not self.is_local:
-            return filesystem.cp_file(path, new_path)
+            if not self.url.startswith("s3"):
+                return filesystem.cp_file(path, new_path)
+            # s3fs's own parts would be too many for an object over 500 GB.
+            part_bytes = max(_COPY_PART_BYTES, expected_bytes // _MOST_UPLOAD_PARTS + 1)
+            return filesystem.cp_file(path, new_path, block=part_bytes)
         return destination.write(self.read())
 
     def move_to(self, destination: Location) -> None:
         if self.is_local:
             os.replace(self.url, destination.url)
         else:
-            self.copy_to(destination)
+            self.copy_to(destination, self.size() or 0)
             self.remove()
 
     @_patient
@@ -262,7 +272,10 @@ class Location:
             if not self.is_local:
                 filesystem, path = self._resolve()
                 if doomed := filesystem.find(path):
-                    filesystem.rm([glob.escape(name) for name in doomed])
+                    if files := [glob.escape(name) for name in doomed if name[-1] != "/"]:
+                        filesystem.rm(files)
+                    for marker in (name for name in doomed if name[-1] == "/"):
+                        filesystem.rm_file(marker)  # `rm` would strip its slash, and miss it.
                     # A bulk delete doesn't report the keys that it failed on.
                     left = filesystem.find(path, detail=True).items()
                     if any(info["type"] == "file" and name[-1] != "/" for name, info in left):

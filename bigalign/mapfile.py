@@ -6,15 +6,18 @@ import io
 import json
 import zipfile
 import zlib
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from bigalign.errors import Error
+from bigalign.formats.impostors import MAP_MEMBERS
 from bigalign.geometry.affine import IDENTITY, Affine, Solution
 from bigalign.geometry.moments import Moments, Side
 from bigalign.geometry.sums import Sums
+from bigalign.location import Location
 from bigalign.table import MAX_DIM
 from bigalign.verdict import Statistics
 
@@ -63,6 +66,13 @@ def dump(contents: Contents) -> bytes:
     buffer = io.BytesIO()
     np.savez(buffer, **arrays)
     return buffer.getvalue()
+
+
+def holds_map(location: Location) -> bool:
+    """Whatever its name."""
+    with suppress(zipfile.BadZipFile), location.open() as file:
+        return file.read(2) == b"PK" and MAP_MEMBERS.issubset(zipfile.ZipFile(file).namelist())
+    return False
 
 
 def load(file: Any, name: str) -> Contents:

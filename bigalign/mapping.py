@@ -9,12 +9,12 @@ import numpy as np
 
 from bigalign import mapfile
 from bigalign.engine.arrays import is_dask_array, map_rows
-from bigalign.engine.holdout import HeldOut
 from bigalign.errors import Error
 from bigalign.faults import explained
 from bigalign.formats.source import require_present
 from bigalign.geometry import chains
 from bigalign.geometry.affine import Affine, Solution, working_type
+from bigalign.geometry.chance import HeldOut
 from bigalign.location import Location
 from bigalign.options import check_choice
 from bigalign.report.markup import tag
@@ -36,6 +36,8 @@ class Map:
         location = Location.of(path)
         with explained():
             require_present(location)
+            if location.is_folder():
+                raise Error(f"{location} is a folder, and a map is one file. Name the map first.")
             with location.open() as file:
                 return cls(mapfile.load(file, str(location)))
 
@@ -44,7 +46,7 @@ class Map:
         with explained():
             if location.exists() and not overwrite:
                 raise Error(f"{location} exists. Pass overwrite=True, or choose another name.")
-            location.write(mapfile.dump(self._contents))
+            location.write(self._dump())
 
     def transform(self, rows: Any, *, side: str = "source") -> Any:
         """Map one vector or a matrix of rows. NumPy in, NumPy out; Dask in, Dask out."""
@@ -57,7 +59,7 @@ class Map:
 
     def inverse(self) -> Map:
         """The map that takes mapped rows back. A map that loses information has none."""
-        return self._derived(chains.inverse(self._contents.solution), self._contents.inputs[::-1])
+        return self._derived(chains.inverse(self._solution), self._contents.inputs[::-1])
 
     def then(self, following: Map) -> Map:
         """One map that does this one and then `following`."""
@@ -67,6 +69,13 @@ class Map:
             chains.compose(first.solution, second.solution), first.inputs + second.inputs
         )
 
+    @property
+    def _solution(self) -> Solution:
+        return self._contents.solution
+
+    def _dump(self) -> bytes:
+        return mapfile.dump(self._contents)
+
     @staticmethod
     def _derived(solution: Solution, inputs: list[dict[str, Any]]) -> Map:
         return Map(mapfile.Contents(solution, {}, Statistics(scale=solution.scale), inputs))
@@ -74,7 +83,7 @@ class Map:
     def _side(self, side: str, dim: int, name: str) -> Affine:
         """The transform for one side, checked against the dimension of what will go through it."""
         check_choice("side", side, ("source", "target"))
-        transform: Affine = getattr(self._contents.solution, side)
+        transform: Affine = getattr(self._solution, side)
         expected = self.dim if transform.matrix is None else len(transform.matrix)
         if dim != expected:
             raise Error(
@@ -85,32 +94,32 @@ class Map:
 
     @property
     def matrix(self) -> np.ndarray:
-        return self._contents.solution.source.dense_matrix(0)
+        return self._solution.source.dense_matrix(0)
 
     @property
     def offset(self) -> np.ndarray:
-        return self._contents.solution.source.dense_offset(self.dim)
+        return self._solution.source.dense_offset(self.dim)
 
     @property
     def two_sided(self) -> bool:
         """Whether the target moves too, by `target_matrix` and `target_offset`."""
-        return self._contents.solution.two_sided
+        return self._solution.two_sided
 
     @property
     def target_matrix(self) -> np.ndarray | None:
-        return self._contents.solution.target.dense_matrix(self.dim) if self.two_sided else None
+        return self._solution.target.dense_matrix(self.dim) if self.two_sided else None
 
     @property
     def target_offset(self) -> np.ndarray | None:
-        return self._contents.solution.target.dense_offset(self.dim) if self.two_sided else None
+        return self._solution.target.dense_offset(self.dim) if self.two_sided else None
 
     @property
     def normalize_input(self) -> bool:
-        return self._contents.solution.source.normalize_input
+        return self._solution.source.normalize_input
 
     @property
     def normalize_output(self) -> bool:
-        return self._contents.solution.source.normalize_output
+        return self._solution.source.normalize_output
 
     @property
     def dim(self) -> int:

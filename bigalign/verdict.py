@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from bigalign.engine.holdout import HeldOut
 from bigalign.errors import counted
+from bigalign.geometry.chance import HeldOut
 from bigalign.geometry.induction import LEAST_AGREEMENT
 
 

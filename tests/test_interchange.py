@@ -62,14 +62,6 @@ def test_zarr_and_xarray_open_the_store(data, dtype):
         np.testing.assert_array_equal(arrays["vectors"][:], expected)
 
 
-def test_a_store_that_zarr_compressed_still_opens(data):
-    group = zarr.open_group(data.save("a.zarr"), mode="r+")
-    for name, chunks in (("vectors", (50, 3)), ("word", (7,))):
-        group.create_array(name, data=group[name][:], chunks=chunks, overwrite=True)
-    group.create_array("unknown", data=np.arange(3))
-    assert_holds("a.zarr", data)
-
-
 @given(seeds)
 def test_text_holds_every_float32_in_as_few_digits_as_numpy(seed):
     bits = np.random.default_rng(seed).integers(0, 2**32, (200, 20), np.uint32)

@@ -147,6 +147,8 @@ def evaluate(verb: argparse.ArgumentParser) -> None:
     verb.add_argument(
         "--test", metavar="FILE", nargs="+", action="extend", required=True, help="test files"
     )
+    # In argparse's own order, --test would take the inputs for test files.
+    verb.usage = "%(prog)s {similarity,analogy,translation} SOURCE [TARGET] --test FILE [FILE ...]"
 
 
 def compare(verb: argparse.ArgumentParser) -> None:
@@ -228,8 +230,22 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _suggestion(verb: str, unknown: list[str]) -> str:
+    from difflib import get_close_matches
+
+    flags = [flag(declared.name) for options in GROUPS[verb] for declared in fields(options)]
+    close = get_close_matches(unknown[0].partition("=")[0], flags, 1, 0.65)
+    return f" (did you mean {close[0]}?)" if close else ""
+
+
 def parse(arguments: Sequence[str] | None) -> Command:
-    options = vars(build_parser().parse_args(arguments))
+    parser = build_parser()
+    known, unknown = parser.parse_known_args(arguments)
+    if unknown:
+        parser.error(
+            f"unrecognized arguments: {' '.join(unknown)}{_suggestion(known.verb, unknown)}"
+        )
+    options = vars(known)
     command = Command(options.pop("verb"), options, options.pop("json", False))
     if command.verb == "neighbors" and not command.as_json:
         options.setdefault("output", "-")  # Lines are streamed as they are found.

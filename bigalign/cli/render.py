@@ -156,7 +156,7 @@ def _comparison(comparison: Any, command: Command) -> Rendered:
         ):
             yield from (
                 "",
-                f"{title} that moved most (cosine distance: neighbours before -> after)",
+                f"{title} that moved most (cosine distance: neighbours in SOURCE -> in TARGET)",
             )
             for each in moved[:10]:
                 before, after = (", ".join(words[:3]) for words in (each.before, each.after))

@@ -180,7 +180,7 @@ def _send(
     seed: int,
     group: range,
 ) -> _Sent:
-    linked = links.load(group.start // links.group_rows)
+    linked = links.load(group)
     linked = linked[linked.paired()]
     spills = []
     for start in range(0, len(linked), links.group_rows):  # A row may have several pairs.

@@ -1,6 +1,5 @@
 """Scoring a trial map on the pairs that it was not fitted on."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -9,22 +8,11 @@ from bigalign.engine.gather import Pairs
 from bigalign.engine.run import Run
 from bigalign.engine.task import advance
 from bigalign.geometry.affine import Solution, cosines, unit
-from bigalign.geometry.chance import cosines_beat_chance, hits_beat_chance
+from bigalign.geometry.chance import HeldOut, cosines_beat_chance, hits_beat_chance
 from bigalign.geometry.topk import Best, offer_products
 from bigalign.table import Table
 
 MAX_CANDIDATES = 20_000
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    """How a map fitted without some source words does on those words."""
-
-    words: int = 0
-    candidates: int = 0
-    cosine: float | None = None  # The mean, between a mapped row and its target row.
-    precision: float | None = None  # P@1: the share whose nearest candidate is a right one.
-    beats_chance: bool | None = None
 
 
 def score(run: Run, target: Table, pairs: Pairs, trial: Solution) -> HeldOut:

@@ -68,8 +68,9 @@ class Links:
         groups = split(range(len(self.source)), self.group_rows)
         return [rows for index, rows in enumerate(groups) if self.shuffle.size(index)]
 
-    def load(self, group: int) -> Linked:
-        table = pa.concat_tables(self.shuffle.segments(group))
+    def load(self, group: range) -> Linked:
+        """The links of one of `groups`, in the order of their rows."""
+        table = pa.concat_tables(self.shuffle.segments(group.start // self.group_rows))
         links = Linked(*(numbers(table, name) for name in table.column_names))
         return links[np.argsort(links.rows, kind="stable")]
 

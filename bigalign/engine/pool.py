@@ -48,7 +48,7 @@ def _send_sums(
     from scipy.sparse import csr_array
 
     table = links.source
-    partners = links.load(group.start // links.group_rows).partners
+    partners = links.load(group).partners
     firsts, slots, counts = np.unique(partners, return_inverse=True, return_counts=True)
     sums = np.zeros((len(firsts), table.header.dim), working_type(table.header.dtype))
     for rows in table.steps(group):

@@ -14,7 +14,7 @@ from bigalign.engine.run import Run
 from bigalign.errors import Error
 from bigalign.geometry.affine import Solution, squared_lengths
 from bigalign.geometry.sums import Summation, Sums
-from bigalign.table import Table, joined
+from bigalign.table import Table
 
 _SMALL_SUMS = 8 * 2**20
 
@@ -29,11 +29,9 @@ class Reduced:
     def __add__(self, other: Reduced) -> Reduced:
         return Reduced(self.sums + other.sums, self.held_out + other.held_out)
 
-    def held_out_pairs(self) -> Pairs:
+    def held_out_pairs(self) -> Pairs | None:
         """In the order of their row numbers, whichever tasks found them."""
-        arrivals = Arrivals.together([arrivals for arrivals, _ in self.held_out])
-        order = np.lexsort((arrivals.target_rows, arrivals.source_rows))
-        return arrivals[order], joined([targets for _, targets in self.held_out])[order]
+        return _lowest(None, *self.held_out)
 
 
 def usable_pairs(gathered: Gathered, groups: Sequence[range]) -> Iterator[Pairs]:
@@ -139,7 +137,7 @@ def _first_pairs(gathered: Gathered, count: int, without: np.ndarray, group: ran
     return found
 
 
-def _lowest(count: int, *parts: Pairs | None) -> Pairs | None:
+def _lowest(count: int | None, *parts: Pairs | None) -> Pairs | None:
     if not (present := [part for part in parts if part]):
         return None
     source = Arrivals.together([arrivals for arrivals, _ in present])

@@ -114,17 +114,15 @@ class Run:
             return None
         if self._scratch is None:
             self._scratch = Scratch(self.scratch_parent / f"{PREFIX}{self.token}")
-            self.require_shared(self._scratch.location, "Pass --scratch with such a place.")
+            if self.cluster:
+                remedy = "Pass --scratch with such a place."
+                self.cluster.require_writable(self._scratch.location, remedy)
         return self._scratch.child()
 
-    def require_shared(self, folder: Location, remedy: str) -> None:
-        if self.cluster:
-            self.cluster.require_writable(folder, remedy)
-
-    def group_rows(self, table: Table, row_bytes: int, share: int = 1) -> int:
-        """How many of the table's rows make a group, if each stands for `row_bytes` in a shuffle
-        and a task holds `share` groups. There are enough groups to keep every slot busy."""
-        fitting = self.plan.group_bytes(len(table) * row_bytes) // (row_bytes * share)
+    def group_rows(self, table: Table, row_bytes: int) -> int:
+        """How many of the table's rows make a group, if each stands for `row_bytes` in a shuffle.
+        There are enough groups to keep every slot busy."""
+        fitting = self.plan.group_bytes(len(table) * row_bytes) // row_bytes
         if fitting < table.step:
             return max(1, fitting)
         spread = len(table) // (4 * self.slots)

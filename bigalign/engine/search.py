@@ -39,18 +39,18 @@ class Search:
         CSLS value or a probability."""
         retrieval, k = self._retrieval, min(k, len(self.table))
         if retrieval in ("cosine", "euclidean"):
-            best = self._scan(queries, rows, partial(_scan, self.table, retrieval, k, None))
+            best = self._in_tasks(queries, rows, partial(_scan, self.table, retrieval, k, None))
             return (
                 Best.of(np.sqrt(np.maximum(-best.scores, 0)), best.ids)
                 if retrieval == "euclidean"
                 else best
             )
 
-        near = self._scan(
+        near = self._in_tasks(
             queries, rows, partial(_scan, self.table, "cosine", max(k, CSLS_NEIGHBOURS), None)
         )
         if self._penalties is not None:
-            best = self._scan(
+            best = self._in_tasks(
                 queries, rows, partial(_scan, self.table, retrieval, k, self._penalties)
             )
         else:
@@ -68,13 +68,13 @@ class Search:
             work = partial(
                 _scan_contenders, self.table, self._reference, retrieval, k, bars, rows.start
             )
-            best = self._scan(queries, rows, work)
+            best = self._in_tasks(queries, rows, work)
         scores = (
             best.scores - near.density()[:, None] if retrieval == "csls" else np.exp(best.scores)
         )
         return Best.of(scores, best.ids)
 
-    def _scan(self, queries: Table, rows: range, scan: partial[Best]) -> Best:
+    def _in_tasks(self, queries: Table, rows: range, scan: partial[Best]) -> Best:
         blocks = [rows[block] for block in tiles(len(rows))]
         steps = list(self.table.steps())
         lanes = min(len(steps), math.ceil(self._run.slots / math.gcd(self._run.slots, len(blocks))))

@@ -25,15 +25,15 @@ class Selected(View):
     """The rows that a rule keeps, in their order."""
 
     def __init__(self, run: Run, links: Links, rule: Rule) -> None:
-        self._links, self._rule = links, rule
-        counts = run.map("Selecting rows", partial(_count, links, rule), links.groups)
+        self._links, self._rule, self._groups = links, rule, links.groups
+        counts = run.map("Selecting rows", partial(_count, links, rule), self._groups)
         self._bounds = np.cumsum([0, *counts])
         self._loaded = LastLoaded[np.ndarray]()
         super().__init__(links.source, rows=int(self._bounds[-1]))
 
     def base_rows(self, rows: range) -> np.ndarray:
         def load(group: int) -> np.ndarray:
-            linked = self._links.load(group)
+            linked = self._links.load(self._groups[group])
             return linked.rows[self._rule(linked)]
 
         return joined(
@@ -54,4 +54,4 @@ class Selected(View):
 
 
 def _count(links: Links, rule: Rule, group: range) -> int:
-    return int(rule(links.load(group.start // links.group_rows)).sum())
+    return int(rule(links.load(group)).sum())

@@ -16,6 +16,7 @@ IS_PICKLE = (
     "getattr(m, 'wv', m).save_word2vec_format('out.bin', binary=True)`. From PyTorch: "
     "`numpy.save('out.npy', torch.load(PATH, weights_only=True).detach().float().numpy())`."
 )
+MAP_MEMBERS = {"format.npy", "matrix.npy"}  # These make a zip file one of our maps.
 _SAVE_AS_UTF8 = "is UTF-16 or UTF-32 text. Save it as UTF-8."
 
 _IMPOSTORS = {

@@ -93,7 +93,7 @@ class ParquetReader(Reader):
                 raise Error(
                     f"{part} has other columns than {self._parts[0]}. Move one of them out."
                 )
-        self._columns = columns = _find_columns(source, schema)
+        columns = _find_columns(source, schema)
         # A partitioned folder keeps some columns in the names of its subfolders.
         for name in self._partition(self._parts[0]):
             schema = schema if name in schema.names else schema.append(pa.field(name, pa.string()))

@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from bigalign.errors import Error, UsageError, quote
 from bigalign.formats import compression
-from bigalign.formats.impostors import IS_PICKLE
+from bigalign.formats.impostors import IS_PICKLE, MAP_MEMBERS
 from bigalign.location import Location
 
 HEAD_BYTES = 2**21
@@ -130,6 +130,8 @@ class Source:
                 raise Error(f"{self} {verdict}")
         likely = [entry for entry in files if not _NOT_VECTORS.search(entry.filename)]
         wanted = self.settings.get("member")
+        if wanted is None and MAP_MEMBERS.issubset(archive.namelist()):
+            raise Error(f"{self} is a map, not an embedding. Give it as MAP, or to Map.load.")
         found = likely if wanted is None else [e for e in files if e.filename == wanted]
         if len(found) != 1:
             if not likely:

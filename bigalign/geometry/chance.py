@@ -1,6 +1,7 @@
 """Whether a map does better on held-out pairs than a map that knows nothing would."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,6 +9,17 @@ from bigalign.geometry.affine import unit
 
 _SIGNIFICANCE = 1e-3
 _SIGMAS = 3.5
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """How a map fitted without some source words does on those words."""
+
+    words: int = 0
+    candidates: int = 0
+    cosine: float | None = None  # The mean, between a mapped row and its target row.
+    precision: float | None = None  # P@1: the share whose nearest candidate is a right one.
+    beats_chance: bool | None = None
 
 
 def hits_beat_chance(hits: int, queries: int, candidates: int) -> bool:

@@ -87,10 +87,10 @@ class Best:
         return nearest.mean(axis=1, where=np.isfinite(nearest))
 
 
-def top_k(queries: np.ndarray, rows: np.ndarray, k: int, penalty: np.ndarray | None = None) -> Best:
-    """The highest of ⟨query, row⟩ − penalty[row], for arrays in memory."""
+def top_k(queries: np.ndarray, rows: np.ndarray, k: int) -> Best:
+    """The highest of ⟨query, row⟩, for arrays in memory."""
     best = Best(len(queries), k, queries.dtype)
-    offer_products(best, queries, rows, np.arange(len(rows)), penalty)
+    offer_products(best, queries, rows, np.arange(len(rows)))
     return best
 
 

@@ -3,6 +3,7 @@ from typing import Any
 from bigalign.embeddings import Embeddings
 from bigalign.engine.tables import mapped
 from bigalign.errors import UsageError
+from bigalign.feedback import warn
 from bigalign.jobs.fitting import fit_inputs, fit_needs
 from bigalign.jobs.job import Job, PathName
 from bigalign.jobs.pairing import Match
@@ -37,7 +38,12 @@ def align(
             moved_target.expect(fixed)
         job.plan(fit_needs(job, moving, fixed))
 
-        solution = fit_inputs(job, Match(job.run, moving, fixed))._contents.solution
+        solution = fit_inputs(job, Match(job.run, moving, fixed))._solution
+        if solution.two_sided and not moved_target:
+            warn(
+                "This map moves the target too, so the result is not in the target's space. "
+                'Compare it with bigalign.apply(result.map, target, side="target").'
+            )
         aligned.write(lambda: mapped(moving.table, solution.source))
         if moved_target:
             moved_target.write(lambda: mapped(fixed.table, solution.target))

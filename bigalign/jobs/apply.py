@@ -1,12 +1,12 @@
 import hashlib
 from typing import Any
 
-from bigalign import mapfile
 from bigalign.embeddings import Embeddings
 from bigalign.engine.memory import Needs
 from bigalign.engine.tables import mapped
 from bigalign.errors import Error
 from bigalign.jobs.job import Job, PathName
+from bigalign.jobs.sides import transform_for
 from bigalign.mapping import Map, as_map
 
 
@@ -26,12 +26,12 @@ def apply(
     mapping = as_map(map).inverse() if inverse else as_map(map)
     if side == "target" and not mapping.two_sided:
         raise Error("This map leaves its target where it is. Use the target as it stands.")
-    content = mapfile.dump(mapping._contents)
+    content = mapping._dump()
     job = Job("apply", options, side=side, map=hashlib.sha256(content).hexdigest())
     job.protect(map)
     rows, result = job.input(input), job.output(output)
     with job:
-        transform = mapping._side(side, rows.header.dim, rows.name)
+        transform = transform_for(mapping, side, rows)
         result.expect(rows, dim=mapping.dim)
         job.plan(Needs(held=2 * len(content)))
         job.remembered(lambda: [mapping])

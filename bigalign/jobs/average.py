@@ -89,7 +89,7 @@ def average(
         def averaged() -> Table:
             table = ensemble.mean(job.maps, vocabulary)
             if job.fitting.center:
-                table = mapped(table, job.maps[0]._contents.solution.target)
+                table = mapped(table, job.maps[0]._solution.target)
             result.vet(table)
             return View(table, weighted=False, columns=None)
 
@@ -114,7 +114,7 @@ def _check_usage(job: Job, no_align: bool, consensus: bool) -> None:
 
 def _into_target_frame(mapping: Map) -> Affine:
     """Each centred fit has a centre of its own. Without it, all share the target's frame."""
-    solution = mapping._contents.solution
+    solution = mapping._solution
     centre = solution.target.offset
     return (
         solution.source if centre is None else followed_by(solution.source, Affine(None, -centre))
@@ -189,10 +189,11 @@ class _Ensemble:
 
 
 def _rescaled(mapping: Map, restore: Affine, factor: float) -> Map:
-    solution = mapping._contents.solution
+    solution = mapping._solution
     source = followed_by(followed_by(_into_target_frame(mapping), restore), solution.target)
     rescaled = Solution(source, solution.target, solution.scale * factor)
-    return Map(replace(mapping._contents, solution=rescaled, sums=None))
+    statistics = replace(mapping._contents.statistics, scale=rescaled.scale)
+    return Map(replace(mapping._contents, solution=rescaled, statistics=statistics, sums=None))
 
 
 def _is_settled(mapping: Map, before: Map) -> bool:

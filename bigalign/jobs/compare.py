@@ -9,17 +9,19 @@ import numpy as np
 from bigalign.engine import drift as engine
 from bigalign.engine.drift_table import write_drift
 from bigalign.engine.gather import Gathered
-from bigalign.engine.holdout import HeldOut
 from bigalign.engine.lookup import fetch_vectors, fetch_words
 from bigalign.engine.memory import Needs
 from bigalign.engine.reduce import only_zeros
 from bigalign.errors import UsageError
+from bigalign.feedback import warn
 from bigalign.geometry.affine import IDENTITY, Solution
+from bigalign.geometry.chance import HeldOut
 from bigalign.geometry.picture import before_and_after
 from bigalign.geometry.topk import NOTHING
 from bigalign.jobs.fitting import fit_inputs, fit_needs
 from bigalign.jobs.job import Job, PathName
 from bigalign.jobs.pairing import Match, pair_up, require_same_dim
+from bigalign.jobs.sides import transform_for
 from bigalign.mapping import Map, as_map
 from bigalign.options import FitOptions
 from bigalign.report.comparison import comparison_page
@@ -112,8 +114,13 @@ def compare(
     page, table = job.file(report), job.file(drift)
     with job:
         if mapping:
-            mapping._side("source", moving.header.dim, moving.name)
-            mapping._side("target", fixed.header.dim, fixed.name)
+            transform_for(mapping, "source", moving)
+            transform_for(mapping, "target", fixed)
+            if (fitted_with := mapping.options.get("dictionary")) and not job.dictionary:
+                warn(
+                    f"The map was fitted with the dictionary {fitted_with}, and words are paired "
+                    "here by their spelling. Pass --dictionary to compare translations."
+                )
         elif no_align:
             require_same_dim(moving, fixed)
         needs = Needs(held=8 * mapping.matrix.nbytes) if mapping else Needs()
@@ -122,7 +129,7 @@ def compare(
         match = Match(job.run, moving, fixed)
         gathered = pair_up(job.run, match, job.dictionary, None, fitting.ignore_case).gathered
         mapping = fit_inputs(job, match) if fits else mapping
-        solution = mapping._contents.solution if mapping else Solution(IDENTITY)
+        solution = mapping._solution if mapping else Solution(IDENTITY)
         frequent_rows = min(_FREQUENT_ROWS, math.ceil(len(gathered.target) / 10))
         surveyor = engine.Surveyor(
             solution, frequent_rows, MOST_MOVED, gathered.sample[:SAMPLE_WORDS]

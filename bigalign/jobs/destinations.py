@@ -91,6 +91,8 @@ class StoreDestination:
             self._draft = self.location if self.is_current else self._partial
         if is_same(self._draft):
             self.store = Store(self._draft, record_of(self._draft) or {})
+            if not self.store.is_as_written:
+                raise exists_error(self._draft)
         if self.store and self.is_current:
             if missing := self.store.missing_chunks():
                 raise Error(f"{missing[0]}. Pass --overwrite to write the store again.")

@@ -97,9 +97,27 @@ def evaluate(
         results = [score(job, spaces, name, items) for name, items in tests]
         for result in results:
             if result.coverage < 0.5:
-                hint = "" if job.searching.ignore_case else " If case differs, pass --ignore-case."
-                warn(f"{result.test}: only {result.coverage:.0%} of it is covered.{hint}")
+                causes = ", or ".join(_causes_of_low_coverage(kind, job, spaces))
+                warn(
+                    f"{result.test}: only {result.coverage:.0%} of it is covered. Perhaps {causes}."
+                )
+            elif kind == "translation" and _is_chance(result) and job.searching.map is None:
+                warn(f"{result.test}: next to nothing is right. Align the two, or pass --map.")
         return Evaluation(kind, results, job.warnings)
+
+
+def _causes_of_low_coverage(kind: str, job: Job, spaces: Spaces) -> Iterator[str]:
+    if kind == "translation":
+        yield "TARGET is missing" if spaces.is_one else "its columns are swapped"
+    if job.reading.limit:
+        yield "--limit leaves its words out"
+    if not job.searching.ignore_case:
+        yield "case differs (pass --ignore-case)"
+    yield "it is for other words"
+
+
+def _is_chance(result: Translation) -> bool:
+    return result.covered >= 100 and (result.precision_at["10"] or 0) < 0.02
 
 
 def _coverage(name: str, covered: np.ndarray) -> tuple[str, int, int, float]:

@@ -4,6 +4,7 @@ from bigalign.errors import Error
 from bigalign.jobs.fitting import fit_inputs, fit_needs
 from bigalign.jobs.job import Job, PathName
 from bigalign.jobs.pairing import Match
+from bigalign.jobs.sides import transform_for
 from bigalign.mapping import Map, as_map
 from bigalign.options import FitOptions, flag
 
@@ -32,8 +33,8 @@ def fit(
     with job:
         if old:
             _check_extension(old, job.fitting)
-            old._side("source", moving.header.dim, moving.name)
-            old._side("target", fixed.header.dim, fixed.name)
+            transform_for(old, "source", moving)
+            transform_for(old, "target", fixed)
         job.plan(fit_needs(job, moving, fixed))
         return fit_inputs(job, Match(job.run, moving, fixed), old._contents if old else None)
 

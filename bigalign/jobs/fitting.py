@@ -10,6 +10,7 @@ from bigalign.engine.tables import head
 from bigalign.errors import Error, PoorFit
 from bigalign.feedback import warn
 from bigalign.geometry import induction, rcsls
+from bigalign.geometry.chance import HeldOut
 from bigalign.geometry.methods import METHODS, summation_for
 from bigalign.jobs.inputs import Input
 from bigalign.jobs.job import Job
@@ -75,6 +76,8 @@ def fit_tables(job: Job, match: Match, old: Contents | None = None) -> Map:
             "seed_pairs": pairing.gathered.count if pairing else 0,
             "agreement": refined.agreement,
         }
+        if pairing and refined.test is None:  # Induced pairs would only flatter the map.
+            found["held_out"] = HeldOut()
         pairing, test = refined.pairing, refined.test
     contents = solver.fit(pairing, old, test)
 

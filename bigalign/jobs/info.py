@@ -39,7 +39,7 @@ def info(path: Any, *, verify: bool = False, **options: Any) -> Info:
             location = Location.of(path)
             if location.is_folder() and (record := record_of(location)):
                 return _of_store(location, record, verify, options)
-            if location.name.endswith(".npz"):
+            if location.name.endswith(".npz") or _is_map(location):
                 return _of_map(location)
     return _of_file(path, options)
 
@@ -87,6 +87,14 @@ def _verified(store: Store, options: dict[str, Any]) -> list[str]:
         job.plan()
         found = job.run.map("Verifying", store.faults, list(store.steps()))
     return [fault for faults in found for fault in faults]
+
+
+def _is_map(location: Location) -> bool:
+    from bigalign.formats.source import is_pipe
+    from bigalign.mapfile import holds_map
+
+    is_file = not is_pipe(location) and location.exists() and not location.is_folder()
+    return is_file and holds_map(location)
 
 
 def _of_map(location: Location) -> Info:

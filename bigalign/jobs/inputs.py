@@ -29,18 +29,19 @@ from bigalign.location import Location
 from bigalign.options import ReadOptions
 from bigalign.store.foreign import ForeignArray, is_zarr
 from bigalign.store.reading import Store
+from bigalign.store.writing import stored_maps
 from bigalign.table import Header, Table
 
 
 class Written(View):
     """A file that a verb wrote. It is read back only if someone asks for its rows."""
 
-    def __init__(self, header: Header, path: str, read: Callable[[str], Table]) -> None:
-        self.header, self.path, self._read = header, path, read
+    def __init__(self, header: Header, location: Location, read: Callable[[str], Table]) -> None:
+        self.header, self.location, self._read = header, location, read
 
     @cached_property
     def base(self) -> Table:  # type: ignore[override]
-        return self._read(self.path)
+        return self._read(self.location.url)
 
 
 class Input:
@@ -66,9 +67,7 @@ class Input:
             table, self._reads = given._table, given._reads
             if table.header.dtype == np.float64:
                 self._precision = table.header.dtype
-            given = (
-                table.location.url if isinstance(table, Store) else getattr(table, "path", table)
-            )
+            given = table.location.url if isinstance(table, Store | Written) else table
         if isinstance(given, str | os.PathLike):
             self._locate(os.fspath(given))
         else:
@@ -107,7 +106,7 @@ class Input:
             return None
         if isinstance(self._in_place, Store):
             store = Store.open(self.location)
-            own = store.record["id"] if store else ""
+            own = store.fingerprint() if store else ""
         else:
             own = self.location.fingerprint()
         settings = [f"{name}={value}" for name, value in self._settings.items() if name != "words"]
@@ -117,6 +116,12 @@ class Input:
     def identity(self) -> dict[str, str | None]:
         """How stores and maps record where they came from."""
         return {"name": self.name, "fingerprint": self.fingerprint}
+
+    def went_through(self, map_content: bytes) -> bool:
+        """As far as a store remembers."""
+        with suppress(Error):
+            return isinstance(self._in_place, Store) and map_content in stored_maps(self._in_place)
+        return False
 
     @property
     def places(self) -> list[Location]:

@@ -26,6 +26,7 @@ from bigalign.errors import Error, UsageError, byte_size
 from bigalign.faults import explained
 from bigalign.feedback import recording
 from bigalign.formats.dictionary import load_dictionary
+from bigalign.formats.source import split_settings
 from bigalign.jobs.destinations import FileDestination, StoreDestination
 from bigalign.jobs.inputs import Input
 from bigalign.jobs.outputs import Output, output_for
@@ -67,6 +68,7 @@ class Job:
         self.keeps_scratch = False  # Set when a lazy result will read from it.
         self._inputs: list[Input] = []
         self._outputs: list[Output] = []
+        self._prints = False
         self._destinations: list[FileDestination | StoreDestination] = []
         self._protected: list[Location] = []
         self._map_file: FileDestination | None = None
@@ -95,9 +97,15 @@ class Job:
     def protect(self, given: object) -> None:
         """Keep outputs off a file that the job reads, if `given` names one."""
         if isinstance(given, str | os.PathLike):
-            self._protected.append(Location.of(given))
+            self._protected.append(Location.of(split_settings(os.fspath(given))[0]))
 
     def output(self, name: PathName | None) -> Output:
+        if name == "-":
+            if self._prints:
+                raise UsageError(
+                    "Only one output can be standard output. Name a file for the other."
+                )
+            self._prints = True
         self._outputs.append(output_for(self, name))
         return self._outputs[-1]
 

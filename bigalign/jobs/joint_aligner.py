@@ -24,7 +24,7 @@ from bigalign.jobs import neighbourhood
 from bigalign.jobs.inputs import Input
 from bigalign.jobs.job import Job
 from bigalign.jobs.pairing import Match, Pairing, pair_rows, pair_up
-from bigalign.jobs.solving import NO_ROWS
+from bigalign.jobs.solving import NOTHING_HELD
 from bigalign.mapfile import Contents
 from bigalign.mapping import Map
 from bigalign.table import Header, Table
@@ -65,7 +65,7 @@ class JointAligner:
             if reason := self._solve_from_moments(pairing):
                 return self._densely_instead(pairing, reason)
             del pairing
-        solution, run = job.maps[0]._contents.solution, job.run
+        solution, run = job.maps[0]._solution, job.run
 
         # Only the images, which are small, are exchanged between the sides.
         images = [
@@ -97,7 +97,7 @@ class JointAligner:
         job, gathered = self._job, pairing.gathered
         if not pairing.source_words == pairing.target_words == gathered.count:
             return "the dictionary's pairs aren't one-to-one"
-        sums = reduce_pairs(job.run, gathered, self._summation, NO_ROWS).sums
+        sums = reduce_pairs(job.run, gathered, self._summation, NOTHING_HELD).sums
         if not sums.count:
             raise only_zeros(gathered)
         with job.run.here("Solving"):
@@ -121,7 +121,7 @@ class JointAligner:
         self._require_room(pairing.source_words + pairing.target_words, f"{why}. {remedy}")
         warn(f"{why}. The dense form was used, which writes only the paired words.")
         gathered = pairing.gathered
-        arrivals, _ = first_pairs(self._job.run, gathered, gathered.count, NO_ROWS)
+        arrivals, _ = first_pairs(self._job.run, gathered, gathered.count, NOTHING_HELD)
         (rows, left), (partners, right) = (
             np.unique(side, return_inverse=True)
             for side in (arrivals.source_rows, arrivals.target_rows)
@@ -142,7 +142,7 @@ class JointAligner:
             self._held(side, each.rows) for side, each in zip(self._inputs, around, strict=True)
         ]
         gathered = self._pairing(*tables).gathered
-        arrivals, partners = first_pairs(job.run, gathered, gathered.count, NO_ROWS)
+        arrivals, partners = first_pairs(job.run, gathered, gathered.count, NOTHING_HELD)
         anchors = (
             neighbourhood.latent_words(job, around, [arrivals.vectors, partners], latent)
             if latent

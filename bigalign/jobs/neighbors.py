@@ -19,7 +19,8 @@ from bigalign.feedback import warn
 from bigalign.formats.source import open_source
 from bigalign.formats.typed import typed_lines
 from bigalign.jobs.job import Job, PathName
-from bigalign.jobs.spaces import MAX_K, Neighbour, Spaces
+from bigalign.jobs.spaces import MAX_K, Hit, Spaces
+from bigalign.location import Location
 from bigalign.options import check_number
 
 
@@ -93,6 +94,8 @@ def _listed(words: Any) -> list[str]:
 
 def _read_words(name: PathName) -> list[str]:
     with explained():
+        if isinstance(name, str) and name.isalpha() and not Location.of(name).exists():
+            raise Error(f"{name}: no such file. --words takes a file, and --word takes a word.")
         return [line.strip(" \t").partition("\t")[0] for _, line in typed_lines(open_source(name))]
 
 
@@ -104,6 +107,8 @@ def _look_up(job: Job, spaces: Spaces, words: list[str]) -> tuple[np.ndarray, li
     if unknown:
         source = spaces.source
         message = f"{source.header.name} doesn't have {with_suggestions(job.run, source, unknown)}."
+        if len(source) == job.reading.limit:
+            message += " Only the rows within --limit were searched."
         if len(unknown) == len(words):
             raise Error(message)
         warn(message)
@@ -136,5 +141,5 @@ def _search(
                 yield Neighbor(word, other, score, "source" if row < own_rows else "target")
 
 
-def _without(word: str, found: list[Neighbour], own_rows: int) -> list[Neighbour]:
+def _without(word: str, found: list[Hit], own_rows: int) -> list[Hit]:
     return [each for each in found if each[0] != word or each[2] >= own_rows]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bigalign.engine.join import NO_ROW
 from bigalign.engine.lookup import fetch_table, find_rows
@@ -33,8 +34,12 @@ def neighbourhoods(
 ) -> list[Neighbourhood]:
     """With a dictionary that lists the word, the second centre is its first translation."""
     words = [word, word]
-    if job.dictionary and (entry := job.dictionary.source.index(word).as_py()) >= 0:
-        words[1] = job.dictionary.target[entry].as_py()
+    if job.dictionary:
+        listed, sought = job.dictionary.source, pa.scalar(word)
+        if job.fitting.ignore_case:
+            listed, sought = pc.utf8_lower(listed), pc.utf8_lower(sought)
+        if (entry := listed.index(sought.as_py()).as_py()) >= 0:
+            words[1] = job.dictionary.target[entry].as_py()
     return [_around(job, *side, radius, size) for side in zip(tables, words, strict=True)]
 
 

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import bigalign
-from bigalign import mapfile
 from bigalign.embeddings import Embeddings
 from bigalign.engine.tables import Cast, Unspaced, WordsOnly, mapped
 from bigalign.engine.write import refuse_words, write_file
@@ -130,7 +129,7 @@ class StoreOutput(Output):
         return 0 if self._destination.store else header.bytes
 
     def _write(self, table: Table) -> None:
-        maps = [mapfile.dump(found._contents) for found in self._job.maps]
+        maps = [found._dump() for found in self._job.maps]
         self._destination.write(
             table, self._job.provenance(self._destination), maps, self._links_chunks
         )
@@ -211,7 +210,7 @@ class FileOutput(Output):
         if self.location is None:
             return table
         header = replace(table.header, name=self._name)
-        return Written(header, self.location.url, partial(_read_file, header.dtype.name))
+        return Written(header, self.location, partial(_read_file, header.dtype.name))
 
 
 def _read_file(dtype: str, path: str) -> Table:

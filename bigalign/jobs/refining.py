@@ -13,7 +13,7 @@ from bigalign.engine.run import Run
 from bigalign.errors import PoorFit
 from bigalign.geometry.induction import LEAST_AGREEMENT
 from bigalign.jobs.pairing import Pairing, pair_rows
-from bigalign.jobs.solving import NO_ROWS, Solver, rows_to_hold
+from bigalign.jobs.solving import NOTHING_HELD, Solver, rows_to_hold
 from bigalign.table import Table
 
 UNSUPERVISED_ROUNDS = 3
@@ -29,7 +29,7 @@ class Refined:
 def refine(
     run: Run, solver: Solver, source: Table, target: Table, seed: Pairing | None, rounds: int
 ) -> Refined:
-    hold = NO_ROWS if seed is None else rows_to_hold(seed)
+    hold = NOTHING_HELD if seed is None else rows_to_hold(seed)
     sums, test = (None, None) if seed is None else solver.sums(seed.gathered, hold)
     # A dictionary stays in every round. Words that are merely spelt alike only start the first.
     trusted = seed.rows if seed and seed.rows is not None else np.empty((2, 0), np.int64)

@@ -13,6 +13,7 @@ from bigalign.engine.reduce import only_zeros, reduce_pairs, squared_error
 from bigalign.engine.run import Run
 from bigalign.errors import Error
 from bigalign.geometry.affine import Solution, working_type
+from bigalign.geometry.chance import HeldOut
 from bigalign.geometry.methods import METHODS, summation_for
 from bigalign.geometry.sums import Sums
 from bigalign.jobs.pairing import Pairing
@@ -20,7 +21,7 @@ from bigalign.mapfile import Contents
 from bigalign.options import FitOptions
 from bigalign.verdict import Statistics
 
-NO_ROWS = np.empty(0, np.int64)
+NOTHING_HELD = np.empty(0, np.int64)
 _HELD_OUT_SHARE = 0.1
 # A squared error below this share of the rows' own squares has lost its fourth digit to rounding.
 _ERROR_FLOOR = {4: 2e-3, 8: 1e-9}
@@ -36,7 +37,9 @@ class Solver:
         self._summation = summation_for(options, source_dim, target_dim)
         self._settings: dict[str, float] = {}
 
-    def sums(self, gathered: Gathered, hold: np.ndarray = NO_ROWS) -> tuple[Sums, Pairs | None]:
+    def sums(
+        self, gathered: Gathered, hold: np.ndarray = NOTHING_HELD
+    ) -> tuple[Sums, Pairs | None]:
         """The sums of all pairs but those of the source rows in `hold`, and those pairs."""
         reduced = reduce_pairs(self._run, gathered, self._summation, hold)
         sums, names = (
@@ -52,7 +55,7 @@ class Solver:
                 f"{names} have values too large to square in float32. Scale them down, or convert "
                 "both with --dtype float64."
             )
-        return sums, reduced.held_out_pairs() if reduced.held_out else None
+        return sums, reduced.held_out_pairs()
 
     def closed_form(self, sums: Sums) -> Solution:
         with self._run.here("Solving"):
@@ -72,7 +75,7 @@ class Solver:
         sums, held = self.sums(gathered, hold)
         if old and old.sums:
             sums, self._settings = sums + old.sums, old.statistics.settings
-        held_out = holdout.HeldOut()
+        held_out = HeldOut()
         if (test := test or held) and sums.count:
             if self._method.choose_settings:
                 self._settings = self._method.choose_settings(
@@ -83,7 +86,7 @@ class Solver:
             )
         if held:
             sums += self._summation(held[0].vectors, held[1])
-        solution = self._solve(sums, gathered, NO_ROWS)
+        solution = self._solve(sums, gathered, NOTHING_HELD)
 
         assert sums.plain is not None
         error, magnitude = sums.plain.mean_squared_error(solution)
@@ -93,7 +96,10 @@ class Solver:
         ):  # Old rows are gone.
             error = squared_error(self._run, gathered, solution) / sums.count
         statistics = Statistics(sums.count, solution.scale, math.sqrt(error), held_out)
-        statistics = replace(statistics, dictionary_pairs=pairing.listed, settings=self._settings)
+        listed = pairing.listed
+        if old and listed:  # Like the pairs, it counts every batch.
+            listed = old.statistics.dictionary_pairs and old.statistics.dictionary_pairs + listed
+        statistics = replace(statistics, dictionary_pairs=listed, settings=self._settings)
         return Contents(
             solution, statistics=statistics, sums=None if self._method.descend else sums
         )

@@ -14,17 +14,19 @@ from bigalign.engine.memory import Needs
 from bigalign.engine.search import Search
 from bigalign.engine.tables import head, mapped
 from bigalign.geometry.affine import IDENTITY
-from bigalign.geometry.topk import TILE_ROWS
+from bigalign.geometry.topk import GAINS, TILE_ROWS
 from bigalign.jobs.job import Job
 from bigalign.jobs.pairing import require_same_dim
+from bigalign.jobs.sides import transform_for
 from bigalign.mapping import as_map
 from bigalign.table import CHUNK_BYTES, Table
 
 MAX_K = 1000
 _RESULTS_AT_ONCE = 2**17
+_PENALTY_BYTES = 8  # A row's hubness in float32, as parts and then joined.
 _RESULT_BYTES = 250  # A neighbour as Python objects.
 
-Neighbour = tuple[str, float, int]  # Its word, its score and its row.
+Hit = tuple[str, float, int]  # Its word, its score and its row.
 
 
 class Spaces:
@@ -37,6 +39,7 @@ class Spaces:
         self._source = job.input(source, "source")
         self._target = None if target is None else job.input(target, "target")
         self._transforms = [IDENTITY, IDENTITY]
+        self._searches: dict[Table, Search] = {}  # Each keeps the hubness that it has measured.
 
     @property
     def is_one(self) -> bool:
@@ -46,14 +49,17 @@ class Spaces:
         sides = {"source": self._source, "target": self._target}
         for n, (name, side) in enumerate(sides.items()):
             if self._map and side:
-                self._transforms[n] = self._map._side(name, side.header.dim, side.name)
+                self._transforms[n] = transform_for(self._map, name, side)
         if self._target and not self._map:
             require_same_dim(self._source, self._target)
         dim = self._map.dim if self._map else self._source.header.dim
         matrices = 0 if self._map is None else 8 * self._map.matrix.nbytes
         # A task holds a block of queries and tiles of scores, and the client one wave of results.
         tiles = 8 * TILE_ROWS * (2 * dim + TILE_ROWS)
-        self._job.plan(Needs(matrices + 2 * CHUNK_BYTES + _RESULTS_AT_ONCE * _RESULT_BYTES, tiles))
+        held = matrices + 2 * CHUNK_BYTES + _RESULTS_AT_ONCE * _RESULT_BYTES
+        if self._job.searching.retrieval in GAINS:
+            held += _PENALTY_BYTES * (self._target or self._source).header.rows
+        self._job.plan(Needs(held, tiles))
 
     @cached_property
     def source(self) -> Table:
@@ -71,8 +77,9 @@ class Spaces:
 
     def search(self, table: Table, queries: int) -> Search:
         options = self._job.searching
-        search = Search(
-            self._job.run, table, options.retrieval, head(self.source, options.density_rows)
+        reference = head(self.source, options.density_rows)
+        search = self._searches.setdefault(
+            table, Search(self._job.run, table, options.retrieval, reference)
         )
         search.expect(queries)
         return search
@@ -84,9 +91,7 @@ class Spaces:
         size = size - size % TILE_ROWS or size
         return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
-    def neighbours(
-        self, search: Search, queries: Table, rows: range, k: int
-    ) -> list[list[Neighbour]]:
+    def neighbours(self, search: Search, queries: Table, rows: range, k: int) -> list[list[Hit]]:
         best = search.nearest(queries, rows, k)
         words = iter(fetch_words(self._job.run, search.table, best.ids.reshape(-1)))
         lists = zip(best.scores.tolist(), best.ids.tolist(), strict=True)

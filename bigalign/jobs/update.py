@@ -4,6 +4,7 @@ from bigalign.embeddings import Embeddings
 from bigalign.engine.merge import Merged
 from bigalign.engine.tables import View
 from bigalign.errors import UsageError
+from bigalign.feedback import warn
 from bigalign.geometry import blending
 from bigalign.geometry.affine import IDENTITY
 from bigalign.jobs.fitting import fit_inputs
@@ -43,7 +44,7 @@ def update(
     job.map_file(save_map)
 
     def updated() -> Table:
-        transform = IDENTITY if no_align else job.maps[0]._contents.solution.source
+        transform = IDENTITY if no_align else job.maps[0]._solution.source
         table: Table = View(old.table, weighted=True)
         if existing != "keep" and match.count:
             combine = blending.blend if existing == "blend" else blending.replace
@@ -58,6 +59,8 @@ def update(
         fresh.checks.append(result.vet)
         job.plan(merge_needs(job, fresh, old, no_align=no_align))
         match = Match(job.run, fresh, old)
+        if job.reading.limit and len(old.table) == job.reading.limit:
+            warn(f"--limit applies to {old.name} too: any later rows are left out of the output.")
         if not no_align:
             fit_inputs(job, match)
         if existing == "blend":

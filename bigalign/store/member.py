@@ -2,7 +2,7 @@
 
 Chunks in the layout that we write (raw little-endian values, then a crc32c) go straight to and
 from storage. That halves the cost of a read and lets a missing chunk be an error, where Zarr
-would return the fill value. Any other layout is read through Zarr.
+would return the fill value.
 """
 
 from __future__ import annotations
@@ -18,10 +18,13 @@ import pyarrow as pa
 
 from bigalign.errors import Error
 from bigalign.location import Location
+from bigalign.store.decoding import PACKING
 from bigalign.table import joined, split, within
 
 METADATA = "zarr.json"
 _CHECKSUM_BYTES = 4
+_MOST_CHUNK_VALUES = 2**23  # Of vectors. We write fewer, and the memory plan counts on it.
+_NUMBER_TYPES = ("float16", "float32", "float64", "uint8")
 _KEYS = {"name": "default", "configuration": {"separator": "/"}}
 _NUMBER_CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
 _STRING_CODECS = [{"name": "vlen-utf8", "configuration": {}}, {"name": "crc32c"}]
@@ -54,6 +57,10 @@ def write_metadata(node: Location, node_type: str, **metadata: Any) -> None:
     (node / METADATA).write(json.dumps(document, indent=2).encode())
 
 
+def _codecs(data_type: str) -> list:
+    return _STRING_CODECS if data_type == "string" else _NUMBER_CODECS
+
+
 def _checksum(content: np.ndarray) -> bytes:
     return google_crc32c.value(content).to_bytes(_CHECKSUM_BYTES, "little")
 
@@ -64,23 +71,30 @@ class Member:
     shape: tuple[int, ...]
     chunk_rows: int
     data_type: str
-    in_our_layout: bool = True
 
     @classmethod
     def open(cls, location: Location) -> Member | None:
+        """None if the array is in any layout but ours."""
         if (metadata := read_metadata(location)) is None:
-            return None
+            raise DamagedChunk(str(location / METADATA), "is missing")
         try:
-            shape = tuple(map(int, metadata["shape"]))
-            chunk_rows, *chunk_rest = metadata["chunk_grid"]["configuration"]["chunk_shape"]
-            ours = (
-                metadata["codecs"] in (_NUMBER_CODECS, _STRING_CODECS)
-                and metadata["chunk_key_encoding"] == _KEYS
-                and tuple(chunk_rest) == shape[1:]
+            shape, data_type = tuple(map(int, metadata["shape"])), metadata["data_type"]
+            chunk_rows, *chunk_rest = metadata["chunk_grid"]["configuration"].get(
+                "chunk_shape", [0]
             )
-            return cls(location, shape, int(chunk_rows), metadata["data_type"], ours)
-        except (KeyError, TypeError, ValueError):
+            is_ours = (
+                data_type in ("string", *_NUMBER_TYPES)
+                and metadata["codecs"] == _codecs(data_type)
+                and metadata["chunk_key_encoding"] == _KEYS
+                and chunk_rows > 0
+                and tuple(chunk_rest) == shape[1:]
+                and not (chunk_rest and chunk_rows * chunk_rest[0] > _MOST_CHUNK_VALUES)
+                and not metadata.get("storage_transformers")
+                and PACKING.isdisjoint(metadata.get("attributes") or {})
+            )
+        except (AttributeError, KeyError, TypeError, ValueError):
             raise DamagedChunk(str(location / METADATA), "does not describe an array") from None
+        return cls(location, shape, chunk_rows, data_type) if is_ours else None
 
     def create(self, *dimension_names: str) -> Member:
         fill_value = {"string": "", "uint8": 0}.get(self.data_type, "NaN")
@@ -93,18 +107,21 @@ class Member:
             chunk_grid={"name": "regular", "configuration": {"chunk_shape": chunk_shape}},
             chunk_key_encoding=_KEYS,
             fill_value=fill_value,
-            codecs=_STRING_CODECS if self.data_type == "string" else _NUMBER_CODECS,
+            codecs=_codecs(self.data_type),
             dimension_names=dimension_names,
             attributes={},
         )
         return self
 
     @property
-    def _dtype(self) -> np.dtype:
+    def dtype(self) -> np.dtype:
         return np.dtype(self.data_type).newbyteorder("<")
 
     def chunk(self, index: int) -> Location:
         return self.location / f"c/{index}{'/0' * (len(self.shape) - 1)}"
+
+    def chunks(self) -> list[Location]:
+        return list(map(self.chunk, range(math.ceil(self.shape[0] / self.chunk_rows))))
 
     def read(self, rows: range) -> Any:
         """A NumPy array of numbers, or an Arrow array of strings."""
@@ -116,7 +133,7 @@ class Member:
 
     @property
     def _chunk_bytes(self) -> int:
-        return self.chunk_rows * math.prod(self.shape[1:]) * self._dtype.itemsize
+        return self.chunk_rows * math.prod(self.shape[1:]) * self.dtype.itemsize
 
     def _verified(self, index: int) -> np.ndarray:
         try:
@@ -129,8 +146,6 @@ class Member:
         return content
 
     def read_chunk(self, index: int) -> Any:
-        if not self.in_our_layout:
-            return self._read_through_zarr(index)
         content = self._verified(index)
         self.chunk(index + 1).prefetch()
         if self.data_type == "string":
@@ -140,7 +155,7 @@ class Member:
             if len(values) == self.chunk_rows:
                 return values
         elif len(content) == self._chunk_bytes:
-            return content.view(self._dtype).reshape(self.chunk_rows, *self.shape[1:])
+            return content.view(self.dtype).reshape(self.chunk_rows, *self.shape[1:])
         raise self._damaged(index, "has the wrong size for its array")
 
     def write_chunk(self, index: int, values: Any) -> None:
@@ -153,7 +168,7 @@ class Member:
         else:
             if padding:
                 values = np.pad(values, [(0, padding)] + [(0, 0)] * (values.ndim - 1))
-            content = np.ascontiguousarray(values, self._dtype).reshape(-1).view(np.uint8)
+            content = np.ascontiguousarray(values, self.dtype).reshape(-1).view(np.uint8)
         self._store(index, content)
 
     def _store(self, index: int, content: np.ndarray) -> None:
@@ -170,25 +185,9 @@ class Member:
         else:  # Only its checksum tells whether it is whole.
             self._store(index, other._verified(index))
 
-    def shares_layout(self, other: Member | None) -> bool:
-        return other is not None and self._layout == other._layout
-
-    @property
-    def _layout(self) -> tuple:
-        return self.shape[1:], self.chunk_rows, self.data_type, self.in_our_layout
-
-    def _read_through_zarr(self, index: int) -> Any:
-        import zarr
-
-        array = zarr.open_array(self.location.url, mode="r")
-        key = array.metadata.encode_chunk_key((index, *[0] * (len(self.shape) - 1)))
-        if not (self.location / key).exists():
-            raise self._damaged(index, "is missing")
-        try:
-            values = np.asarray(array[index * self.chunk_rows : (index + 1) * self.chunk_rows])
-        except (ValueError, RuntimeError) as error:
-            raise self._damaged(index, f"can't be decoded ({error})") from None
-        return pa.array(values.tolist(), pa.string()) if self.data_type == "string" else values
+    def shares_layout(self, other: Member) -> bool:
+        mine = (self.shape[1:], self.chunk_rows, self.data_type)
+        return mine == (other.shape[1:], other.chunk_rows, other.data_type)
 
     def _damaged(self, index: int, fault: str) -> DamagedChunk:
         first = index * self.chunk_rows

@@ -10,7 +10,8 @@ import pyarrow as pa
 from bigalign.errors import Error
 from bigalign.location import Location
 from bigalign.store.member import METADATA, DamagedChunk, Member, read_metadata
-from bigalign.table import Header, Table, require_finite
+from bigalign.store.resaved import Resaved
+from bigalign.table import Header, Table, float_type, require_finite
 
 FORMAT = 1
 
@@ -29,25 +30,27 @@ class Store(Table):
                 f"format {FORMAT}. Upgrade bigalign."
             )
         self.location, self.record = location, record
-        self.members = {
-            name: member
-            for name in ("vectors", "word", "weight")
-            if (member := Member.open(location / name))
+        weighted = record.get("weighted") or (location / "weight" / METADATA).exists()
+        self._arrays: dict[str, Member | Resaved] = {
+            name: Member.open(location / name)
+            or Resaved(location / name, holds_words=name == "word")
+            for name in ("vectors", "word", *(["weight"] if weighted else []))
         }
-        for name in ("vectors", "word", *(["weight"] if record.get("weighted") else [])):
-            if name not in self.members:
-                raise DamagedChunk(str(location / name / METADATA), "is missing")
-        vectors = self.members["vectors"]
-        if len(vectors.shape) != 2 or len({m.shape[0] for m in self.members.values()}) > 1:
+        self.members = {name: a for name, a in self._arrays.items() if isinstance(a, Member)}
+        vectors = self._arrays["vectors"]
+        if len(vectors.shape) != 2 or len({a.shape[0] for a in self._arrays.values()}) > 1:
             raise DamagedChunk(str(location), "has arrays whose shapes disagree")
+        if not vectors.shape[0]:
+            raise DamagedChunk(str(location), "has no rows")
         self.header = Header(
             str(location),
             vectors.shape[0],
             vectors.shape[1],
-            np.dtype(vectors.data_type),
+            float_type(vectors.dtype),
             record.get("key_type", "text"),
-            "weight" in self.members,
+            weighted,
         )
+        self.task_bytes = vectors.array.task_bytes if isinstance(vectors, Resaved) else 0
 
     @classmethod
     def open(cls, location: Location) -> Store | None:
@@ -63,25 +66,38 @@ class Store(Table):
 
     @property
     def step(self) -> int:
-        return self.members["vectors"].chunk_rows
+        vectors = self._arrays["vectors"]
+        return (
+            vectors.chunk_rows if isinstance(vectors, Member) else vectors.array.step(self.header)
+        )
+
+    @property
+    def is_as_written(self) -> bool:
+        """Other tools copy a store's record along with the rows that they select or save again."""
+        shape = [len(self), self.header.dim]
+        return len(self.members) == len(self._arrays) and self.record.get("shape", shape) == shape
+
+    def fingerprint(self) -> str:
+        own = self.record["id"]
+        return own if self.is_as_written else f"{own}#{self.location.fingerprint()}"
 
     def vectors(self, rows: range) -> np.ndarray:
         return require_finite(
-            self.header.name, rows, self.members["vectors"].read(rows), self.words
+            self.header.name, rows, self._arrays["vectors"].read(rows), self.words
         )
 
     def words(self, rows: range) -> pa.Array:
-        return self.members["word"].read(rows)
+        return self._arrays["word"].read(rows)
 
     def weights(self, rows: range) -> np.ndarray:
-        return self.members["weight"].read(rows) if self.header.weighted else super().weights(rows)
+        return self._arrays["weight"].read(rows) if self.header.weighted else super().weights(rows)
 
     def faults(self, rows: range) -> list[str]:
         """What is wrong with the chunks that hold these rows."""
         found = []
-        for member in self.members.values():
+        for array in self._arrays.values():
             try:
-                member.read(rows)
+                array.read(rows)
             except DamagedChunk as damage:
                 found.append(f"{damage.chunk} {damage.fault}")
         return found
@@ -90,8 +106,8 @@ class Store(Table):
         """The same as far as a listing tells, without reading any chunk."""
         present = {(self.location / name).url for name in self.location.files()}
         return [
-            f"{member.chunk(index)} is missing"
-            for member in self.members.values()
-            for index in range(-(-len(self) // member.chunk_rows))
-            if member.in_our_layout and member.chunk(index).url not in present
+            f"{chunk} is missing"
+            for array in self._arrays.values()
+            for chunk in array.chunks()
+            if chunk.url not in present
         ]

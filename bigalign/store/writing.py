@@ -39,16 +39,24 @@ def create(
         member = Member(location / f"maps/{number}", (len(content),), len(content), "uint8")
         member.create(f"byte{number}").write_chunk(0, np.frombuffer(content, np.uint8))
     # Last, so that a run can be resumed only from a whole layout.
-    record |= {"weighted": header.weighted, "maps": len(maps), **provenance}
+    record |= {
+        "shape": [rows, header.dim],
+        "weighted": header.weighted,
+        "maps": len(maps),
+        **provenance,
+    }
     _write_record(location, record)
     return Store(location, record)
 
 
 def stored_maps(store: Store) -> list[bytes]:
-    members = (
-        Member.open(store.location / f"maps/{n}") for n in range(store.record.get("maps", 0))
-    )
-    return [member.read_chunk(0).tobytes() for member in members if member]
+    places = [store.location / f"maps/{n}" for n in range(store.record.get("maps", 0))]
+    members = [member for place in places if (member := Member.open(place))]
+    if len(members) < len(places):
+        raise Error(
+            f"{store.location} was changed by another tool. Pass --overwrite to replace it."
+        )
+    return [member.read_chunk(0).tobytes() for member in members]
 
 
 def write_chunk(store: Store, table: Table, rows: range, *, link: bool) -> None:
@@ -62,7 +70,8 @@ def write_chunk(store: Store, table: Table, rows: range, *, link: bool) -> None:
         for name, origin in origins.items()
         if isinstance(origin, Store)
         and len(rows) == store.step
-        and store.members[name].shares_layout(origin.members.get(name))
+        and name in origin.members
+        and store.members[name].shares_layout(origin.members[name])
     }
     readers = {"vectors": table.vectors, "word": table.words, "weight": table.weights}
     fresh = {name: readers[name](rows) for name in store.members if name not in kept}
