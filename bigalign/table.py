@@ -182,8 +182,8 @@ def check_dim(name: str, dim: int) -> None:
 def non_finite_rows(vectors: np.ndarray) -> np.ndarray:
     flat = vectors.reshape(-1)
     with np.errstate(over="ignore", invalid="ignore"):
-        # One BLAS pass clears nearly every chunk. There is none for float16.
-        if vectors.itemsize > 2 and np.isfinite(flat @ flat):
+        # One BLAS pass clears nearly every chunk. There is none for float16, and `@` holds the GIL.
+        if vectors.itemsize > 2 and np.isfinite(np.dot(flat, flat)):
             return np.empty(0, np.int64)
     return np.flatnonzero(~np.isfinite(vectors).all(axis=1))
 

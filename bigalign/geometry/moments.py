@@ -60,7 +60,7 @@ class Moments:
         shares = np.full(count, 1 / count) if weights is None else weights / weight
         sides, factors, left = [], [], []
         for rows, with_gram in zip((source, target), grams, strict=True):
-            mean = (shares.astype(rows.dtype) @ rows).astype(np.float64)
+            mean = np.dot(shares.astype(rows.dtype), rows).astype(np.float64)  # `@` holds the GIL.
             squares = weight * float(shares @ squared_lengths(rows))
             # A mean that is small beside the rows cancels no digits when taken out of the products
             # afterwards, which saves two passes over them.

@@ -12,9 +12,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import google_crc32c
 import numpy as np
 import pyarrow as pa
+from fastcrc import crc32
 
 from bigalign.errors import Error
 from bigalign.location import Location
@@ -62,7 +62,8 @@ def _codecs(data_type: str) -> list:
 
 
 def _checksum(content: np.ndarray) -> bytes:
-    return google_crc32c.value(content).to_bytes(_CHECKSUM_BYTES, "little")
+    """crc32c. The library that Zarr uses for it would hold the GIL."""
+    return crc32.iscsi(content.data).to_bytes(_CHECKSUM_BYTES, "little")
 
 
 @dataclass(frozen=True)
