@@ -28,13 +28,22 @@ class Cost:
     megabytes: float
 
 
+def summary(command, costs):
+    seconds = [cost.seconds for cost in costs]
+    cost = Cost(statistics.median(seconds), max(cost.megabytes for cost in costs))
+    spread = f"{min(seconds):.2f} to {max(seconds):.2f}"
+    print(
+        f"| `{command}` | {cost.seconds:.2f} s ({spread}) | {cost.megabytes:,.0f} MB |", flush=True
+    )
+    return cost
+
+
 class Bench:
     """This process stays small, because a child's peak memory starts from its parent's."""
 
     def __init__(self, folder, repeats, scale):
         self.folder, self.repeats, self.scale = folder, repeats, scale
         self.missed = 0
-        self._costs = {}
 
     def rows(self, count):
         return int(count * self.scale)
@@ -81,24 +90,20 @@ class Bench:
         kilobytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
         return Cost(time.perf_counter() - began, kilobytes * 1024 / 1e6)
 
-    def measure(self, command, keep=False):
-        """The median time and the highest peak memory. Outputs are named out*."""
-        if command not in self._costs:
-            costs = []
-            for _ in range(self.repeats):
+    def compare(self, *commands, keep=False):
+        """Each command's median time and highest peak memory. They take turns, so that a machine
+        whose speed drifts favours none. Outputs are named out*."""
+        runs = {command: [] for command in commands}
+        for _ in range(self.repeats):
+            for command, costs in runs.items():
                 self.remove("out*")
                 costs.append(self.once(command))
-            if not keep:
-                self.remove("out*")
-            seconds = [cost.seconds for cost in costs]
-            cost = Cost(statistics.median(seconds), max(cost.megabytes for cost in costs))
-            spread = f"{min(seconds):.2f} to {max(seconds):.2f}"
-            print(
-                f"| `{command}` | {cost.seconds:.2f} s ({spread}) | {cost.megabytes:,.0f} MB |",
-                flush=True,
-            )
-            self._costs[command] = cost
-        return self._costs[command]
+        if not keep:
+            self.remove("out*")
+        return [summary(command, costs) for command, costs in runs.items()]
+
+    def measure(self, command, keep=False):
+        return self.compare(command, keep=keep)[0]
 
     def target(self, what, value, *, least=None, most=None):
         met = (least is None or value >= least) and (most is None or value <= most)

@@ -3,20 +3,18 @@
 from cluster import cluster
 
 MILLION = 10**6
+ALIGN = "bigalign align a.zarr b.zarr -o out.zarr"
 
 
-def align_stores(bench):
+def make_stores(bench):
     bench.make("a.zarr", "b.zarr", rows=2 * MILLION)
-    return bench.measure("bigalign align a.zarr b.zarr -o out.zarr")
 
 
 def stores(bench):
     """store to store, 2M×300, 75% of the words shared, in shuffled order"""
-    ours = align_stores(bench)
-    numpy, dask, floor = (
-        bench.measure(f"peers.py {peer} a.zarr b.zarr out.zarr")
-        for peer in ("numpy", "dask", "floor")
-    )
+    make_stores(bench)
+    peers = (f"peers.py {peer} a.zarr b.zarr out.zarr" for peer in ("numpy", "dask", "floor"))
+    ours, numpy, dask, floor = bench.compare(ALIGN, *peers)
     bench.target("speed over NumPy + SciPy in memory", numpy.seconds / ours.seconds, least=2.5)
     bench.target("speed over plain dask.array", dask.seconds / ours.seconds, least=2)
     bench.target("time over the floor", ours.seconds / floor.seconds, most=2.5)
@@ -26,8 +24,9 @@ def stores(bench):
 def text(bench):
     """text to text, 1M×300"""
     bench.make("a.vec", "b.vec", rows=MILLION)
-    ours = bench.measure("bigalign align a.vec b.vec -o out.vec")
-    gensim = bench.measure("peers.py gensim a.vec b.vec out.vec")
+    ours, gensim = bench.compare(
+        "bigalign align a.vec b.vec -o out.vec", "peers.py gensim a.vec b.vec out.vec"
+    )
     bench.target("speed over gensim + SciPy", gensim.seconds / ours.seconds, least=25)
     bench.within_memory(ours)
 
@@ -58,11 +57,14 @@ def formats(bench):
 
 def ensembles(bench):
     """average and update beside align, 2M×300; pooling 5M instances of 100k words"""
-    align = align_stores(bench)
-    average = bench.measure("bigalign average a.zarr b.zarr -o out.zarr")
-    bench.target("average over align", average.seconds / align.seconds, most=2)
+    make_stores(bench)
     bench.make("new.zarr", rows=2 * MILLION, kind="update")
-    update = bench.measure("bigalign update a.zarr new.zarr -o out.zarr --existing keep")
+    align, average, update = bench.compare(
+        ALIGN,
+        "bigalign average a.zarr b.zarr -o out.zarr",
+        "bigalign update a.zarr new.zarr -o out.zarr --existing keep",
+    )
+    bench.target("average over align", average.seconds / align.seconds, most=2)
     bench.target("update over align", update.seconds / align.seconds, most=1 / 3)
     bench.make("instances.zarr", rows=5 * MILLION, kind="instances")
     pool = bench.measure("bigalign pool instances.zarr -o out.zarr")
@@ -72,10 +74,12 @@ def ensembles(bench):
 
 def search(bench):
     """the ten nearest to each of 1,000 words, in 2M×300"""
-    bench.make("a.zarr", "b.zarr", rows=2 * MILLION)
+    make_stores(bench)
     bench.once("peers.py prepare_faiss a.zarr a.faiss queries.txt queries.npy")
-    ours = bench.measure("bigalign neighbors a.zarr --words queries.txt -o out.tsv")
-    faiss = bench.measure("peers.py faiss a.faiss queries.npy")
+    ours, faiss = bench.compare(
+        "bigalign neighbors a.zarr --words queries.txt -o out.tsv",
+        "peers.py faiss a.faiss queries.npy",
+    )
     bench.remove("a.faiss")
     bench.target("time over faiss's flat index", ours.seconds / faiss.seconds, most=1)
     bench.within_memory(ours)
@@ -83,8 +87,10 @@ def search(bench):
 
 def joint(bench):
     """low-rank alignment of two 2M×300 stores, beside the dense form on a few thousand words"""
-    align = align_stores(bench)
-    ours = bench.measure("bigalign joint a.zarr b.zarr -o out.zarr --target-output out2.zarr")
+    make_stores(bench)
+    align, ours = bench.compare(
+        ALIGN, "bigalign joint a.zarr b.zarr -o out.zarr --target-output out2.zarr"
+    )
     for words in (2000, 4000):
         bench.measure(f"peers.py dense_lra a.zarr b.zarr {words}")
     bench.target("joint over align", ours.seconds / align.seconds, most=4)
@@ -93,21 +99,18 @@ def joint(bench):
 
 def scale(bench):
     """ten times the words, thousands of dimensions, other budgets, and start-up"""
-    costs = []
     for millions in (2, 20):
         bench.make(f"{millions}a.zarr", f"{millions}b.zarr", rows=millions * MILLION, dims=(50, 50))
-        costs.append(bench.measure(f"bigalign align {millions}a.zarr {millions}b.zarr -o out.zarr"))
+    costs = bench.compare(*(f"bigalign align {m}a.zarr {m}b.zarr -o out.zarr" for m in (2, 20)))
     bench.target("20M×50 over 2M×50", costs[1].seconds / costs[0].seconds, most=11)
     bench.make("wide.zarr", "narrow.zarr", rows=200_000, dims=(3072, 1536))
     costs.append(bench.measure("bigalign align wide.zarr narrow.zarr -o out.zarr"))
     bench.within_memory(*costs)
 
-    usual = align_stores(bench)
-    small, large = (
-        bench.measure(f"bigalign align a.zarr b.zarr -o out.zarr --memory {size}")
-        for size in ("500MB", "4GB")
-    )
+    make_stores(bench)
+    small, usual, large = bench.compare(f"{ALIGN} --memory 500MB", ALIGN, f"{ALIGN} --memory 4GB")
     bench.within_memory(small, megabytes=500)
+    bench.within_memory(usual)
     bench.within_memory(large, megabytes=4000)
     # Runs of one command differ by about a tenth.
     bench.target("1GB's time over 500MB's", usual.seconds / small.seconds, most=1.1)
