@@ -147,6 +147,15 @@ def test_translation_counts_words_and_accepts_any_translation(rng):
     assert (result.coverage, result.precision_at) == (0.8, {"1": 0.25, "5": 0.5, "10": 0.75})
 
 
+def test_an_answer_found_by_ignoring_case_counts_as_right():
+    source, target = Data(["two", "way"], np.eye(2)), Data(["iki", "οδοσ"], np.eye(2))
+    Path("t.txt").write_text("two İKİ\nway ΟΔΟΣ\n")
+    (result,) = bigalign.evaluate(
+        "translation", source.embeddings, target.embeddings, test="t.txt", ignore_case=True
+    ).results
+    assert (result.coverage, result.precision_at["1"]) == (1, 1)
+
+
 @pytest.mark.parametrize(
     "text",
     [

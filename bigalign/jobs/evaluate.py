@@ -4,10 +4,12 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
 
 import numpy as np
+import pyarrow.compute as pc
 
 from bigalign.engine.join import NO_ROW
 from bigalign.engine.lookup import fetch_table, fetch_vectors
@@ -129,8 +131,11 @@ def _share(hits: Sequence[bool] | np.ndarray) -> float | None:
 
 
 def _key(job: Job) -> Callable[[str], str]:
+    """Words are compared as they were looked up. Python lowers İ and Σ otherwise than Arrow."""
+
+    @lru_cache(2**14)
     def key(word: str) -> str:
-        return normalize("NFC", word.lower() if job.searching.ignore_case else word)
+        return normalize("NFC", pc.utf8_lower(word).as_py() if job.searching.ignore_case else word)
 
     return key
 
