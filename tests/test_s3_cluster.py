@@ -247,6 +247,18 @@ def test_replacing_on_s3_touches_nothing_else(site, name, tmp_path):
     assert names_in(folder) == sorted([*neighbours, name.rstrip("/")])
 
 
+def test_a_store_with_folder_markers_is_replaced(site):
+    """Consoles and sync tools put an empty object in the place of each folder."""
+    place = "s3://bucket/marked/out.zarr"
+    with shrunk(4000):
+        SOURCE.save(place)
+    for folder in ("", "vectors/", "vectors/c/"):
+        key = f"marked/out.zarr/{folder}"
+        s3fs.S3FileSystem().call_s3("put_object", Bucket="bucket", Key=key, Body=b"")
+    assert_holds(TARGET.save(place, overwrite=True), TARGET)
+    assert names_in(Location.of("s3://bucket/marked")) == ["out.zarr"]
+
+
 def test_credentials_reach_no_output_and_no_message(site):
     for name in ("a.zarr/zarr.json", "map.npz"):
         assert servers.SECRET.encode() not in Location.of(f"s3://bucket/in/{name}").read()
