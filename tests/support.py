@@ -25,6 +25,8 @@ for name in dir(bigalign):
     getattr(bigalign, name)
 
 COMMAND = [sys.executable, "-m", "bigalign"]
+ROOT = Path(__file__).resolve().parent.parent
+FIXTURES = ROOT / "tests/fixtures"
 
 
 @contextmanager
