@@ -62,7 +62,7 @@ def interface(rng):
             for method in filter(lambda each: callable(getattr(public, each)), found[name]):
                 found[f"{name}.{method}()"] = parameters(method, getattr(public, method))
     for verb, line in COMMANDS.items():
-        found[f"{verb} --help"] = re.findall(r"(?<= )--?[a-z][a-z-]*", cli(f"{verb} --help").out)
+        found[f"{verb} --help"] = re.findall(r"(?:\n  |, )(--?[a-z-]+)", cli(f"{verb} --help").out)
         found[f"{verb} --json"] = keys(cli(f"{verb} {line} --json").json)
     return {name: set(items) for name, items in found.items()}
 
