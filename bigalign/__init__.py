@@ -8,20 +8,20 @@ from bigalign.errors import DataWarning, Error, PoorFit
 if TYPE_CHECKING:
     from bigalign.embeddings import Embeddings as Embeddings
     from bigalign.embeddings import from_arrays as from_arrays
-    from bigalign.jobs.align import align as align
-    from bigalign.jobs.apply import apply as apply
-    from bigalign.jobs.average import average as average
-    from bigalign.jobs.compare import compare as compare
-    from bigalign.jobs.convert import convert as convert
-    from bigalign.jobs.evaluate import evaluate as evaluate
-    from bigalign.jobs.fit import fit as fit
-    from bigalign.jobs.info import info as info
-    from bigalign.jobs.joint import joint as joint
-    from bigalign.jobs.neighbors import neighbors as neighbors
-    from bigalign.jobs.open import open as open
-    from bigalign.jobs.pool import pool as pool
-    from bigalign.jobs.update import update as update
     from bigalign.mapping import Map as Map
+    from bigalign.verbs.align import align as align
+    from bigalign.verbs.apply import apply as apply
+    from bigalign.verbs.average import average as average
+    from bigalign.verbs.compare import compare as compare
+    from bigalign.verbs.convert import convert as convert
+    from bigalign.verbs.evaluate import evaluate as evaluate
+    from bigalign.verbs.fit import fit as fit
+    from bigalign.verbs.info import info as info
+    from bigalign.verbs.joint import joint as joint
+    from bigalign.verbs.neighbors import neighbors as neighbors
+    from bigalign.verbs.open import open as open
+    from bigalign.verbs.pool import pool as pool
+    from bigalign.verbs.update import update as update
 
 __version__ = "0.1.0"
 
@@ -29,20 +29,20 @@ __version__ = "0.1.0"
 _HOMES = {
     "Embeddings": "embeddings",
     "Map": "mapping",
-    "align": "jobs.align",
-    "apply": "jobs.apply",
-    "average": "jobs.average",
-    "compare": "jobs.compare",
-    "convert": "jobs.convert",
-    "evaluate": "jobs.evaluate",
-    "fit": "jobs.fit",
+    "align": "verbs.align",
+    "apply": "verbs.apply",
+    "average": "verbs.average",
+    "compare": "verbs.compare",
+    "convert": "verbs.convert",
+    "evaluate": "verbs.evaluate",
+    "fit": "verbs.fit",
     "from_arrays": "embeddings",
-    "info": "jobs.info",
-    "joint": "jobs.joint",
-    "neighbors": "jobs.neighbors",
-    "open": "jobs.open",
-    "pool": "jobs.pool",
-    "update": "jobs.update",
+    "info": "verbs.info",
+    "joint": "verbs.joint",
+    "neighbors": "verbs.neighbors",
+    "open": "verbs.open",
+    "pool": "verbs.pool",
+    "update": "verbs.update",
 }
 
 __all__ = ["DataWarning", "Error", "PoorFit"]

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigalign.engine.arrays import as_dask_array, is_dask_array
+from bigalign.engine.operations.arrays import as_dask_array, is_dask_array
 from bigalign.engine.tables import InMemory
 from bigalign.errors import Error, quote
 from bigalign.location import Location

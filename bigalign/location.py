@@ -28,15 +28,15 @@ _MOST_UPLOAD_PARTS = 10_000
 _UNKNOWN_VERSION = uuid4().hex  # A file with no time or ETag is not known again by a later run.
 
 
-def _patient(operation: Operation) -> Operation:
+def _retried(operation: Operation) -> Operation:
     """Retry an operation on remote storage. Each of them is safe to repeat."""
 
     @wraps(operation)
-    def patiently(location: Location, *arguments: Any) -> Any:
+    def retried(location: Location, *arguments: Any) -> Any:
         attempt = partial(operation, location, *arguments)
         return attempt() if location.is_local else with_retries(attempt)
 
-    return cast(Operation, patiently)
+    return cast(Operation, retried)
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class Location:
         except ValueError as error:
             raise Error(f"{self}: {redact(str(error))}. Check the URL.") from None
 
-    @_patient
+    @_retried
     def _info(self) -> dict[str, Any] | None:
         filesystem, path = self._resolve()
         try:
@@ -125,7 +125,7 @@ class Location:
     def size(self) -> int | None:
         return (self._info() or {}).get("size")
 
-    @_patient
+    @_retried
     def fingerprint(self) -> str:
         """Changes when the file does: its size with its ETag or time."""
 
@@ -141,7 +141,7 @@ class Location:
             repr([(name, stamp(info)) for name, info in files]).encode()
         ).hexdigest()
 
-    @_patient
+    @_retried
     def children(self) -> list[str]:
         filesystem, path = self._resolve()
         try:
@@ -150,7 +150,7 @@ class Location:
             return []
         return sorted(entry.rpartition("/")[2] for entry in found if entry != path)
 
-    @_patient
+    @_retried
     def files(self) -> list[str]:
         """Every file below this folder, relative to it."""
         filesystem, path = self._resolve()
@@ -168,7 +168,7 @@ class Location:
         # fsspec's own readline takes no limit.
         return io.BufferedReader(filesystem.open(path, "rb", block_size=_REMOTE_BLOCK_BYTES))
 
-    @_patient
+    @_retried
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
         filesystem, path = self._resolve()
         return filesystem.cat_file(path, start=start, end=stop)
@@ -218,7 +218,7 @@ class Location:
             with suppress(OSError):
                 os.remove(aside)
 
-    @_patient
+    @_retried
     def write(self, *parts: Any) -> None:
         if self.is_local:
             with self.create() as file:
@@ -227,7 +227,7 @@ class Location:
             filesystem, path = self._resolve()
             filesystem.pipe_file(path, b"".join(parts))
 
-    @_patient
+    @_retried
     def write_new(self, content: bytes) -> None:
         """Write unless the file exists, in which case raise FileExistsError."""
         if self.is_local:  # fsspec's own first looks and then writes.
@@ -242,7 +242,7 @@ class Location:
                 raise FileExistsError(errno.EEXIST, "File exists", self.label) from None
             raise
 
-    @_patient
+    @_retried
     def copy_to(self, destination: Location, expected_bytes: int = 0) -> None:
         """Copy a file that is never changed in place, by the cheapest means at hand."""
         if self.is_local and destination.is_local:
@@ -265,7 +265,7 @@ class Location:
             self.copy_to(destination, self.size() or 0)
             self.remove()
 
-    @_patient
+    @_retried
     def remove(self) -> None:
         """Remove this file, or this folder with all that it holds."""
         with suppress(FileNotFoundError):

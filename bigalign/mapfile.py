@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from bigalign.errors import Error
-from bigalign.formats.impostors import MAP_MEMBERS
+from bigalign.formats.unsupported import MAP_MEMBERS
 from bigalign.geometry.affine import IDENTITY, Affine, Solution
 from bigalign.geometry.moments import Moments, Side
 from bigalign.geometry.sums import Sums

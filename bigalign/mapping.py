@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bigalign import mapfile
-from bigalign.engine.arrays import is_dask_array, map_rows
+from bigalign.engine.operations.arrays import is_dask_array, map_rows
 from bigalign.errors import Error
 from bigalign.faults import explained
 from bigalign.formats.source import require_present

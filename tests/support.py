@@ -17,7 +17,7 @@ from scipy.linalg import block_diag
 import bigalign
 from bigalign import table
 from bigalign.cli import main
-from bigalign.engine import memory
+from bigalign.engine.running import memory
 from bigalign.formats import base, lines, text
 
 # Modules load lazily. One that first loaded inside `shrunk` would keep its tiny constants.
@@ -157,7 +157,7 @@ def process(line, **options):
 
 def slowly(line):
     """Start a command with tiny chunks, which it takes a few seconds to write."""
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent.parent)}
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
     command = [sys.executable, "-m", "tests.slowly", *line.split()]
     return subprocess.Popen(
         command, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE

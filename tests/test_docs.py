@@ -3,15 +3,13 @@
 import re
 import shlex
 import shutil
-from pathlib import Path
 
 import pytest
 
 import bigalign
 from bigalign.cli.arguments import build_parser, parse
-from tests.support import cli
+from tests.support import ROOT, cli
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

@@ -13,7 +13,7 @@ from bigalign.faults import redact
 
 if TYPE_CHECKING:
     from bigalign import Embeddings, Map
-    from bigalign.jobs.info import Info
+    from bigalign.verbs.info import Info
 
 Rendered = tuple[dict[str, Any], Iterable[str]]
 

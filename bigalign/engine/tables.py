@@ -129,7 +129,7 @@ class Unspaced(View):
         return pc.replace_substring_regex(self.base.words(rows), r"[ \t\n\r]", literal)
 
 
-def picked(table: Table, rows: np.ndarray, read: Callable[[range], Any]) -> Any:
+def read_rows(table: Table, rows: np.ndarray, read: Callable[[range], Any]) -> Any:
     """What `read` gives for some ascending rows. Only chunks that hold one are read."""
     parts = []
     for picks in np.split(rows, np.flatnonzero(np.diff(rows // table.step)) + 1):

@@ -29,7 +29,7 @@ ENDS_IN_NUMBER = "words that end in a space and a number, kept whole (or a value
 @dataclass
 class Decoded:
     batch: Batch
-    oddities: Counter[str] = field(default_factory=Counter)
+    anomalies: Counter[str] = field(default_factory=Counter)
 
 
 # Reading is sequential and cheap; decoding is the work, and can run on any thread.
@@ -82,16 +82,16 @@ class Reader(ABC):
             place = f"row {row}" if word is None else f"row {row} (word {quote(word)})"
             raise self.bad_row(place, cause(int(bad[0])) or "a value is missing, NaN or infinite")
         if self.options.skip_bad_rows:  # Otherwise they lie past the limit.
-            decoded.oddities[SKIPPED] += len(bad)
-        return Decoded(batch.take(np.delete(np.arange(len(batch)), bad)), decoded.oddities)
+            decoded.anomalies[SKIPPED] += len(bad)
+        return Decoded(batch.take(np.delete(np.arange(len(batch)), bad)), decoded.anomalies)
 
 
-def decode_words(raw: list[bytes], oddities: Counter[str]) -> pa.Array:
+def decode_words(raw: list[bytes], anomalies: Counter[str]) -> pa.Array:
     words = [word.decode(errors="backslashreplace") for word in raw]
-    oddities[INVALID_UTF8] += sum(
+    anomalies[INVALID_UTF8] += sum(
         "\\" in word and word.encode() != bytes_ for word, bytes_ in zip(words, raw, strict=True)
     )
-    oddities[EMPTY_WORD] += words.count("")
+    anomalies[EMPTY_WORD] += words.count("")
     return pa.array(words, pa.string())
 
 

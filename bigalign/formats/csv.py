@@ -89,7 +89,7 @@ class TableReader(LineReader):
             replace(lines, text=text), wanted, [row[0] if row else b"" for row in split]
         )
         if self._layout.key is None:
-            del decoded.oddities[EMPTY_WORD]
+            del decoded.anomalies[EMPTY_WORD]
         if order := self._layout.order:
             decoded.batch = Batch(decoded.batch.words, decoded.batch.vectors.take(order, axis=1))
         return decoded

@@ -14,8 +14,8 @@ import pyarrow as pa
 
 from bigalign.errors import Error, counted, quote
 from bigalign.feedback import warn
+from bigalign.formats.small_tables import Row, as_number, filled_cells, read_small_table
 from bigalign.formats.source import Source, open_source
-from bigalign.formats.typed import Row, as_number, filled_cells, typed_rows
 from bigalign.table import word_bytes
 
 _HEADING = re.compile(
@@ -80,7 +80,7 @@ def _pairs_of(given: Any) -> Iterator[tuple[str, str]]:
 
 
 def _pairs_in(source: Source) -> Iterator[tuple[str, str]]:
-    separator, first, rest = typed_rows(source, columns=2)
+    separator, first, rest = read_small_table(source, columns=2)
     if separator is None:
         yield from ((cells[0], cells[0]) for _, cells in chain(first, rest))
         return

@@ -142,6 +142,6 @@ class FastTextReader(Reader):
     def _decode(
         self, words: list[bytes], sums: np.ndarray, counts: np.ndarray, first_row: int
     ) -> Decoded:
-        oddities: Counter[str] = Counter()
-        batch = Batch(decode_words(words, oddities), sums / counts[:, None])
-        return self.finite_only(Decoded(batch, oddities), first_row)
+        anomalies: Counter[str] = Counter()
+        batch = Batch(decode_words(words, anomalies), sums / counts[:, None])
+        return self.finite_only(Decoded(batch, anomalies), first_row)

@@ -198,8 +198,8 @@ class ParquetReader(Reader):
         batch = Batch(
             words, vectors.astype(self.header.dtype, copy=False), self._extras(table, part)
         )
-        oddities = Counter({base.EMPTY_WORD: int((word_lengths == 0).sum())})
-        return self.finite_only(Decoded(batch, oddities), first_row, cause)
+        anomalies = Counter({base.EMPTY_WORD: int((word_lengths == 0).sum())})
+        return self.finite_only(Decoded(batch, anomalies), first_row, cause)
 
     def _extras(self, table: pa.Table, part: Location) -> pa.Table | None:
         columns, from_path = self._columns, self._partition(part)

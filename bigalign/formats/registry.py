@@ -7,9 +7,9 @@ from bigalign.errors import UsageError
 from bigalign.formats import csv, fasttext, matrix, parquet, text, word2vec
 from bigalign.formats.base import Reader, Writer
 from bigalign.formats.compression import by_name
-from bigalign.formats.impostors import refuse_impostors
 from bigalign.formats.lines import head_lines
 from bigalign.formats.source import Source
+from bigalign.formats.unsupported import refuse_unsupported
 from bigalign.location import Location
 
 
@@ -44,7 +44,7 @@ FORMATS = {
 def format_of(source: Source) -> str:
     """The content decides, since names mislead."""
     if not matrix.is_safetensors(source):  # It starts with a length, which can look like anything.
-        refuse_impostors(source)
+        refuse_unsupported(source)
     return next((name for name, kind in FORMATS.items() if kind.recognises(source)), "vec")
 
 

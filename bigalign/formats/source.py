@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from bigalign.errors import Error, UsageError, quote
 from bigalign.formats import compression
-from bigalign.formats.impostors import IS_PICKLE, MAP_MEMBERS
+from bigalign.formats.unsupported import IS_PICKLE, MAP_MEMBERS
 from bigalign.location import Location
 
 HEAD_BYTES = 2**21

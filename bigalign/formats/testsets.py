@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import chain
 
 from bigalign.errors import Error, quote
+from bigalign.formats.small_tables import Row, as_number, read_small_table
 from bigalign.formats.source import Source, open_source
-from bigalign.formats.typed import Row, as_number, typed_rows
 
 _SCORE_NAME = re.compile(
     r"simlex|score|sim(ilarity)?$|human|rating|gold|mean|relatedness", re.IGNORECASE
@@ -46,7 +46,7 @@ def _bad_line(source: Source, row: Row, expected: str) -> Error:
 
 def load_similarity(name: str | os.PathLike[str]) -> list[Rating]:
     source = open_source(name)
-    separator, first, rest = typed_rows(source, columns=3)
+    separator, first, rest = read_small_table(source, columns=3)
     start = next((n for n, (_, cells) in enumerate(first[:_TOP_ROWS]) if _is_rating(cells)), None)
     if start is None:
         raise _bad_line(source, first[0] if first else (1, []), "two words and a score")
@@ -98,7 +98,7 @@ def _is_rating(cells: list[str]) -> bool:
 
 def load_analogies(name: str | os.PathLike[str]) -> list[Analogy]:
     source = open_source(name)
-    _, first, rest = typed_rows(source, columns=4)
+    _, first, rest = read_small_table(source, columns=4)
     section = ""
     analogies: list[Analogy] = []
     for row in chain(first, rest):

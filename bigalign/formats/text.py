@@ -118,7 +118,7 @@ class LineReader(Reader):
 
         words: list[bytes] = []
         good: list[int] = []
-        oddities: Counter[str] = Counter()
+        anomalies: Counter[str] = Counter()
         for line, (start, word_end) in enumerate(
             zip(starts.tolist(), word_ends.tolist(), strict=True)
         ):
@@ -129,7 +129,7 @@ class LineReader(Reader):
                     word = text[start:word_end]
                 elif (content := text[start : ends[line]].rstrip(b"\r")).strip(b" \t"):
                     word, vectors[slots[line]] = parse_line(content, dim, self.precision)
-                    oddities[base.ENDS_IN_NUMBER] += bool(word and trailing_numbers(word))
+                    anomalies[base.ENDS_IN_NUMBER] += bool(word and trailing_numbers(word))
                 else:
                     continue
                 if keys is not None:
@@ -141,13 +141,13 @@ class LineReader(Reader):
             except BadRow as fault:
                 if not self.options.skip_bad_rows:
                     raise self.bad_row(lines.place(line), *fault.args) from None
-                oddities[base.SKIPPED] += 1
+                anomalies[base.SKIPPED] += 1
             else:
                 words.append(word)
                 good.append(line)
         if len(good) < len(vectors):
             vectors = vectors[slots[good]]
-        return Decoded(Batch(decode_words(words, oddities), vectors), oddities)
+        return Decoded(Batch(decode_words(words, anomalies), vectors), anomalies)
 
 
 class TextReader(LineReader):

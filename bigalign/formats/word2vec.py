@@ -80,10 +80,10 @@ class BinaryReader(Reader):
         )
 
     def _decode(self, words: list[bytes], values: list[memoryview], first_row: int) -> Decoded:
-        oddities: Counter[str] = Counter()
+        anomalies: Counter[str] = Counter()
         vectors = np.frombuffer(b"".join(values), "<f4").reshape(-1, self.header.dim)
-        batch = Batch(decode_words(words, oddities), vectors)
-        return self.finite_only(Decoded(batch, oddities), first_row)
+        batch = Batch(decode_words(words, anomalies), vectors)
+        return self.finite_only(Decoded(batch, anomalies), first_row)
 
 
 class BinaryWriter(Writer):

@@ -11,9 +11,9 @@ import numpy as np
 from bigalign.errors import Error
 from bigalign.formats import base
 from bigalign.formats.base import Block, Decoded, Reader, Writer, decode_words
-from bigalign.formats.impostors import refuse_impostors
 from bigalign.formats.lines import Lines, head_lines, read_lines
 from bigalign.formats.source import Source
+from bigalign.formats.unsupported import refuse_unsupported
 from bigalign.location import Location
 from bigalign.options import ReadOptions
 from bigalign.table import Batch, Header
@@ -30,7 +30,7 @@ class WordListReader(Reader):
     def __init__(self, source: Source) -> None:
         super().__init__(source, ReadOptions(), np.dtype(np.float16))
         if source.head.strip() or not source.head:
-            refuse_impostors(source)
+            refuse_unsupported(source)
         rows = (source.size or 0) * len(head_lines(source)) // len(source.head)
         self.header = Header(str(source), rows, 1, self.precision)
 
@@ -45,10 +45,10 @@ class WordListReader(Reader):
                 f"{base.MAX_WORD_BYTES:,} bytes. Put each word on a line of its own."
             )
         spans = zip(starts.tolist(), ends.tolist(), strict=True)
-        oddities: Counter[str] = Counter()
-        words = decode_words([lines.text[a:b].partition(b"\t")[0] for a, b in spans], oddities)
-        del oddities[base.EMPTY_WORD]
-        return Decoded(Batch(words, np.zeros((len(words), 1), self.precision)), oddities)
+        anomalies: Counter[str] = Counter()
+        words = decode_words([lines.text[a:b].partition(b"\t")[0] for a, b in spans], anomalies)
+        del anomalies[base.EMPTY_WORD]
+        return Decoded(Batch(words, np.zeros((len(words), 1), self.precision)), anomalies)
 
 
 class WordListWriter(Writer):

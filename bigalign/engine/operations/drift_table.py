@@ -1,0 +1,99 @@
+"""Every pair's drift as a sorted table, larger than memory if need be."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from bigalign.engine.operations.drift import RECORD, records_of
+from bigalign.engine.operations.gather import Gathered
+from bigalign.engine.running.run import Run
+from bigalign.engine.running.scratch import Scratch
+from bigalign.engine.shuffling.spill import Shuffle, Spill, numbers, spill_by
+from bigalign.engine.tables import read_rows
+from bigalign.errors import printable
+from bigalign.geometry.affine import Solution
+from bigalign.location import Location
+from bigalign.table import Table
+
+COLUMNS = ("word", "cosine_distance", "residual", "source_row", "target_row")
+_RECORD_BYTES = 150  # With its word, while it is sorted.
+_SPLITTERS = 64
+
+
+def write_drift(run: Run, gathered: Gathered, solution: Solution, location: Location) -> None:
+    """A line for every pair, farthest first. Records go to their source rows to get their words,
+    and from there to ranges of distance, each small enough to sort."""
+    source = gathered.source
+    group_rows = run.group_rows(source, _RECORD_BYTES)
+    groups = math.ceil(len(source) / group_rows)
+    scratch = run.scratch(gathered.count * RECORD.itemsize)
+    work = partial(_send_records, gathered, solution, scratch, group_rows, groups)
+    spills, samples = zip(*run.map("Measuring drift", work, gathered.groups), strict=True)
+    by_row = Shuffle(spills, scratch)
+
+    ranges = math.ceil(2 * gathered.count * _RECORD_BYTES / run.plan.largest_group)
+    splitters = np.quantile(-np.concatenate(samples), np.arange(1, ranges) / ranges)
+    scratch = run.scratch(gathered.count * _RECORD_BYTES // 2)
+    busy = [group for group in range(groups) if by_row.size(group)]
+    spills = run.map(
+        "Sorting drift",
+        partial(_add_words, source, by_row, scratch, splitters),
+        busy,
+        unit="groups",
+    )
+    run.call("Writing drift", partial(_write_sorted, Shuffle(spills, scratch), ranges, location))
+
+
+def _send_records(
+    gathered: Gathered,
+    solution: Solution,
+    scratch: Scratch | None,
+    group_rows: int,
+    groups: int,
+    group: range,
+) -> tuple[Spill, np.ndarray]:
+    records = np.concatenate(
+        [np.empty(0, RECORD), *(records_of(solution, *pairs) for pairs in gathered.pairs(group))]
+    )
+    table = pa.table({name: records[name] for name in COLUMNS[1:]})
+    sample = records["cosine_distance"][
+        :: max(1, gathered.count // (_SPLITTERS * len(gathered.groups)))
+    ]
+    return spill_by(scratch, table, records["source_row"] // group_rows, groups), sample.copy()
+
+
+def _add_words(
+    source: Table, by_row: Shuffle, scratch: Scratch | None, splitters: np.ndarray, group: int
+) -> Spill:
+    table = pa.concat_tables(by_row.segments(group)).sort_by("source_row")
+    table = table.add_column(
+        0, "word", read_rows(source, numbers(table, "source_row"), source.words)
+    )
+    ranges = np.searchsorted(splitters, -numbers(table, "cosine_distance"))
+    return spill_by(scratch, table, ranges, len(splitters) + 1)
+
+
+def _write_sorted(shuffle: Shuffle, ranges: int, location: Location) -> None:
+    def lines() -> Iterator[str]:
+        yield "\t".join(COLUMNS) + "\n"
+        for bucket in filter(shuffle.size, range(ranges)):
+            table = pa.concat_tables(shuffle.segments(bucket))
+            order = [
+                ("cosine_distance", "descending"),
+                ("source_row", "ascending"),
+                ("target_row", "ascending"),
+            ]
+            for batch in table.sort_by(order).to_batches(2**14):
+                for word, distance, residual, row, partner in zip(
+                    *batch.to_pydict().values(), strict=True
+                ):
+                    yield f"{printable(word)}\t{distance:.6g}\t{residual:.6g}\t{row}\t{partner}\n"
+
+    with location.create() as file:
+        for line in lines():
+            file.write(line.encode())

@@ -1,0 +1,211 @@
+"""Step 2 of the data path: bring each paired source row to the task that has its target row."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from bigalign.engine.operations.join import JoinIndex, scramble
+from bigalign.engine.running.run import Run
+from bigalign.engine.running.scratch import Scratch
+from bigalign.engine.running.task import advance
+from bigalign.engine.shuffling.spill import (
+    LastLoaded,
+    Shuffle,
+    Spill,
+    column,
+    numbers,
+    spill_sorted,
+)
+from bigalign.engine.tables import take
+from bigalign.table import Table, as_lists, as_matrix, joined, pieces, split, within
+
+SAMPLE_ROWS = 1000
+_ROW_NUMBER_BYTES = 16
+_BATCH_ROWS = 2048  # Both sides of a batch stay in the processor's cache between passes.
+
+
+@dataclass(frozen=True)
+class SourceRows:
+    """Source rows, each with the number of its target row."""
+
+    source_rows: np.ndarray
+    target_rows: np.ndarray
+    vectors: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def __getitem__(self, which: np.ndarray | slice) -> SourceRows:
+        return SourceRows(self.source_rows[which], self.target_rows[which], self.vectors[which])
+
+    def for_target_rows(self, rows: range) -> SourceRows:
+        """Those for these target rows, of arrivals that are sorted by target row."""
+        return self[slice(*np.searchsorted(self.target_rows, (rows.start, rows.stop)))]
+
+    @classmethod
+    def together(cls, parts: list[SourceRows]) -> SourceRows:
+        columns = zip(*((p.source_rows, p.target_rows, p.vectors) for p in parts), strict=True)
+        return cls(*map(joined, columns))
+
+
+# SourceRows, and row for row their target vectors.
+Pairs = tuple[SourceRows, np.ndarray]
+
+
+class Gathered(ABC):
+    """The pairs of two tables, readable by range of target rows."""
+
+    source: Table
+    target: Table
+    groups: list[range]  # The target's rows, in the ranges that one task should take.
+    count: int
+    sample: np.ndarray  # Paired source rows, in a seeded order that no chunking changes.
+
+    @abstractmethod
+    def source_rows_for(self, rows: range) -> list[SourceRows]:
+        """Everything bound for these target rows, of which each has one pair at most."""
+
+    @abstractmethod
+    def pairs(self, group: range) -> Iterator[Pairs]:
+        """A group's pairs, in small batches and in no particular order."""
+
+    def touches(self, rows: range) -> bool:
+        return True
+
+
+class InOrder(Gathered):
+    """Two tables that pair row by row, so nothing has to move."""
+
+    def __init__(self, run: Run, source: Table, target: Table) -> None:
+        self.source, self.target, self.count = source, target, len(source)
+        self._step = min(source.step, target.step)
+        self.groups = list(
+            split(range(self.count), run.group_rows(target, target.header.row_bytes))
+        )
+        size = min(self.count, SAMPLE_ROWS)
+        self.sample = np.random.default_rng(run.seed).choice(self.count, size, replace=False)
+
+    def source_rows_for(self, rows: range) -> list[SourceRows]:
+        numbered = np.arange(rows.start, rows.stop)
+        return [SourceRows(numbered, numbered, self.source.vectors(rows))]
+
+    def pairs(self, group: range) -> Iterator[Pairs]:
+        for rows in split(group, self._step):
+            (arrivals,), chunk = self.source_rows_for(rows), self.target.vectors(rows)
+            for batch in map(within, split(range(len(rows)), _BATCH_ROWS)):
+                yield arrivals[batch], chunk[batch]
+            advance(len(rows))
+
+
+class Shuffled(Gathered):
+    """The source's paired rows, spilled in the order of their target rows. Every byte is written
+    once and read once, where indexing a Dask array would take a task for each pair of chunks."""
+
+    def __init__(self, run: Run, links: JoinIndex, target: Table) -> None:
+        self.source, self.target, self.count = links.source, target, links.pairs
+        row_bytes = self.source.header.row_bytes + _ROW_NUMBER_BYTES
+        self._bucket_rows = run.group_rows(target, row_bytes)
+        self._capacity = run.plan.largest_group
+        scratch = run.scratch(links.pairs * row_bytes)
+        send = partial(
+            _scatter, links, target.step, len(target), self._bucket_rows, scratch, run.seed
+        )
+        sent = run.map("Gathering pairs", send, links.groups)
+        self._shuffle = Shuffle([spill for part in sent for spill in part.spills], scratch)
+        self._touched = np.unique(np.concatenate([part.target_steps for part in sent]))
+        self._loaded = LastLoaded[list[SourceRows]]()
+        self.sample = _sample(np.concatenate([part.sample for part in sent]), run.seed)
+        self.groups = [
+            rows for rows in split(range(len(target)), self._bucket_rows) if self.touches(rows)
+        ]
+
+    def touches(self, rows: range) -> bool:
+        steps = (rows.start // self.target.step, (rows.stop - 1) // self.target.step + 1)
+        start, stop = np.searchsorted(self._touched, steps)
+        return bool(stop > start)
+
+    def _segments(self, bucket: int) -> Iterator[SourceRows]:
+        for table in self._shuffle.segments(bucket):
+            vectors = as_matrix(column(table, "vector"))
+            yield SourceRows(numbers(table, "source"), numbers(table, "target"), vectors)
+
+    def source_rows_for(self, rows: range) -> list[SourceRows]:
+        found: list[SourceRows] = []
+        for part in filter(self.touches, split(rows, self._bucket_rows)):
+            bucket = self._loaded.get(
+                part.start // self._bucket_rows, lambda n: list(self._segments(n))
+            )
+            found += filter(len, (segment.for_target_rows(part) for segment in bucket))
+        return found
+
+    def pairs(self, group: range) -> Iterator[Pairs]:
+        held: list[SourceRows] = []
+        size = 0
+        for segment in self._segments(group.start // self._bucket_rows):
+            # Only a dictionary with many words for one translation can overfill a bucket.
+            if size > self._capacity:
+                yield from self._with_targets(held, group)
+                held, size = [], 0
+            held.append(segment)
+            size += segment.vectors.nbytes
+        yield from self._with_targets(held, group)
+
+    def _with_targets(self, segments: list[SourceRows], group: range) -> Iterator[Pairs]:
+        most = min(self.source.step, self.target.step, _BATCH_ROWS)
+        for rows in self.target.steps(group):
+            if parts := [
+                part for segment in segments if len(part := segment.for_target_rows(rows))
+            ]:
+                chunk = self.target.vectors(rows)
+                for batch in _in_batches(parts, most):
+                    yield batch, chunk.take(batch.target_rows - rows.start, axis=0)
+            advance(len(rows))
+
+
+def _in_batches(parts: list[SourceRows], size: int) -> Iterator[SourceRows]:
+    bounds = np.cumsum([0, *map(len, parts)])
+    for batch in split(range(bounds[-1]), size):
+        yield SourceRows.together([parts[index][piece] for index, piece in pieces(bounds, batch)])
+
+
+@dataclass(frozen=True)
+class _Scattered:
+    spills: list[Spill]
+    target_steps: np.ndarray
+    sample: np.ndarray
+
+
+def _scatter(
+    links: JoinIndex,
+    target_step: int,
+    target_rows: int,
+    bucket_rows: int,
+    scratch: Scratch | None,
+    seed: int,
+    group: range,
+) -> _Scattered:
+    linked = links.load(group)
+    linked = linked[linked.paired()]
+    spills = []
+    for start in range(0, len(linked), links.group_rows):  # A row may have several pairs.
+        part = linked[start : start + links.group_rows]
+        part = part[np.argsort(part.partners)]
+        vectors = as_lists(take(links.source, part.rows))
+        table = pa.table({"source": part.rows, "target": part.partners, "vector": vectors})
+        buckets = math.ceil(target_rows / bucket_rows)
+        spills.append(spill_sorted(scratch, table, part.partners // bucket_rows, buckets))
+    touched = np.flatnonzero(np.bincount(linked.partners // target_step))
+    return _Scattered(spills, touched, _sample(linked.rows, seed))
+
+
+def _sample(rows: np.ndarray, seed: int) -> np.ndarray:
+    rows = np.sort(rows)
+    rows = rows[np.diff(rows, prepend=-1) > 0]
+    return rows[np.argsort(scramble(rows, seed))[:SAMPLE_ROWS]]

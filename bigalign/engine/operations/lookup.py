@@ -1,0 +1,91 @@
+"""Looking up what the client holds a list of: rows by their words, and the other way round."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+from unicodedata import normalize
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigalign.engine.operations.join import NO_ROW, keys
+from bigalign.engine.running.run import Run
+from bigalign.engine.tables import in_memory, read_rows
+from bigalign.table import Table, joined, split
+
+_WORD_BYTES = 100
+
+
+def find_rows(run: Run, table: Table, words: pa.Array, *, ignore_case: bool = False) -> np.ndarray:
+    """The first row of each typed word, or NO_ROW. Some systems save é as e and an accent, so a
+    word that isn't there as it stands is also sought in its composed form."""
+    rows = _find_exactly(run, table, words, ignore_case)
+    is_ascii = pc.string_is_ascii(words).to_numpy(zero_copy_only=False)
+    lost = np.flatnonzero((rows == NO_ROW) & ~is_ascii)
+    composed = pa.array((normalize("NFC", word.as_py()) for word in words.take(lost)), pa.string())
+    if not composed.equals(words.take(lost)):
+        rows[lost] = _find_exactly(run, table, composed, ignore_case)
+    return rows
+
+
+def _find_exactly(run: Run, table: Table, words: pa.Array, ignore_case: bool) -> np.ndarray:
+    encoded = (pc.utf8_lower(words) if ignore_case else words).dictionary_encode()
+    groups = list(split(range(len(table)), run.group_rows(table, _WORD_BYTES)))
+    work = partial(_find, table, encoded.dictionary, ignore_case)
+    codes, rows = run.fold(f"Searching {table.header.name}", work, groups, _earliest)
+    first = np.full(len(encoded.dictionary), NO_ROW)
+    first[codes] = rows
+    return first[encoded.indices.to_numpy()]
+
+
+Found = tuple[np.ndarray, np.ndarray]
+
+
+def _find(table: Table, wanted: pa.Array, ignore_case: bool, rows: range) -> Found:
+    words = keys(table, rows, ignore_case)
+    if len(wanted) > len(words):  # Hash the shorter list.
+        found = pc.index_in(wanted, words).fill_null(NO_ROW).to_numpy().astype(np.int64)
+        codes = np.flatnonzero(found != NO_ROW)
+        return codes, found[codes] + rows.start
+    codes = pc.index_in(words, wanted).fill_null(NO_ROW).to_numpy()
+    hits = np.flatnonzero(codes != NO_ROW)
+    return _first_of_each(codes[hits], hits + rows.start)
+
+
+def _earliest(before: Found, after: Found) -> Found:
+    return _first_of_each(*map(np.concatenate, zip(before, after, strict=True)))
+
+
+def _first_of_each(codes: np.ndarray, rows: np.ndarray) -> Found:
+    distinct, first = np.unique(codes, return_index=True)
+    return distinct, rows[first]
+
+
+def _fetch(
+    run: Run, table: Table, rows: np.ndarray, read: Callable[[range], Any]
+) -> tuple[Any, np.ndarray]:
+    """What `read` gives for the distinct rows, and where each of `rows` is among them."""
+    distinct, slots = np.unique(rows, return_inverse=True)
+    groups = distinct // run.group_rows(table, table.header.row_bytes)
+    batches = np.split(distinct, np.flatnonzero(np.diff(groups)) + 1)
+    found = run.map(
+        "Fetching rows", partial(read_rows, table, read=read), batches, list(map(len, batches))
+    )
+    return joined(found), slots
+
+
+def fetch_words(run: Run, table: Table, rows: np.ndarray) -> list[str]:
+    if not len(rows):
+        return []
+    words, slots = _fetch(run, table, rows, table.words)
+    return words.take(slots).to_pylist()
+
+
+def fetch_vectors(run: Run, table: Table, rows: np.ndarray) -> np.ndarray:
+    vectors, slots = _fetch(run, table, rows, table.vectors)
+    return vectors[slots]
+
+
+def fetch_table(run: Run, table: Table, rows: np.ndarray) -> Table:
+    return in_memory(fetch_vectors(run, table, rows))

@@ -1,0 +1,95 @@
+"""Folding one table's rows into another's, word by word."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from bigalign.engine.operations.gather import Gathered
+from bigalign.engine.tables import View
+from bigalign.geometry.affine import Affine, working_type
+from bigalign.geometry.blending import Combine
+from bigalign.table import Table, joined, pieces
+
+
+class Weighted(View):
+    """Every row with the same weight."""
+
+    def __init__(self, base: Table, weight: float) -> None:
+        super().__init__(base, weighted=True)
+        self._weight = weight
+
+    def weights(self, rows: range) -> np.ndarray:
+        return np.full(len(rows), float(self._weight))
+
+
+class Merged(View):
+    """The base, with each gathered row mapped and combined into its target row."""
+
+    def __init__(
+        self, base: Table, gathered: Gathered, transform: Affine, weight: float, combine: Combine
+    ) -> None:
+        super().__init__(base, dtype=working_type(base.header.dtype), weighted=True)
+        self._gathered, self._weight, self._combine = gathered, weight, combine
+        self._transform = transform.astype(working_type(gathered.source.header.dtype))
+
+    def vectors(self, rows: range) -> np.ndarray:
+        vectors, weights = (
+            self.base.vectors(rows).astype(self.header.dtype),
+            self.base.weights(rows),
+        )
+        for arrivals in self._gathered.source_rows_for(rows):
+            at, new = arrivals.target_rows - rows.start, self._transform(arrivals.vectors)
+            vectors[at] = self._combine(vectors[at], weights[at], new, self._weight)[0]
+        return vectors
+
+    def weights(self, rows: range) -> np.ndarray:
+        weights = self.base.weights(rows).copy()
+        for arrivals in self._gathered.source_rows_for(rows):
+            at, no_values = arrivals.target_rows - rows.start, np.empty((len(arrivals), 0))
+            weights[at] = self._combine(no_values, weights[at], no_values, self._weight)[1]
+        return weights
+
+    def origin(self, rows: range) -> Table:
+        return self if self._gathered.touches(rows) else self.base.origin(rows)
+
+
+class Appended(Table):
+    """One table's rows, then another's."""
+
+    def __init__(self, base: Table, more: Table) -> None:
+        self._tables, self._bounds = (base, more), np.cumsum([0, len(base), len(more)])
+        self.header = replace(
+            base.header,
+            rows=len(base) + len(more),
+            dtype=working_type(base.header.dtype),
+            key_type=base.header.key_type
+            if base.header.key_type == more.header.key_type
+            else "text",
+            weighted=True,
+        )
+
+    @property
+    def step(self) -> int:
+        return min(self._tables[0].step, self.header.chunk_rows)
+
+    def _read(self, rows: range, read: Callable[[Table, range], Any]) -> Any:
+        parts = pieces(self._bounds, rows)
+        return joined([read(self._tables[n], range(part.start, part.stop)) for n, part in parts])
+
+    def vectors(self, rows: range) -> np.ndarray:
+        dtype = self.header.dtype
+        return self._read(rows, lambda table, part: table.vectors(part).astype(dtype, copy=False))
+
+    def words(self, rows: range) -> pa.Array:
+        return self._read(rows, lambda table, part: table.words(part))
+
+    def weights(self, rows: range) -> np.ndarray:
+        return self._read(rows, lambda table, part: table.weights(part))
+
+    def origin(self, rows: range) -> Table:
+        return self._tables[0].origin(rows) if rows.stop <= self._bounds[1] else self

@@ -1,0 +1,145 @@
+"""Step 3 of the data path: sums over all pairs."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from bigalign.engine.operations.gather import Gathered, Pairs, SourceRows
+from bigalign.engine.running.run import Run
+from bigalign.errors import Error
+from bigalign.geometry.affine import Solution, squared_lengths
+from bigalign.geometry.sums import Summation, Sums
+from bigalign.table import Table
+
+_SMALL_SUMS = 8 * 2**20
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """The sums of all pairs but those held out, which are kept as they are."""
+
+    sums: Sums
+    held_out: list[Pairs]
+
+    def __add__(self, other: Reduced) -> Reduced:
+        return Reduced(self.sums + other.sums, self.held_out + other.held_out)
+
+    def held_out_pairs(self) -> Pairs | None:
+        """In the order of their row numbers, whichever tasks found them."""
+        return _lowest(None, *self.held_out)
+
+
+def usable_pairs(gathered: Gathered, groups: Sequence[range]) -> Iterator[Pairs]:
+    """A row of zeros says nothing about the map, so its pair is dropped."""
+    for group in groups:
+        for source, target in gathered.pairs(group):
+            usable = _nonzero(source.vectors) & _nonzero(target)
+            yield (source, target) if usable.all() else (source[usable], target[usable])
+
+
+def _nonzero(vectors: np.ndarray) -> np.ndarray:
+    """The first values settle nearly every row."""
+    nonzero = squared_lengths(vectors[:, :1]) > 0
+    doubtful = np.flatnonzero(~nonzero)
+    nonzero[doubtful] = squared_lengths(vectors[doubtful]) > 0
+    return nonzero
+
+
+def only_zeros(gathered: Gathered) -> Error:
+    names = f"{gathered.source.header.name} and {gathered.target.header.name}"
+    return Error(f"Every pair of {names} has a row of zeros. Check the vectors.")
+
+
+def reduce_pairs(run: Run, gathered: Gathered, summation: Summation, hold: np.ndarray) -> Reduced:
+    """Sum the pairs, holding out those of the source rows in `hold`."""
+    # Large accumulators are costly to keep and to send, so then each slot gets one task.
+    size = summation.bytes(gathered.source.header.dim, gathered.target.header.dim)
+    tasks = min(len(gathered.groups), run.slots * (8 if size < _SMALL_SUMS else 1))
+    lanes = [gathered.groups[start::tasks] for start in range(tasks)]
+    work = partial(_reduce, gathered, summation, np.sort(hold))
+    return run.fold(
+        "Summing pairs", work, lanes, operator.add, [sum(map(len, lane)) for lane in lanes]
+    )
+
+
+def _reduce(
+    gathered: Gathered, summation: Summation, hold: np.ndarray, groups: list[range]
+) -> Reduced:
+    sums, held_out = Sums(), []
+    guarded = np.append(hold, -1)
+    for source, target in usable_pairs(gathered, groups):
+        held = guarded[np.searchsorted(hold, source.source_rows)] == source.source_rows
+        if held.any():
+            held_out.append((source[held], target[held]))
+            source, target = source[~held], target[~held]
+        sums += summation(source.vectors, target)
+    return Reduced(sums, held_out)
+
+
+def squared_error(run: Run, gathered: Gathered, solution: Solution) -> float:
+    """The sum of squared distances within pairs after mapping, measured row by row."""
+    work = partial(_squared_error, gathered, solution)
+    return run.fold("Measuring the error", work, gathered.groups, operator.add)
+
+
+def _squared_error(gathered: Gathered, solution: Solution, group: range) -> float:
+    return sum(
+        float(
+            squared_lengths(solution.source(source.vectors) - solution.target(target)).sum(
+                dtype=float
+            )
+        )
+        for source, target in usable_pairs(gathered, [group])
+    )
+
+
+def spread_of(run: Run, table: Table, *, centred: bool) -> tuple[np.ndarray, float]:
+    """A centre, which is the rows' mean or the origin, and their sum of squares about it."""
+    *total, squares = run.fold(
+        "Measuring rows", partial(_totals, table), run.groups(table), operator.add
+    )
+    centre = np.array(total) / len(table) * centred
+    return centre, float(squares - len(table) * centre @ centre)
+
+
+def _totals(table: Table, group: range) -> np.ndarray:
+    chunks = map(table.vectors, table.steps(group))
+    return np.sum(
+        [
+            [*rows.sum(axis=0, dtype=float), squared_lengths(rows).sum(dtype=float)]
+            for rows in chunks
+        ],
+        axis=0,
+    )
+
+
+def first_pairs(run: Run, gathered: Gathered, count: int, without: np.ndarray) -> Pairs:
+    """The pairs with the lowest source rows, leaving some source rows out."""
+    work = partial(_first_pairs, gathered, count, without)
+    found = run.fold("Collecting pairs", work, gathered.groups, partial(_lowest, count))
+    if found is None:
+        raise only_zeros(gathered)
+    return found
+
+
+def _first_pairs(gathered: Gathered, count: int, without: np.ndarray, group: range) -> Pairs | None:
+    found: Pairs | None = None
+    for source, target in usable_pairs(gathered, [group]):
+        keep = ~np.isin(source.source_rows, without)
+        if found and len(found[1]) == count:
+            keep &= source.source_rows <= found[0].source_rows[-1]
+        found = _lowest(count, found, (source[keep], target[keep])) if keep.any() else found
+    return found
+
+
+def _lowest(count: int | None, *parts: Pairs | None) -> Pairs | None:
+    if not (present := [part for part in parts if part]):
+        return None
+    source = SourceRows.together([arrivals for arrivals, _ in present])
+    order = np.lexsort((source.target_rows, source.source_rows))[:count]
+    return source[order], np.concatenate([targets for _, targets in present])[order]

@@ -1,0 +1,187 @@
+"""Exact nearest neighbours in a table, blocked over queries and rows."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterator
+from functools import partial, reduce
+
+import numpy as np
+
+from bigalign.engine.operations.lookup import fetch_table
+from bigalign.engine.running.run import Run
+from bigalign.engine.running.task import advance
+from bigalign.geometry import topk
+from bigalign.geometry.affine import squared_lengths, unit, working_type
+from bigalign.geometry.topk import CSLS_NEIGHBOURS, GAINS, TILE_ROWS, Best, offer_products, tiles
+from bigalign.table import Table, joined, split, within
+
+_FIRST_LOOKS = (32, 256)  # Most candidates are out after a few reference rows.
+_ROUNDING = 1e-4  # The same product may round differently in two tiles.
+
+
+class Search:
+    """One table to search by one score. CSLS and the inverted softmax also need `reference`: the
+    rows of the queries' side, against which a candidate's hubness is measured."""
+
+    def __init__(self, run: Run, table: Table, retrieval: str, reference: Table) -> None:
+        self.table, self._run, self._retrieval, self._reference = table, run, retrieval, reference
+        self._penalties: np.ndarray | None = None
+
+    def expect(self, queries: int) -> None:
+        """Among very many queries every row can win, so all penalties are computed, once."""
+        if self._retrieval in GAINS and queries > 2 * TILE_ROWS and self._penalties is None:
+            self._penalties = self._penalties_of(self.table)
+
+    def nearest(self, queries: Table, rows: range, k: int) -> Best:
+        """The k best rows for some of the queries, with their scores: a cosine, a distance, a
+        CSLS value or a probability."""
+        retrieval, k = self._retrieval, min(k, len(self.table))
+        if retrieval in ("cosine", "euclidean"):
+            best = self._in_tasks(queries, rows, partial(_scan, self.table, retrieval, k, None))
+            return (
+                Best.of(np.sqrt(np.maximum(-best.scores, 0)), best.ids)
+                if retrieval == "euclidean"
+                else best
+            )
+
+        near = self._in_tasks(
+            queries, rows, partial(_scan, self.table, "cosine", max(k, CSLS_NEIGHBOURS), None)
+        )
+        if self._penalties is not None:
+            best = self._in_tasks(
+                queries, rows, partial(_scan, self.table, retrieval, k, self._penalties)
+            )
+        else:
+            # The nearest k by cosine set a bar that few other rows can reach.
+            shortlist, slots = np.unique(near.ids[:, :k], return_inverse=True)
+            batches = np.array_split(
+                shortlist, math.ceil(len(shortlist) / self.table.header.chunk_rows)
+            )
+            penalties = np.concatenate(
+                [self._penalties_of(fetch_table(self._run, self.table, batch)) for batch in batches]
+            )
+            bars = (GAINS[retrieval] * near.scores[:, :k] - penalties[slots.reshape(-1, k)]).min(
+                axis=1
+            )
+            work = partial(
+                _scan_contenders, self.table, self._reference, retrieval, k, bars, rows.start
+            )
+            best = self._in_tasks(queries, rows, work)
+        scores = (
+            best.scores - near.density()[:, None] if retrieval == "csls" else np.exp(best.scores)
+        )
+        return Best.of(scores, best.ids)
+
+    def _in_tasks(self, queries: Table, rows: range, scan: partial[Best]) -> Best:
+        blocks = [rows[block] for block in tiles(len(rows))]
+        steps = list(self.table.steps())
+        lanes = min(len(steps), math.ceil(self._run.slots / math.gcd(self._run.slots, len(blocks))))
+        items = [(block, steps[lane::lanes]) for block in blocks for lane in range(lanes)]
+        sizes = [sum(map(len, lane)) for _, lane in items]
+        found = self._run.map("Searching", partial(_run_scan, scan, queries), items, sizes)
+        return topk.stacked(
+            [reduce(operator.add, found[at : at + lanes]) for at in range(0, len(found), lanes)]
+        )
+
+    def _penalties_of(self, table: Table) -> np.ndarray:
+        step = min(table.step, max(TILE_ROWS, len(table) // (2 * self._run.slots) + 1))
+        work = partial(_all_penalties, table, self._reference, self._retrieval)
+        return np.concatenate(
+            self._run.map("Measuring hubness", work, list(split(range(len(table)), step)))
+        )
+
+
+def _read(table: Table, rows: range) -> np.ndarray:
+    return joined([table.vectors(part) for part in table.steps(rows)])
+
+
+def _run_scan(scan: partial[Best], queries: Table, item: tuple[range, list[range]]) -> Best:
+    block, lane = item
+    return scan(block, _read(queries, block), lane)
+
+
+def _scan(
+    table: Table,
+    retrieval: str,
+    k: int,
+    penalties: np.ndarray | None,
+    block: range,
+    queries: np.ndarray,
+    lane: list[range],
+) -> Best:
+    # A distance is a small difference of large squares, so it is taken in float64.
+    is_distance = retrieval == "euclidean"
+    dtype = np.dtype(float) if is_distance else working_type(queries.dtype, table.header.dtype)
+    queries = queries.astype(dtype)
+    scaled = 2 * queries if is_distance else unit(queries) * GAINS.get(retrieval, 1)
+    best = Best(len(queries), k, dtype)
+    for rows in lane:
+        chunk = table.vectors(rows)
+        for tile in tiles(len(rows)):
+            vectors, ids = (
+                chunk[tile].astype(dtype, copy=False),
+                np.arange(rows.start, rows.stop)[tile],
+            )
+            if is_distance:
+                offer_products(best, scaled, vectors, ids, squared_lengths(vectors))
+            else:
+                offer_products(
+                    best, scaled, unit(vectors), ids, None if penalties is None else penalties[ids]
+                )
+        advance(len(rows))
+    return (
+        Best.of(best.scores - squared_lengths(queries)[:, None], best.ids) if is_distance else best
+    )
+
+
+def _unit_rows(table: Table) -> Iterator[np.ndarray]:
+    for rows in table.steps():
+        yield unit(table.vectors(rows))
+        advance(0)
+
+
+def _all_penalties(table: Table, reference: Table, retrieval: str, rows: range) -> np.ndarray:
+    return topk.penalties(retrieval, unit(_read(table, rows)), _unit_rows(reference))
+
+
+def _scan_contenders(
+    table: Table,
+    reference: Table,
+    retrieval: str,
+    k: int,
+    bars: np.ndarray,
+    first_query: int,
+    block: range,
+    queries: np.ndarray,
+    lane: list[range],
+) -> Best:
+    """Compute a row's penalty only while the row can still reach some query's bar."""
+    scaled = unit(queries) * GAINS[retrieval]
+    bars = bars[within(block, first_query), None] - _ROUNDING
+    glance = np.split(unit(_read(reference, range(min(len(reference), TILE_ROWS)))), _FIRST_LOOKS)
+    best = Best(len(queries), k, working_type(queries.dtype, table.header.dtype))
+    waiting: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+
+    def settle() -> None:
+        ids, vectors, limits = map(np.concatenate, zip(*waiting, strict=True))
+        waiting.clear()
+        penalties = topk.penalties(retrieval, vectors, _unit_rows(reference), limits)
+        left = np.isfinite(penalties)
+        offer_products(best, scaled, vectors[left], ids[left], penalties[left])
+
+    for rows in lane:
+        chunk = table.vectors(rows)
+        for tile in tiles(len(rows)):
+            vectors, ids = unit(chunk[tile]), np.arange(rows.start, rows.stop)[tile]
+            limits = (scaled @ vectors.T - bars).max(axis=0)
+            left = np.isfinite(topk.penalties(retrieval, vectors, glance, limits))
+            if left.any():
+                waiting.append((ids[left], vectors[left], limits[left]))
+        if sum(len(ids) for ids, _, _ in waiting) >= table.step // 2 + 1:
+            settle()  # Contenders wait for company, since each settling reads the reference.
+        advance(len(rows))
+    if waiting:
+        settle()
+    return best

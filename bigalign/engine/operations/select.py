@@ -1,0 +1,57 @@
+"""Some of a table's rows, chosen by how they came out of a join."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from bigalign.engine.operations.join import NO_ROW, JoinIndex, Matches
+from bigalign.engine.running.run import Run
+from bigalign.engine.shuffling.spill import LastLoaded
+from bigalign.engine.tables import View, read_rows
+from bigalign.table import joined, pieces
+
+Rule = Callable[[Matches], np.ndarray]
+
+
+def matched(links: Matches) -> np.ndarray:
+    return links.partners != NO_ROW
+
+
+class Selected(View):
+    """The rows that a rule keeps, in their order."""
+
+    def __init__(self, run: Run, links: JoinIndex, rule: Rule) -> None:
+        self._links, self._rule, self._groups = links, rule, links.groups
+        counts = run.map("Selecting rows", partial(_count, links, rule), self._groups)
+        self._bounds = np.cumsum([0, *counts])
+        self._loaded = LastLoaded[np.ndarray]()
+        super().__init__(links.source, rows=int(self._bounds[-1]))
+
+    def base_rows(self, rows: range) -> np.ndarray:
+        def load(group: int) -> np.ndarray:
+            linked = self._links.load(self._groups[group])
+            return linked.rows[self._rule(linked)]
+
+        return joined(
+            [self._loaded.get(group, load)[part] for group, part in pieces(self._bounds, rows)]
+        )
+
+    def vectors(self, rows: range) -> np.ndarray:
+        return read_rows(self.base, self.base_rows(rows), self.base.vectors)
+
+    def words(self, rows: range) -> pa.Array:
+        return read_rows(self.base, self.base_rows(rows), self.base.words)
+
+    def weights(self, rows: range) -> np.ndarray:
+        return read_rows(self.base, self.base_rows(rows), self.base.weights)
+
+    def extras(self, rows: range) -> pa.Table | None:
+        return read_rows(self.base, self.base_rows(rows), self.base.extras)
+
+
+def _count(links: JoinIndex, rule: Rule, group: range) -> int:
+    return int(rule(links.load(group)).sum())

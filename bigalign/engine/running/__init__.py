@@ -1,0 +1,1 @@
+"""Where and how tasks run: threads or a cluster, the memory model, and scratch space."""

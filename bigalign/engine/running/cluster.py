@@ -1,0 +1,203 @@
+"""A `distributed` cluster: finding it, checking it and computing on it."""
+
+from __future__ import annotations
+
+import os
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+from uuid import uuid4
+
+import dask
+import distributed
+
+import bigalign
+from bigalign.engine.running import memory
+from bigalign.engine.running.task import stop_stage
+from bigalign.errors import Error, byte_size
+from bigalign.faults import redact
+from bigalign.feedback import listener
+from bigalign.location import Location
+
+# Dask pauses a worker at 80% of its limit.
+_USABLE_SHARE = 0.75
+_STOPPING_SECONDS = 20
+# Evaluated by name, since a process without bigalign couldn't unpickle a function of ours.
+_VERSION = (
+    "__import__('importlib.util').util.find_spec('bigalign') and __import__('bigalign').__version__"
+)
+
+
+class Cluster:
+    def __init__(self, client: distributed.Client, workers: int | None, owned: bool) -> None:
+        self._client, self._owned = client, owned
+        try:
+            if len(client.nthreads()) < (wanted := workers or 1):
+                listener.get().note(f"Waiting for the cluster to have {wanted} workers.")
+                client.wait_for_workers(wanted)
+            self._workers = client.scheduler_info(n_workers=-1)["workers"]
+            self.slots = sum(worker["nthreads"] for worker in self._workers.values())
+            self._check_versions()
+        except BaseException:
+            self.close()
+            raise
+
+    @classmethod
+    def find(cls, address: str | None, workers: int | None) -> Cluster | None:
+        """Connect to an address or a scheduler file, or else take the caller's active client."""
+        if address is None:
+            client = getattr(dask.base.get_scheduler(), "__self__", None)
+            return cls(client, workers, False) if isinstance(client, distributed.Client) else None
+        address = os.fspath(address)
+        is_file = address.endswith(".json") or os.path.isfile(address)
+        if is_file and not os.path.isfile(address):
+            raise Error(f"{address}: no such scheduler file. Start the scheduler first.")
+        try:
+            where = {"scheduler_file" if is_file else "address": address}
+            client = distributed.Client(**where, set_as_default=False)
+        except (OSError, RuntimeError, TypeError, ValueError) as error:
+            raise Error(
+                f"Can't connect to the scheduler at {redact(address)}: {error}. Check the address "
+                "and Dask's TLS settings."
+            ) from None
+        return cls(client, workers, True)
+
+    def close(self) -> None:
+        if self._owned:
+            self._client.close()
+
+    def _check_versions(self) -> None:
+        versions = {"the scheduler": self._client.run_on_scheduler(eval, _VERSION, {})}
+        for address, version in self._on_workers(eval, _VERSION, {}).items():
+            versions[f"worker {address}"] = version
+        for process, version in versions.items():
+            if version != bigalign.__version__:
+                has = f"bigalign {version}" if version else "no bigalign"
+                raise Error(
+                    f"On the cluster, {process} has {has}, and this client has "
+                    f"{bigalign.__version__}. Install the same version there and restart it."
+                )
+
+    def _on_workers(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+        """A worker that dies meanwhile is left out: its tasks will go to the others."""
+        with _explained():
+            answers = self._client.run(function, *arguments, on_error="return")
+        for answer in answers.values():
+            if isinstance(answer, Exception) and not isinstance(answer, OSError):
+                raise answer
+        return {key: answer for key, answer in answers.items() if not isinstance(answer, OSError)}
+
+    def plan(self, budget: int, needs: memory.Needs) -> memory.Plan:
+        """Size tasks for the worker with the least memory to a thread."""
+        memory.plan(budget, 1, memory.Needs(needs.held, alone=needs.alone))  # The client solves.
+        groups = []
+        for address, worker in self._workers.items():
+            limit, threads = worker["memory_limit"], worker["nthreads"]
+            least = memory.least_memory(needs, threads)
+            if limit and limit * _USABLE_SHARE < least:
+                raise Error(
+                    f"Worker {address} has {byte_size(limit)} for {threads} threads, and this job "
+                    f"needs {byte_size(least / _USABLE_SHARE)}. Raise the worker's --memory-limit, "
+                    "or lower its --nthreads."
+                )
+            usable = int(limit * _USABLE_SHARE) if limit else max(budget, least)
+            groups.append(memory.plan(usable, threads, needs).largest_group)
+        return memory.Plan(min(w["nthreads"] for w in self._workers.values()), min(groups))
+
+    def require_readable(self, location: Location, remedy: str) -> None:
+        self._require(_fault_in_reading, location, location, "read", remedy)
+
+    def require_writable(self, folder: Location, remedy: str) -> None:
+        """A folder of the same name isn't enough: workers must see what the client wrote."""
+        probe = folder / f".bigalign-probe-{uuid4().hex}"
+        probe.write(b"probe")
+        try:
+            self._require(_fault_in_writing, probe, folder, "share", remedy)
+        finally:
+            probe.remove()
+
+    def _require(
+        self, test: Callable, argument: Location, place: Location, verb: str, remedy: str
+    ) -> None:
+        for address, fault in self._on_workers(test, argument).items():
+            if fault:
+                raise Error(
+                    f"Worker {address} can't {verb} {place}: {fault}. Workers need a shared file "
+                    f"system, or an object store and its credentials. {remedy}"
+                )
+
+    def compute(
+        self, stage: str, graph: dict, wanted: list, total: int, report: Callable[[int], None]
+    ) -> list:
+        with _explained(), warnings.catch_warnings():
+            # A map in thousands of dimensions is large, and it is in the graph only once.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            futures = self._client.get(graph, wanted, sync=False)
+        try:
+            with _explained():
+                for done, future in enumerate(
+                    distributed.as_completed(futures, loop=self._client.loop)
+                ):
+                    if future.status != "finished":
+                        future.result()
+                    report(total * (done + 1) // len(futures) - total * done // len(futures))
+                return self._client.gather(futures)
+        except BaseException:
+            self._stop(stage, futures)
+            raise
+
+    def _stop(self, stage: str, futures: list) -> None:
+        """Running tasks must end before their run is cleaned up, or they would leave files."""
+        deadline = time.monotonic() + _STOPPING_SECONDS
+        with suppress(Exception):
+            if self._client.status == "running":
+                self._client.cancel(futures)
+                while (
+                    any(self._on_workers(stop_stage, stage).values())
+                    and time.monotonic() < deadline
+                ):
+                    time.sleep(0.1)
+
+    def compute_collections(self, collections: list[Any]) -> list[Any]:
+        with _explained():
+            return self._client.gather(self._client.compute(collections))
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except distributed.KilledWorker as error:
+        raise Error(
+            f"A task ended {error.allowed_failures + 1} workers in turn, probably for lack of "
+            "memory. Raise their --memory-limit, and run the same command to resume."
+        ) from None
+    except Exception as error:
+        is_lost = isinstance(
+            error, distributed.CancelledError | ConnectionError | distributed.comm.CommClosedError
+        )
+        if is_lost or type(error).__name__ == "ClosedClientError":  # Older versions lack the class.
+            raise Error(
+                "The connection to the scheduler was lost. Run the same command to resume."
+            ) from None
+        raise
+
+
+def _fault_in_reading(location: Location) -> str | None:
+    try:
+        return None if location.exists() else "it isn't there"
+    except Exception as error:
+        return redact(str(error)).rstrip(".")
+
+
+def _fault_in_writing(probe: Location) -> str | None:
+    try:
+        if not probe.exists():
+            return "it doesn't see what the client wrote there"
+        (mine := probe.plus(f"-{uuid4().hex}")).write(b"probe")
+        mine.remove()
+    except Exception as error:
+        return redact(str(error)).rstrip(".")
+    return None

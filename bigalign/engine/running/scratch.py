@@ -1,0 +1,68 @@
+"""Temporary folders that go away by themselves."""
+
+from __future__ import annotations
+
+import weakref
+from contextlib import suppress
+from threading import Thread
+from uuid import uuid4
+
+from bigalign.engine.running.owner import died_here
+from bigalign.location import Location
+
+PREFIX = "bigalign-scratch-"
+
+
+class Scratch:
+    """Removed once nothing in this process refers to it, so that a lazy result keeps the data it
+    needs, and no more. Pickled copies don't own it."""
+
+    def __init__(self, location: Location, parent: Scratch | None = None) -> None:
+        self.location, self._parent = location, parent
+        self._removals: list[Thread] = []
+        location.make_folder()
+        self._finalizer: weakref.finalize
+        if parent is None:
+            self._finalizer = weakref.finalize(self, _remove_after, self._removals, location)
+        else:
+            self._finalizer = weakref.finalize(self, parent._remove_meanwhile, location)
+            self._finalizer.atexit = False  # The parent's removal covers it.
+
+    def child(self) -> Scratch:
+        return Scratch(self.location / uuid4().hex[:8], self)
+
+    def new_file(self) -> Location:
+        """Every attempt at a task writes a file of its own."""
+        return self.location / uuid4().hex[:16]
+
+    def remove(self) -> None:
+        self._finalizer()
+
+    def _remove_meanwhile(self, folder: Location) -> None:
+        """Deleting gigabytes takes seconds, which the next stage can use."""
+        if self._finalizer.alive:
+            removal = Thread(target=_remove, args=(folder,))
+            removal.start()
+            self._removals.append(removal)
+
+    def __getstate__(self) -> dict[str, Location]:
+        return {"location": self.location}
+
+
+def sweep(parent: Location) -> None:
+    """Remove what killed runs on this host left behind."""
+    with suppress(Exception):
+        for name in parent.children():
+            if name.startswith(PREFIX) and died_here(name.removeprefix(PREFIX)):
+                _remove(parent / name)
+
+
+def _remove_after(removals: list[Thread], location: Location) -> None:
+    for removal in removals:
+        removal.join()
+    _remove(location)
+
+
+def _remove(location: Location) -> None:
+    with suppress(Exception):  # A later run sweeps up what can't be removed now.
+        location.remove()

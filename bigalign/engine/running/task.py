@@ -1,0 +1,90 @@
+"""What happens inside a task: progress, stopping early, and helper threads."""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class Stopped(Exception):
+    """The run has ended, so this task's result isn't wanted."""
+
+
+@dataclass
+class Meter:
+    """A task's line to its run. Progress reaches the client only from the same process."""
+
+    report: Callable[[int], None] | None
+    stop: threading.Event
+    done: int = 0
+
+
+meter: ContextVar[Meter | None] = ContextVar("meter", default=None)
+
+
+def advance(amount: int) -> None:
+    """Report progress from inside a task. This is also where a task notices a stopped run."""
+    if (current := meter.get()) is not None:
+        if current.stop.is_set():
+            raise Stopped
+        current.done += amount
+        if current.report:
+            current.report(amount)
+
+
+def in_order(calls: Iterable[Callable[[], T]], threads: int) -> Iterator[T]:
+    """The calls' results in order, a few computed ahead. This lets a task that must read or
+    write one stream use every core for the numbers in it."""
+    if threads == 1:
+        yield from (call() for call in calls)
+        return
+    pending: deque[Future[T]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for call in calls:
+            pending.append(pool.submit(call))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+@dataclass
+class _RunningTasks:
+    stop: threading.Event = field(default_factory=threading.Event)
+    tasks: int = 0
+
+
+_stages: defaultdict[str, _RunningTasks] = defaultdict(
+    _RunningTasks
+)  # Those with tasks in this process.
+_stages_lock = threading.Lock()
+
+
+@contextmanager
+def registered(stage: str) -> Iterator[threading.Event]:
+    """Yield the event that tells this stage's tasks in this process to stop."""
+    with _stages_lock:
+        running = _stages[stage]
+        running.tasks += 1
+    try:
+        yield running.stop
+    finally:
+        with _stages_lock:
+            running.tasks -= 1
+            if not running.tasks and not running.stop.is_set():
+                del _stages[stage]
+
+
+def stop_stage(stage: str) -> int:
+    """Tell a stage's tasks here to stop, as Dask can't, and return how many still run."""
+    with _stages_lock:
+        _stages[stage].stop.set()
+        return _stages[stage].tasks

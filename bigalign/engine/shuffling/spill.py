@@ -1,0 +1,133 @@
+"""Tables that one task writes and others read back by range: the substance of every shuffle."""
+
+from __future__ import annotations
+
+import io
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import IO, Any, Generic, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from isal.isal_zlib import crc32
+
+from bigalign.engine.running.scratch import Scratch
+from bigalign.errors import Error
+from bigalign.location import Location
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Spill:
+    """Numbered segments, each an Arrow stream with a checksum, in one file or in memory."""
+
+    content: Location | bytes
+    offsets: np.ndarray
+    checksums: np.ndarray
+
+    @classmethod
+    def write(cls, scratch: Scratch | None, segments: Iterable[pa.Table | None]) -> Spill:
+        location = scratch.new_file() if scratch else None
+        buffer = io.BytesIO()
+        with location.create() if location else nullcontext(buffer) as file:
+            written = [_write_segment(file, segment) for segment in segments]
+        offsets = np.cumsum([0, *(segment.size for segment in written)])
+        checksums = np.array([segment.checksum for segment in written], np.uint32)
+        return cls(location or buffer.getvalue(), offsets, checksums)
+
+    def size(self, segment: int) -> int:
+        return int(self.offsets[segment + 1] - self.offsets[segment])
+
+    def read(self, segment: int) -> pa.Table:
+        start, stop = map(int, self.offsets[segment : segment + 2])
+        if isinstance(self.content, bytes):
+            content = np.frombuffer(self.content, np.uint8)[start:stop]
+        else:
+            content = self.content.read_array(start, stop)
+        if crc32(content) != self.checksums[segment]:
+            raise Error(
+                f"{self.content!s:.200}: the temporary file was damaged while in use. Run the "
+                "command again, with --scratch on another disk if it recurs."
+            )
+        return pa.ipc.open_stream(pa.py_buffer(content)).read_all()
+
+
+@dataclass
+class _ChecksumWriter:
+    """Passes Arrow's own buffers on to a file, so that no serialised copy is ever made."""
+
+    file: IO[bytes]
+    size: int = 0
+    checksum: int = 0
+    closed: bool = False
+
+    def write(self, content: pa.Buffer | bytes) -> None:
+        self.checksum = crc32(content, self.checksum)
+        self.size += len(content)
+        self.file.write(memoryview(content))
+
+
+def _write_segment(file: IO[bytes], table: pa.Table | None) -> _ChecksumWriter:
+    tally = _ChecksumWriter(file)
+    if table is not None:
+        with pa.ipc.new_stream(tally, table.schema) as stream:
+            stream.write_table(table)
+    return tally
+
+
+def spill_sorted(
+    scratch: Scratch | None, table: pa.Table, buckets: np.ndarray, count: int
+) -> Spill:
+    """Spill a table whose rows are sorted by their `buckets`, one segment to a bucket."""
+    bounds = np.searchsorted(buckets, np.arange(count + 1)).tolist()
+    return Spill.write(scratch, (table[a:b] if b > a else None for a, b in pairwise(bounds)))
+
+
+def spill_by(scratch: Scratch | None, table: pa.Table, buckets: np.ndarray, count: int) -> Spill:
+    """The same for any table. Rows keep their order within a bucket."""
+    small = buckets.astype(np.min_scalar_type(count))  # Small integers get a radix sort.
+    order = np.argsort(small, kind="stable")
+    return spill_sorted(scratch, table.take(order), small[order], count)
+
+
+@dataclass(frozen=True)
+class Shuffle:
+    """What all the senders spilled. A bucket is the segments of one number."""
+
+    spills: Sequence[Spill]
+    scratch: Scratch | None  # Kept alive by this reference.
+
+    def size(self, bucket: int) -> int:
+        return sum(spill.size(bucket) for spill in self.spills)
+
+    def segments(self, bucket: int) -> Iterator[pa.Table]:
+        return (spill.read(bucket) for spill in self.spills if spill.size(bucket))
+
+
+def column(table: pa.Table, name: str) -> pa.Array:
+    values = table[name]
+    return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+
+
+def numbers(table: pa.Table, name: str) -> np.ndarray:
+    return table[name].to_numpy()
+
+
+class LastLoaded(threading.local, Generic[T]):
+    """Each thread's most recent bucket. A task asks for the chunks of a bucket one by one."""
+
+    key: int | None = None
+    value: T | None = None
+
+    def get(self, key: int, load: Callable[[int], T]) -> T:
+        if key != self.key or self.value is None:
+            self.value = None  # Free the old one first.
+            self.value, self.key = load(key), key
+        return self.value
+
+    def __reduce__(self) -> Any:
+        return LastLoaded, ()

@@ -1,0 +1,106 @@
+"""Tables kept in scratch space, as the batches that tasks wrote."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from bigalign.engine.running.run import Run
+from bigalign.engine.running.scratch import Scratch
+from bigalign.engine.running.task import advance
+from bigalign.engine.shuffling.spill import Spill, column, numbers
+from bigalign.table import CHUNK_BYTES, Batch, Header, Table, as_lists, as_matrix, joined, pieces
+
+_WORDS, _VECTORS, _EXTRAS, _SEGMENTS_PER_BATCH = range(4)
+
+
+@dataclass(frozen=True)
+class Part:
+    """The batches that one task staged."""
+
+    spill: Spill
+    lengths: list[int]
+
+
+def stage_batches(scratch: Scratch | None, batches: Iterable[Batch]) -> Part:
+    lengths = []
+
+    def segments() -> Iterator[pa.Table | None]:
+        for batch in filter(len, batches):
+            lengths.append(len(batch))
+            yield pa.table(
+                {"word": batch.words} | ({} if batch.weights is None else {"weight": batch.weights})
+            )
+            yield pa.table({"vector": as_lists(batch.vectors)})
+            yield batch.extras
+            advance(len(batch))
+
+    return Part(Spill.write(scratch, segments()), lengths)
+
+
+class Staged(Table):
+    """Batches of any length, end to end."""
+
+    def __init__(
+        self, header: Header, parts: list[Part], scratch: Scratch | None, *, has_gaps: bool = False
+    ) -> None:
+        self._has_gaps = has_gaps  # Rows were skipped, so the stored numbers are the true ones.
+        self._batches = [(part.spill, n) for part in parts for n in range(len(part.lengths))]
+        self._bounds = np.cumsum([0, *(length for part in parts for length in part.lengths)])
+        self._extra_bytes = sum(s.size(n * _SEGMENTS_PER_BATCH + _EXTRAS) for s, n in self._batches)
+        self._scratch = scratch  # Kept alive by this reference.
+        self.header = replace(header, rows=int(self._bounds[-1]))
+
+    def _read(self, rows: range, segment: int, unpack: Callable) -> np.ndarray | pa.Array:
+        found = []
+        for index, part in pieces(self._bounds, rows):
+            spill, number = self._batches[index]
+            found.append(unpack(spill.read(number * _SEGMENTS_PER_BATCH + segment))[part])
+        return joined(found)
+
+    @property
+    def step(self) -> int:
+        """Other columns, such as documents, can outweigh the vectors."""
+        if not self._extra_bytes:
+            return super().step
+        return max(1, min(super().step, CHUNK_BYTES * len(self) // self._extra_bytes))
+
+    def words(self, rows: range) -> pa.Array:
+        if self.header.key_type == "position" and not self._has_gaps:
+            return super().words(rows)
+        return self._read(rows, _WORDS, partial(column, name="word"))
+
+    def vectors(self, rows: range) -> np.ndarray:
+        return self._read(rows, _VECTORS, lambda table: as_matrix(column(table, "vector")))
+
+    def weights(self, rows: range) -> np.ndarray:
+        if not self.header.weighted:
+            return super().weights(rows)
+        return self._read(rows, _WORDS, partial(numbers, name="weight"))
+
+    def extras(self, rows: range) -> pa.Table | None:
+        return self._read(rows, _EXTRAS, lambda table: table) if self._extra_bytes else None
+
+
+def stage_rows(scratch: Scratch | None, table: Table, group: range) -> Part:
+    weighted = table.header.weighted
+    batches = (
+        Batch(
+            table.words(rows), table.vectors(rows), None, table.weights(rows) if weighted else None
+        )
+        for rows in table.steps(group)
+    )
+    return stage_batches(scratch, batches)
+
+
+def checkpoint(run: Run, table: Table, *, here: bool = False) -> Table:
+    """Compute a table once, for all that will read it."""
+    scratch = run.scratch(table.header.bytes + 32 * len(table))
+    parts = run.map(
+        "Keeping rows", partial(stage_rows, scratch, table), run.groups(table), here=here
+    )
+    return Staged(table.header, parts, scratch)

@@ -1,0 +1,1 @@
+"""What surrounds every algorithm: inputs, outputs, planning and publishing."""

@@ -1,0 +1,104 @@
+"""One writer to an output: a lock file beside it, kept fresh by a heartbeat."""
+
+from __future__ import annotations
+
+import json
+import re
+import socket
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from bigalign.engine.running.owner import TOKEN, died_here
+from bigalign.engine.running.scratch import PREFIX
+from bigalign.errors import Error, quote
+from bigalign.location import Location
+
+HEARTBEAT_SECONDS = 10
+STALE_SECONDS = 60
+
+
+def draft_of(output: Location, token: str) -> Location:
+    """Where the run with this token builds a file."""
+    return output.plus(f".{token}.partial")
+
+
+class Lease:
+    def __init__(self, output: Location, token: str, scratch_parent: Location) -> None:
+        self._output, self._token, self._lock = output, token, output.plus(".lock")
+        self._scratch_parent = scratch_parent
+        self._released = threading.Event()
+        try:
+            self._lock.write_new(self._content())
+        except FileExistsError:
+            self._take_over()
+        self._remove_drafts()
+        self._heart = threading.Thread(target=self._beat, daemon=True)
+        self._heart.start()
+
+    def _content(self) -> bytes:
+        owner = {"bigalign": self._token, "host": socket.gethostname(), "heartbeat": time.time()}
+        return json.dumps(owner).encode()
+
+    def _holder(self) -> dict[str, Any] | None:
+        try:
+            content = self._lock.read()
+            if not content:  # It has just been created, or its writer died right then.
+                time.sleep(1)
+                content = self._lock.read()
+            holder = json.loads(content) if content else None
+            if holder is None or (TOKEN.fullmatch(holder["bigalign"]) and holder["heartbeat"] > 0):
+                return holder
+        except FileNotFoundError:
+            return None
+        except (ValueError, KeyError, TypeError):
+            pass
+        raise Error(
+            f"{self._lock} is in the way of this output's lock. Move it, or rename the output."
+        )
+
+    def _take_over(self) -> None:
+        holder = self._holder()
+        if holder and holder["bigalign"] != self._token:  # A repeated request can meet its own.
+            token, silence = holder["bigalign"], time.time() - holder["heartbeat"]
+            if not died_here(token) and silence < STALE_SECONDS:
+                raise Error(
+                    f"{self._output} is being written by process {token.split('-')[1]} on "
+                    f"{quote(str(holder.get('host')))}. Wait for it. If it was killed, try again "
+                    f"in {STALE_SECONDS - silence:.0f} s."
+                )
+            for parent in {self._scratch_parent, self._output.parent}:
+                (parent / f"{PREFIX}{token}").remove()
+        # Of two runs that take over at once, the one that wrote last wins.
+        self._lock.write(self._content())
+        time.sleep(0.1)
+        self.confirm()
+
+    def _remove_drafts(self) -> None:
+        """With the lock held, any draft of this output is a dead run's."""
+        draft = re.compile(
+            rf"{re.escape(self._output.url.rpartition('/')[2])}\.{TOKEN.pattern}\.partial"
+        )
+        for name in filter(draft.match, self._output.parent.children()):
+            (self._output.parent / name).remove()
+
+    def _is_ours(self) -> bool:
+        return (self._holder() or {}).get("bigalign") == self._token
+
+    def _beat(self) -> None:
+        while not self._released.wait(HEARTBEAT_SECONDS):
+            with suppress(Exception):  # The next beat tries again.
+                if self._is_ours():
+                    self._lock.write(self._content())
+
+    def confirm(self) -> None:
+        if not self._is_ours():
+            raise Error(f"{self._output} was taken over by another run, so this one stops.")
+
+    def release(self) -> None:
+        self._released.set()
+        self._heart.join()
+        with suppress(Exception):  # A lock left behind goes stale by itself.
+            if self._is_ours():
+                self._lock.remove()

@@ -1,0 +1,121 @@
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+from bigalign.errors import counted
+from bigalign.faults import explained
+from bigalign.location import Location
+from bigalign.options import check_names
+from bigalign.store.member import DamagedChunk
+from bigalign.store.reading import Store, record_of
+from bigalign.table import Header
+
+
+@dataclass(frozen=True)
+class Info:
+    kind: str  # "store", "map", or the format of a file.
+    rows: int | None = None
+    dim: int | None = None
+    dtype: str | None = None
+    key_type: str | None = None
+    complete: bool = True
+    problems: list[str] = field(default_factory=list)  # Empty when all is well.
+    details: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def info(path: Any, *, verify: bool = False, **options: Any) -> Info:
+    """Describe a store, a map or a vector file. An unfinished or damaged store is described too,
+    with its `problems`.
+
+    A file is read to its end. Of a store only the listing is, unless `verify` asks for every
+    checksum. Takes the input and run options.
+    """
+    check_names("info", options)
+    if isinstance(path, str | os.PathLike):
+        with explained():
+            location = Location.of(path)
+            if location.is_folder() and (record := record_of(location)):
+                return _of_store(location, record, verify, options)
+            if location.name.endswith(".npz") or _is_map(location):
+                return _of_map(location)
+    return _of_file(path, options)
+
+
+def _described(kind: str, header: Header, **more: Any) -> Info:
+    return Info(kind, header.rows, header.dim, header.dtype.name, header.key_type, **more)
+
+
+def _of_store(
+    location: Location, record: dict[str, Any], verify: bool, options: dict[str, Any]
+) -> Info:
+    complete = bool(record.get("complete"))
+    details: dict[str, Any] = {
+        name: record[name]
+        for name in ("format", "id", "made_by", "inputs", "options")
+        if name in record
+    }
+    unfinished = "The store is unfinished. Run the command that writes it again to finish it."
+    try:
+        store = Store(location, record)
+    except DamagedChunk as damage:
+        return Info(
+            "store",
+            complete=complete,
+            problems=[str(damage) if complete else unfinished],
+            details=details,
+        )
+    details |= {"chunk_rows": store.step, "weighted": store.header.weighted}
+    if not complete:
+        problems = [f"{unfinished} It lacks {counted(len(store.missing_chunks()), 'chunk')}."]
+    else:
+        problems = _verified(store, options) if verify else store.missing_chunks()
+    return _described("store", store.header, complete=complete, problems=problems, details=details)
+
+
+# The imports below are late because a store's description needs neither Dask nor the formats.
+
+
+def _verified(store: Store, options: dict[str, Any]) -> list[str]:
+    from bigalign.job.job import Job
+
+    job = Job("info", options)
+    job.input(store.location.url)
+    with job:
+        job.plan()
+        found = job.run.map("Verifying", store.faults, list(store.steps()))
+    return [fault for faults in found for fault in faults]
+
+
+def _is_map(location: Location) -> bool:
+    from bigalign.formats.source import is_pipe
+    from bigalign.mapfile import holds_map
+
+    is_file = not is_pipe(location) and location.exists() and not location.is_folder()
+    return is_file and holds_map(location)
+
+
+def _of_map(location: Location) -> Info:
+    from bigalign.mapping import Map
+
+    mapping = Map.load(location.url)
+    details = {
+        "source_dim": len(mapping.matrix),
+        "two_sided": mapping.two_sided,
+        "inputs": mapping._contents.inputs,
+        "options": {name: value for name, value in mapping.options.items() if value},
+        "verdict": str(mapping),
+    }
+    return Info("map", dim=mapping.dim, dtype=mapping.matrix.dtype.name, details=details)
+
+
+def _of_file(given: Any, options: dict[str, Any]) -> Info:
+    from bigalign.job.job import Job
+
+    job = Job("info", options)
+    rows = job.input(given)
+    with job:
+        job.plan()
+        return _described(rows.format, rows.table.header, warnings=job.warnings)
