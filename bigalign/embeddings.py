@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.engine.operations.arrays import as_dask_array, is_dask_array
-from bigalign.engine.tables import InMemory
-from bigalign.errors import Error, quote
+from bigalign.engine.tables import InMemory, View
+from bigalign.errors import Error, UnknownWord, quote
 from bigalign.location import Location
 from bigalign.mapping import Map
 from bigalign.report import markup
@@ -21,8 +21,15 @@ from bigalign.report.markup import tag
 from bigalign.table import Header, KeyType, Table, float_type, within
 
 
-class UnknownWord(Error, KeyError):
-    __str__ = Exception.__str__
+class Written(View):
+    """A file that a verb wrote. It is read back only if someone asks for its rows."""
+
+    def __init__(self, header: Header, location: Location, read: Callable[[], Table]) -> None:
+        self.header, self.location, self._read = header, location, read
+
+    @cached_property
+    def base(self) -> Table:  # type: ignore[override]
+        return self._read()
 
 
 class Words(Sequence[str]):
@@ -124,6 +131,11 @@ class Embeddings:
         for rows in self._table.steps():
             vectors[within(rows)] = self._table.vectors(rows)
         return vectors
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            raise ValueError("The vectors are read on demand, so an array of them is a copy.")
+        return np.asarray(self.to_numpy(), dtype)
 
     def to_gensim(self) -> Any:
         """A `gensim.models.KeyedVectors`, in memory. A repeated word keeps its first row."""

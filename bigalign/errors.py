@@ -4,10 +4,38 @@ import re
 from typing import Any
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_FLAG = re.compile(r"(?<![^\s(])--([a-z][a-z-]*)(?: (\w[\w-]*))?")
+
+# Messages are written with flags. Each option enters its keyword here, with the values that a
+# message may name: True for a switch, or its choices.
+KEYWORDS: dict[str, tuple[object, ...]] = {}
+
+
+def with_keywords(message: str) -> str:
+    """The message as a Python caller should read it: `--method ridge` is method='ridge'."""
+
+    def keyword(found: re.Match[str]) -> str:
+        name, following = found[1].replace("-", "_"), found[2]
+        if name not in KEYWORDS:
+            return found[0]
+        if following in KEYWORDS[name]:
+            return f"{name}={following!r}"
+        spelt = f"{name}=True" if True in KEYWORDS[name] else f"`{name}`"
+        return f"{spelt} {following}" if following else spelt
+
+    return _FLAG.sub(keyword, message)
 
 
 class Error(Exception):
     """Bad input or a failed run. The message names the place, the cause and the way out."""
+
+    @property
+    def message(self) -> str:
+        """As the command line prints it, with flags in place of keywords."""
+        return Exception.__str__(self)
+
+    def __str__(self) -> str:
+        return with_keywords(self.message)
 
 
 class UsageError(Error):
@@ -20,6 +48,10 @@ class PoorFit(Error):
     def __init__(self, message: str, map: Any = None) -> None:
         super().__init__(message)
         self.map = map
+
+
+class UnknownWord(Error, KeyError):
+    """A word that an embedding doesn't have."""
 
 
 class DataWarning(UserWarning):

@@ -9,15 +9,18 @@ from contextvars import ContextVar
 from itertools import takewhile
 from types import FrameType
 
-from bigalign.errors import DataWarning
+from bigalign.errors import DataWarning, with_keywords
 
 
 def _is_ours(frame: FrameType) -> bool:
-    return frame.f_globals.get("__name__", "").partition(".")[0] in ("bigalign", "functools")
+    return frame.f_globals.get("__name__", "").partition(".")[0] in ("bigalign", "contextlib")
 
 
 class Listener:
     """What a Python caller gets: warnings, and otherwise silence. The CLI has its own."""
+
+    def worded(self, message: str) -> str:
+        return with_keywords(message)
 
     def warn(self, message: str) -> None:
         ours = takewhile(lambda step: _is_ours(step[0]), traceback.walk_stack(sys._getframe()))
@@ -48,8 +51,7 @@ def recording(record: list[str]) -> Iterator[None]:
 
 
 def warn(message: str) -> None:
-    if any(message in record for record in _records.get()):
-        return  # A job that pairs twice says things once.
+    message = listener.get().worded(message)
     for record in _records.get():
         record.append(message)
     listener.get().warn(message)

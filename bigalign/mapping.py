@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,12 @@ class Map:
 
     def _dump(self) -> bytes:
         return mapfile.dump(self._contents)
+
+    def _normalized(self) -> Map:
+        return Map(replace(self._contents, solution=self._solution.normalized()))
+
+    def _fitted_on(self, *inputs: dict[str, Any]) -> Map:
+        return Map(replace(self._contents, inputs=[*self._contents.inputs, *inputs]))
 
     @staticmethod
     def _derived(solution: Solution, inputs: list[dict[str, Any]]) -> Map:

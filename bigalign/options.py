@@ -1,12 +1,16 @@
-"""The options that verbs share. Declared once, for Python and the command line."""
+"""How options are declared, once for Python and the command line, and those that verbs share."""
 
+import inspect
 import math
 import numbers
-from dataclasses import dataclass, field, fields
-from difflib import get_close_matches
-from typing import Any
+import os
+from dataclasses import KW_ONLY, Field, dataclass, field, fields
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, dataclass_transform, get_args, get_origin
 
-from bigalign.errors import UsageError
+from bigalign.errors import KEYWORDS, UsageError
+
+PathName = str | os.PathLike[str]
+_SWITCH_WORDS = ("", "1", "true", "yes")  # Python's truth would make "no" and "0" true.
 
 
 def flag(name: str) -> str:
@@ -14,8 +18,24 @@ def flag(name: str) -> str:
 
 
 def option(default: Any, help: str, **rules: Any) -> Any:
-    """A field with its help and its rules: `choices`, or a `type` with `least` and `most`."""
+    """A field with its line of help. Its annotation gives its type and choices. `rules` are
+    `least` and `most` for a number, `reads` for a file that no output may replace, and argparse's
+    own keywords."""
     return field(default=default, metadata={"help": help, **rules})
+
+
+def required(help: str, **rules: Any) -> Any:
+    """An `option` with no default."""
+    return field(metadata={"help": help, **rules})
+
+
+def choices_of(declared: Field) -> tuple[str, ...]:
+    literals = [t for t in (declared.type, *get_args(declared.type)) if get_origin(t) is Literal]
+    return get_args(literals[0]) if literals else ()
+
+
+def number_type(declared: Field) -> type | None:
+    return next((t for t in (int, float) if declared.type in (t, t | None)), None)
 
 
 def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
@@ -23,87 +43,106 @@ def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
         raise UsageError(f"{flag(name)} is {value!r}; choose from {', '.join(choices)}.")
 
 
-def check_number(name: str, value: Any, kind: type, least: float, most: float = math.inf) -> None:
-    right_kind = isinstance(value, numbers.Integral if kind is int else numbers.Real)
-    if not (right_kind and least <= value <= most and math.isfinite(value)):
-        noun = "a whole number" if kind is int else "a number"
-        span = f"of at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
-        raise UsageError(f"{flag(name)} is {value!r}; give {noun} {span}.")
-
-
-def check_positive(name: str, value: Any) -> None:
+def positive(name: str, value: Any) -> float:
     if not (isinstance(value, numbers.Real) and 0 < float(value) < math.inf):
         raise UsageError(f"{flag(name)} has {value!r}; give a number above 0.")
+    return float(value)
 
 
-@dataclass(frozen=True)
+def _checked(declared: Field, value: Any) -> Any:
+    name, rules = declared.name, declared.metadata
+    if choices := choices_of(declared):
+        value = getattr(value, "__name__", str(value))  # As for a NumPy type.
+        check_choice(name, value, choices)
+    elif declared.type is bool:
+        if isinstance(value, str) and value.lower() not in _SWITCH_WORDS:
+            raise UsageError(f"`{name}` is {value!r}; give True or False.")
+        return bool(value)
+    elif (kind := number_type(declared)) and "least" in rules:
+        least, most = rules["least"], rules.get("most", math.inf)
+        is_number = isinstance(value, numbers.Integral if kind is int else numbers.Real)
+        if not (is_number and least <= value <= most and math.isfinite(value)):
+            noun = "a whole number" if kind is int else "a number"
+            span = f"of at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
+            raise UsageError(f"{flag(name)} is {value!r}; give {noun} {span}.")
+        return kind(value)
+    return value
+
+
+@dataclass_transform(field_specifiers=(required,))
 class Options:
+    """Each subclass is a frozen dataclass, whose values are checked when it is made."""
+
+    if TYPE_CHECKING:
+        __dataclass_fields__: ClassVar[dict[str, Field]]
+
+    def __init_subclass__(cls) -> None:
+        for declared in fields(dataclass(frozen=True)(cls)):
+            KEYWORDS[declared.name] = (True,) if declared.type is bool else choices_of(declared)
+
     def __post_init__(self) -> None:
         for declared in fields(self):
-            name, rules, value = declared.name, declared.metadata, getattr(self, declared.name)
-            if value is declared.default:
-                continue
-            if "choices" in rules:
-                value = getattr(value, "__name__", str(value))  # As for a NumPy type.
-                check_choice(name, value, rules["choices"])
-                object.__setattr__(self, name, value)
-            elif declared.default is False:
-                object.__setattr__(self, name, bool(value))
-            elif "least" in rules:
-                kind = rules["type"]
-                check_number(name, value, kind, rules["least"], rules.get("most", math.inf))
-                object.__setattr__(self, name, kind(value))
+            if (value := getattr(self, declared.name)) is not declared.default:
+                object.__setattr__(self, declared.name, _checked(declared, value))
+        for group in reversed(type(self).__mro__):
+            if "_conflict" in vars(group) and (conflict := vars(group)["_conflict"](self)):
+                raise UsageError(conflict)
+
+    def _conflict(self) -> str | None:
+        """What is wrong with this class's own options taken together. Every base is asked too."""
+        return None
+
+    def changed(self, group: type["Options"]) -> dict[str, Any]:
+        """Those of a group's options that differ from their defaults."""
+        values = ((each, getattr(self, each.name, each.default)) for each in fields(group))
+        return {
+            each.name: value
+            for each, value in values
+            if value is not each.default and (each.default is None or value != each.default)
+        }
 
 
-@dataclass(frozen=True)
+def grouped_fields(options: Any) -> dict[type, list[Field]]:
+    """A class's fields by the class that declares them, its own first."""
+    groups: dict[type, list[Field]] = {group: [] for group in options.__mro__}
+    for each in fields(options):
+        groups[next(g for g in groups if each.name in inspect.get_annotations(g))].append(each)
+    return {group: declared for group, declared in groups.items() if declared}
+
+
 class PairOptions(Options):
     """Pairing options"""
 
+    _: KW_ONLY
     dictionary: Any = option(
-        None, "word pairs to fit on, instead of the words that both sides have", metavar="FILE"
+        None, "word pairs to fit on, instead of the shared words", metavar="FILE", reads=True
     )
     ignore_case: bool = option(False, "of rows that differ in case only, the first pairs")
 
 
-@dataclass(frozen=True)
 class FitOptions(PairOptions):
     """Fit options"""
 
-    method: str = option(
-        "orthogonal", "the kind of map", choices=("orthogonal", "ridge", "whitened", "rcsls")
+    _: KW_ONLY
+    method: Literal["orthogonal", "ridge", "whitened", "rcsls"] = option(
+        "orthogonal", "the kind of map"
     )
-    scale: str = option(
-        "match",
-        "give rows the target's RMS length, the least-squares length, or their own",
-        choices=("match", "fit", "none"),
+    scale: Literal["match", "fit", "none"] = option(
+        "match", "give rows the target's RMS length, the least-squares length, or their own"
     )
     shift: bool = option(False, "add the best offset, into the target's frame")
     center: bool = option(False, "leave both sides centred; this moves the target too")
-    pair_weighting: str = option(
-        "uniform",
-        "weigh a pair by 1, by the product of its lengths, or by that product's inverse",
-        choices=("uniform", "norm", "cosine"),
+    pair_weighting: Literal["uniform", "norm", "cosine"] = option(
+        "uniform", "weigh a pair by 1, by the product of its lengths, or by that product's inverse"
     )
-    fit_top: int | None = option(
-        None, "use only pairs whose source row is among the first N", type=int, least=1
-    )
+    fit_top: int | None = option(None, "use only pairs among the source's first N rows", least=1)
     min_precision: float | None = option(
-        None,
-        "exit with status 3, before writing, when held-out P@1 is below this fraction",
-        type=float,
-        least=0,
-        most=1,
-        metavar="P",
+        None, "fail before writing (status 3) if held-out P@1 is below this", least=0, most=1
     )
     no_reflection: bool = option(False, "rotate without mirroring")
     fixed_target: bool = option(False, "with --method whitened, move only the source")
-    refine: int = option(0, "rounds of inducing pairs among frequent words", type=int, least=0)
+    refine: int = option(0, "rounds of inducing pairs among frequent words", least=0)
     unsupervised: bool = option(False, "find pairs from the shapes of the two spaces alone")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if conflict := self._conflict():
-            raise UsageError(conflict)
 
     def _conflict(self) -> str | None:
         if self.center and (self.shift or self.fixed_target):
@@ -122,8 +161,12 @@ class FitOptions(PairOptions):
         return None
 
     @property
+    def method_moves_target(self) -> bool:
+        return self.method in ("whitened", "rcsls") and not self.fixed_target
+
+    @property
     def two_sided(self) -> bool:
-        return self.center or (self.method in ("whitened", "rcsls") and not self.fixed_target)
+        return self.center or self.method_moves_target
 
     @property
     def induces_pairs(self) -> bool:
@@ -136,49 +179,27 @@ class FitOptions(PairOptions):
         return "--center moves the target too; --shift leaves it where it is."
 
 
-@dataclass(frozen=True)
-class SearchOptions(Options):
-    """Search options"""
-
-    map: Any = option(None, "a map to apply on the fly, to both sides if it has two", metavar="MAP")
-    retrieval: str = option(
-        "cosine",
-        "how nearness is scored",
-        choices=("cosine", "euclidean", "csls", "inverted-softmax"),
-    )
-    density_rows: int = option(
-        200_000, "take CSLS and softmax penalties over the source's first N rows", type=int, least=1
-    )
-    ignore_case: bool = option(False, "of rows that differ in case only, look up the first")
-
-
-@dataclass(frozen=True)
 class ReadOptions(Options):
     """Input options"""
 
-    limit: int | None = option(None, "read only the first N rows of each input", type=int, least=1)
+    _: KW_ONLY
+    limit: int | None = option(None, "read only the first N rows of each input", least=1)
     skip_bad_rows: bool = option(False, "drop and count rows with missing or non-finite values")
     allow_truncated: bool = option(False, "go on when a file has fewer rows than its header says")
 
 
-@dataclass(frozen=True)
 class OutputOptions(Options):
     """Output options"""
 
-    format: str | None = option(
-        None,
-        "the output's format, where its name doesn't say",
-        choices=("zarr", "vec", "glove", "bin", "parquet", "npy", "safetensors", "csv", "tsv"),
-    )
-    dtype: str | None = option(
-        None, "the type of the numbers written (float32)", choices=("float16", "float32", "float64")
+    _: KW_ONLY
+    format: (
+        Literal["zarr", "vec", "glove", "bin", "parquet", "npy", "safetensors", "csv", "tsv"] | None
+    ) = option(None, "the output's format, where its name doesn't say")
+    dtype: Literal["float16", "float32", "float64"] | type | None = option(
+        None, "the type of the numbers written (float32)"
     )
     digits: int | None = option(
-        None,
-        "significant digits in text (as many as read back exactly)",
-        type=int,
-        least=1,
-        most=17,
+        None, "significant digits in text (as many as read back exactly)", least=1, most=17
     )
     normalize: bool = option(False, "scale every row written to unit length")
     replace_spaces: str | None = option(
@@ -186,45 +207,18 @@ class OutputOptions(Options):
     )
 
 
-@dataclass(frozen=True)
 class RunOptions(Options):
     """Run options"""
 
+    _: KW_ONLY
     quiet: bool = option(False, "show no progress")
     overwrite: bool = option(False, "compute afresh and replace existing outputs")
-    seed: int = option(0, "seed of every random choice", type=int, least=0, most=2**32 - 1)
+    seed: int = option(0, "seed of every random choice", least=0, most=2**32 - 1)
     workers: int | None = option(
-        None, "threads to use; with a scheduler, workers to wait for", type=int, least=1
+        None, "threads to use; with a scheduler, workers to wait for", least=1
     )
     memory: str | int = option("1GB", "memory for the whole local run", metavar="SIZE")
     scheduler: str | None = option(None, "a Dask scheduler to run on", metavar="ADDRESS")
-    scratch: Any = option(None, "folder for temporary data (beside the output)", metavar="DIR")
-
-
-GROUPS: dict[str, tuple[type[Options], ...]] = {
-    "align": (FitOptions, OutputOptions, ReadOptions, RunOptions),
-    "fit": (FitOptions, ReadOptions, RunOptions),
-    "apply": (OutputOptions, ReadOptions, RunOptions),
-    "convert": (OutputOptions, ReadOptions, RunOptions),
-    "average": (FitOptions, OutputOptions, ReadOptions, RunOptions),
-    "update": (FitOptions, OutputOptions, ReadOptions, RunOptions),
-    "pool": (OutputOptions, ReadOptions, RunOptions),
-    "neighbors": (SearchOptions, ReadOptions, RunOptions),
-    "evaluate": (SearchOptions, ReadOptions, RunOptions),
-    "compare": (FitOptions, ReadOptions, RunOptions),
-    "joint": (PairOptions, OutputOptions, ReadOptions, RunOptions),
-    "info": (ReadOptions, RunOptions),
-    "open": (ReadOptions, RunOptions),
-}
-
-
-def check_names(verb: str, given: dict[str, Any]) -> None:
-    known = [declared.name for group in GROUPS[verb] for declared in fields(group)]
-    for name in given.keys() - known:
-        close = get_close_matches(name, known, n=1)
-        hint = f"Did you mean {close[0]!r}?" if close else f"It takes {', '.join(known)}."
-        raise UsageError(f"{verb}() has no option {name!r}. {hint}")
-
-
-def picked(group: type[Options], given: dict[str, Any]) -> dict[str, Any]:
-    return {field.name: given[field.name] for field in fields(group) if field.name in given}
+    scratch: PathName | None = option(
+        None, "folder for temporary data (beside the output)", metavar="DIR"
+    )

@@ -5,13 +5,11 @@ import json
 import os
 import re
 import shutil
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
 import bigalign
-from bigalign.options import GROUPS
 from tests.support import FIXTURES, cli, related
 
 RELEASED = FIXTURES / "interface.json"
@@ -31,11 +29,8 @@ COMMANDS = {
 }
 
 
-def parameters(name, function):
+def parameters(function):
     for place, each in enumerate(inspect.signature(function).parameters.values()):
-        if each.kind is each.VAR_KEYWORD:
-            yield from (f"{f.name}={f.default!r}" for group in GROUPS[name] for f in fields(group))
-            continue
         position = "" if each.kind is each.KEYWORD_ONLY else f"{place}:"
         yield position + each.name + ("" if each.default is each.empty else f"={each.default!r}")
 
@@ -56,11 +51,11 @@ def interface(rng):
     for name in dir(bigalign):
         public = getattr(bigalign, name)
         if inspect.isfunction(public):
-            found[f"{name}()"] = parameters(name, public)
+            found[f"{name}()"] = parameters(public)
         else:
             found[name] = [each for each in vars(public) if not each.startswith("_")]
             for method in filter(lambda each: callable(getattr(public, each)), found[name]):
-                found[f"{name}.{method}()"] = parameters(method, getattr(public, method))
+                found[f"{name}.{method}()"] = parameters(getattr(public, method))
     for verb, line in COMMANDS.items():
         found[f"{verb} --help"] = re.findall(r"(?:\n  |, )(--?[a-z-]+)", cli(f"{verb} --help").out)
         found[f"{verb} --json"] = keys(cli(f"{verb} {line} --json").json)
@@ -81,7 +76,8 @@ def test_names_parameters_flags_and_json_keys_stay(rng):
             "9b7e66eea0c5ebaee9fe42e3453dd30a1abdae79a4b915a8077283690b8a76c4",
         ),
         (
-            "align new.vec store.zarr --dictionary pairs.txt --shift --normalize --seed 3 --limit 9",
+            "align new.vec store.zarr --dictionary pairs.txt --shift --normalize --seed 3"
+            " --limit 9",
             "b0de13bee4f181c45348da1caa246f6318efefca1c251440e60bb97f561d3f3e",
         ),
         (

@@ -1,187 +1,161 @@
-"""The three forms of `joint`: streamed, dense and local."""
+"""Low-rank joint embedding, in three forms: streamed, dense and local."""
 
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from bigalign.algorithms import local_joint as neighbourhood
-from bigalign.algorithms.pairing import Match, Pairing, pair_rows, pair_up
+from bigalign.algorithms.local_joint import latent_words, neighbourhoods
+from bigalign.algorithms.pairing import Pairing, PairRule, join_pairs, pair_rows
 from bigalign.algorithms.solver import NOTHING_HELD
 from bigalign.engine.operations.lookup import fetch_vectors, fetch_words
 from bigalign.engine.operations.merge import Merged
 from bigalign.engine.operations.reduce import first_pairs, only_zeros, reduce_pairs
 from bigalign.engine.running.memory import MB, Needs
+from bigalign.engine.running.run import Run
 from bigalign.engine.shuffling.staging import checkpoint
 from bigalign.engine.tables import InMemory, mapped
 from bigalign.errors import Error
 from bigalign.feedback import warn
+from bigalign.formats.dictionary import Dictionary
 from bigalign.geometry import lowrank
 from bigalign.geometry.affine import IDENTITY, working_type
 from bigalign.geometry.faithfulness import faithfulness
 from bigalign.geometry.sums import Summation
-from bigalign.job.inputs import Input
-from bigalign.job.job import Job
 from bigalign.mapfile import Contents
 from bigalign.mapping import Map
+from bigalign.signatures import Joint
 from bigalign.table import Header, Table
 from bigalign.verdict import Statistics
 
 SIZES = (2, 5, 10, 20, 50)
 SAMPLE_ROWS = 1000
 _MEASURING = 50 * MB
+_SUMMATION = Summation(grams=(True, True), in_float64=True)
+
+
+@dataclass(frozen=True)
+class Embedded:
+    tables: list[Table]
+    summary: dict[str, Any]
+    map: Map | None = None  # Only the streamed form has one.
+
+
+def joint_needs(source: Header, target: Header) -> Needs:
+    sums, dims = _SUMMATION.bytes(source.dim, target.dim), source.dim + target.dim
+    solving = 2 * sums + lowrank.dense_bytes(2 * dims, dims) + _MEASURING
+    return Needs(per_task=3 * sums, alone=solving)
 
 
 class JointAligner:
     def __init__(
-        self, job: Job, inputs: list[Input], dim: int, mu: float, *, wants_map: bool
+        self, run: Run, tables: list[Table], args: Joint, dictionary: Dictionary | None
     ) -> None:
-        self._job, self._inputs, self._dim, self._mu, self._wants_map = (
-            job,
-            inputs,
-            dim,
-            mu,
-            wants_map,
-        )
-        dims = [side.header.dim for side in inputs]
-        self._summation = Summation(grams=(True, True), in_float64=True)
-        sums = self._summation.bytes(*dims)
-        solving = 2 * sums + lowrank.dense_bytes(2 * sum(dims), sum(dims)) + _MEASURING
-        job.plan(Needs(per_task=3 * sums, alone=solving))
+        self._run, self._tables, self._args = run, tables, args
+        self._rule = PairRule(dictionary, args.ignore_case)
 
-    def _pairing(self, source: Table, target: Table) -> Pairing:
-        job = self._job
-        return pair_up(
-            job.run, Match(job.run, source, target), job.dictionary, None, job.fitting.ignore_case
-        )
+    def _join(self, tables: list[Table] | list[InMemory]) -> Pairing:
+        return join_pairs(self._run, tables[0], tables[1], self._rule)
 
-    def whole(self) -> list[Table]:
-        job, tables = self._job, [side.table for side in self._inputs]
-        if not job.maps:  # Or the run that this one resumes has solved it.
-            pairing = self._pairing(*tables)
-            if reason := self._solve_from_moments(pairing):
-                return self._densely_instead(pairing, reason)
-            del pairing
-        solution, run = job.maps[0]._solution, job.run
+    def whole(self) -> Embedded:
+        """Streamed where the moments settle the solution, and otherwise dense."""
+        pairing, dim, mu = self._join(self._tables), self._args.dim, self._args.mu
+        if set(pairing.words) != {pairing.count}:
+            return self._densely_instead(pairing, "the dictionary's pairs aren't one-to-one")
+        sums = reduce_pairs(self._run, pairing.gathered, _SUMMATION, NOTHING_HELD).sums
+        if not sums.count:
+            raise only_zeros(pairing.gathered)
+        with self._run.here("Solving"):
+            reduced = lowrank.reduced(sums.moments, dim, mu)
+        if reduced is None:
+            reason = f"fewer than {dim + 1} eigenvalues are below 1 − μ"
+            return self._densely_instead(pairing, reason)
+        del pairing  # Frees its scratch space.
+        rmse = math.sqrt(sums.moments.mean_squared_error(reduced.solution)[0])
+        used = {"method": "joint", "dim": dim, "mu": mu}
+        mapping = Map(Contents(reduced.solution, used, Statistics(sums.count, rmse=rmse)))
+        summary = {"form": "streamed", "pairs": sums.count, "pull": reduced.pull.tolist()}
+        return self.streamed(mapping, summary)
 
-        # Only the images, which are small, are exchanged between the sides.
-        images = [
-            checkpoint(run, mapped(*side))
-            for side in zip(tables, (solution.source, solution.target), strict=True)
-        ]
-        forward = self._pairing(*images)
+    def streamed(self, mapping: Map, summary: dict[str, Any]) -> Embedded:
+        """Map both sides, and pull each pair together. Only the small images are exchanged."""
+        run, transforms = self._run, (mapping._solution.source, mapping._solution.target)
+        images = [checkpoint(run, mapped(*s)) for s in zip(self._tables, transforms, strict=True)]
+        forward = self._join(images)
         if forward.rows is None:
-            backward = Match(
-                run, images[1], images[0], ignore_case=job.fitting.ignore_case
-            ).gathered
+            backward = self._join(images[::-1])
         else:
-            backward = pair_rows(run, images[1], images[0], forward.rows[::-1]).gathered
-        pull = partial(lowrank.pulled, np.array(job.summary["pull"]))
+            backward = pair_rows(run, images[1], images[0], forward.rows[::-1])
+        pull = partial(lowrank.pulled, np.array(summary["pull"]))
         embedded: list[Table] = [
-            Merged(image, partners, IDENTITY, 1, pull)
-            for image, partners in zip(images, (backward, forward.gathered), strict=True)
+            Merged(image, partners.gathered, IDENTITY, 1, pull)
+            for image, partners in zip(images, (backward, forward), strict=True)
         ]
         rng = np.random.default_rng(run.seed)
-        self._measure(
-            tables,
-            embedded,
-            [rng.choice(len(t), min(len(t), SAMPLE_ROWS), replace=False) for t in tables],
-        )
-        return embedded
+        samples = [rng.choice(len(t), min(len(t), SAMPLE_ROWS), replace=False) for t in images]
+        return Embedded(embedded, summary | self._measure(self._tables, embedded, samples), mapping)
 
-    def _solve_from_moments(self, pairing: Pairing) -> str | None:
-        """Set the job's map, or say why there can't be one."""
-        job, gathered = self._job, pairing.gathered
-        if not pairing.source_words == pairing.target_words == gathered.count:
-            return "the dictionary's pairs aren't one-to-one"
-        sums = reduce_pairs(job.run, gathered, self._summation, NOTHING_HELD).sums
-        if not sums.count:
-            raise only_zeros(gathered)
-        with job.run.here("Solving"):
-            reduced = lowrank.reduced(sums.moments, self._dim, self._mu)
-        if reduced is None:
-            return f"fewer than {self._dim + 1} eigenvalues are below 1 − μ"
-        rmse = math.sqrt(sums.moments.mean_squared_error(reduced.solution)[0])
-        used = {"method": "joint", "dim": self._dim, "mu": self._mu}
-        identities = [side.identity for side in self._inputs]
-        job.maps = [
-            Map(Contents(reduced.solution, used, Statistics(sums.count, rmse=rmse), identities))
-        ]
-        job.summary = {"form": "streamed", "pairs": sums.count, "pull": reduced.pull.tolist()}
-        return None
-
-    def _densely_instead(self, pairing: Pairing, reason: str) -> list[Table]:
+    def _densely_instead(self, pairing: Pairing, reason: str) -> Embedded:
         why = f"The streamed form doesn't apply, since {reason}"
         remedy = "Use one-to-one pairs and a smaller --dim."
-        if self._wants_map:
+        if self._args.save_map is not None:
             raise Error(f"{why}, and the dense form has no map. {remedy} Or drop --save-map.")
-        self._require_room(pairing.source_words + pairing.target_words, f"{why}. {remedy}")
+        self._require_room(sum(pairing.words), f"{why}. {remedy}")
         warn(f"{why}. The dense form was used, which writes only the paired words.")
-        gathered = pairing.gathered
-        arrivals, _ = first_pairs(self._job.run, gathered, gathered.count, NOTHING_HELD)
-        (rows, left), (partners, right) = (
-            np.unique(side, return_inverse=True)
-            for side in (arrivals.source_rows, arrivals.target_rows)
+        paired, _ = first_pairs(self._run, pairing.gathered, pairing.count, NOTHING_HELD)
+        rows, slots = zip(
+            np.unique(paired.source_rows, return_inverse=True),
+            np.unique(paired.target_rows, return_inverse=True),
+            strict=True,
         )
-        return self._dense(
-            [self._held(*side) for side in zip(self._inputs, (rows, partners), strict=True)],
-            np.stack([left, right]),
-            [],
-        )
+        return self._dense(list(map(self._fetched, self._tables, rows)), np.stack(slots), [])
 
-    def local(self, word: str, radius: float | None, size: int | None, latent: int) -> list[Table]:
-        job = self._job
-        around = neighbourhood.neighbourhoods(
-            job, [side.table for side in self._inputs], word, radius, size
-        )
+    def local(self) -> Embedded:
+        """One word's neighbourhoods, with latent words as further anchors."""
+        run, latent = self._run, self._args.latent
+        around = neighbourhoods(run, self._tables, self._args, self._rule.dictionary)
         self._require_room(sum(len(each.rows) + latent for each in around), "Use fewer words.")
-        tables = [
-            self._held(side, each.rows) for side, each in zip(self._inputs, around, strict=True)
-        ]
-        gathered = self._pairing(*tables).gathered
-        arrivals, partners = first_pairs(job.run, gathered, gathered.count, NOTHING_HELD)
-        anchors = (
-            neighbourhood.latent_words(job, around, [arrivals.vectors, partners], latent)
-            if latent
-            else []
-        )
-        return self._dense(tables, np.stack([arrivals.source_rows, arrivals.target_rows]), anchors)
+        tables = list(map(self._fetched, self._tables, (each.rows for each in around)))
+        gathered = self._join(tables).gathered
+        paired, partners = first_pairs(run, gathered, gathered.count, NOTHING_HELD)
+        shared = [paired.vectors, partners]
+        anchors = latent_words(around, shared, latent, run.seed) if latent else []
+        return self._dense(tables, np.stack([paired.source_rows, paired.target_rows]), anchors)
 
     def _require_room(self, rows: int, advice: str) -> None:
-        dim = max(side.header.dim for side in self._inputs)
+        dense = lowrank.dense_bytes(rows, max(table.header.dim for table in self._tables))
         try:
-            self._job.plan(Needs(alone=lowrank.dense_bytes(rows, dim) + _MEASURING))
+            self._run.make_plan(self._run.needs | Needs(alone=dense + _MEASURING))
         except Error as refusal:
             raise Error(
-                f"{advice} The dense form on {rows:,} rows doesn't fit: {refusal}"
+                f"{advice} The dense form on {rows:,} rows doesn't fit: {refusal.message}"
             ) from None
 
-    def _held(self, side: Input, rows: np.ndarray) -> InMemory:
-        table, run = side.table, self._job.run
-        key_type = "integer" if table.header.key_type == "position" else table.header.key_type
-        header = Header(side.name, len(rows), table.header.dim, table.header.dtype, key_type)
-        return InMemory(
-            header, pa.array(fetch_words(run, table, rows)), fetch_vectors(run, table, rows)
-        )
+    def _fetched(self, table: Table, rows: np.ndarray) -> InMemory:
+        run, whole = self._run, table.header
+        key_type = "integer" if whole.key_type == "position" else whole.key_type
+        header = Header(whole.name, len(rows), whole.dim, whole.dtype, key_type)
+        words = pa.array(fetch_words(run, table, rows))
+        return InMemory(header, words, fetch_vectors(run, table, rows))
 
     def _dense(
         self, tables: list[InMemory], pairs: np.ndarray, anchors: list[np.ndarray]
-    ) -> list[Table]:
+    ) -> Embedded:
         """`anchors` are each side's latent rows. They take part, and are then left out."""
-        count = len(anchors[0]) if anchors else 0
+        count, dim = len(anchors[0]) if anchors else 0, self._args.dim
         sides = [np.vstack([table.array, *anchors[n : n + 1]]) for n, table in enumerate(tables)]
-        anchor_pairs = np.arange(count) + np.array([[len(table)] for table in tables])
-        if (total := sum(map(len, sides))) <= self._dim:
+        all_pairs = np.hstack([pairs, np.arange(count) + np.array([[len(t)] for t in tables])])
+        if (total := sum(map(len, sides))) <= dim:
             raise Error(
-                f"{total} rows can't fill {self._dim} dimensions. Use more words or a lower --dim."
+                f"{total} rows can't fill {dim} dimensions. Use more words or a lower --dim."
             )
-        with self._job.run.here("Solving"):
-            *solved, _ = lowrank.dense(
-                sides[0], sides[1], np.hstack([pairs, anchor_pairs]), self._dim, self._mu
-            )
+        with self._run.here("Solving"):
+            *solved, _ = lowrank.dense(sides[0], sides[1], all_pairs, dim, self._args.mu)
         factors = lowrank.settled_signs(np.vstack(solved)) * math.sqrt(total)
         embedded: list[Table] = [
             table.with_vectors(
@@ -189,25 +163,21 @@ class JointAligner:
             )
             for table, rows in zip(tables, solved, strict=True)
         ]
-        self._job.summary = {"form": "dense", "pairs": pairs.shape[1], "latent": count}
-        rng = np.random.default_rng(self._job.run.seed)
-        self._measure(
-            list(tables),
-            embedded,
-            [rng.permutation(np.unique(side))[:SAMPLE_ROWS] for side in pairs],
-        )
-        return embedded
+        rng = np.random.default_rng(self._run.seed)
+        samples = [rng.permutation(np.unique(side))[:SAMPLE_ROWS] for side in pairs]
+        summary = {"form": "dense", "pairs": pairs.shape[1], "latent": count}
+        return Embedded(embedded, summary | self._measure([*tables], embedded, samples))
 
     def _measure(
         self, originals: list[Table], embedded: list[Table], samples: list[np.ndarray]
-    ) -> None:
-        run, sizes = self._job.run, [k for k in SIZES if 2 * k < min(map(len, samples))]
-        scores = [
-            faithfulness(fetch_vectors(run, before, rows), fetch_vectors(run, after, rows), sizes)
-            for before, after, rows in zip(originals, embedded, samples, strict=True)
-        ]
-        self._job.summary |= {"measured_on": min(map(len, samples)), "sizes": sizes}
-        for name, both in zip(
-            ("trustworthiness", "continuity"), zip(*scores, strict=True), strict=True
-        ):
-            self._job.summary[name] = dict(zip(("source", "target"), both, strict=True))
+    ) -> dict[str, Any]:
+        run, rows = self._run, min(map(len, samples))
+        sizes = [k for k in SIZES if 2 * k < rows]
+        source, target = (
+            faithfulness(fetch_vectors(run, before, some), fetch_vectors(run, after, some), sizes)
+            for before, after, some in zip(originals, embedded, samples, strict=True)
+        )
+        return {"measured_on": rows, "sizes": sizes} | {
+            name: {"source": source[n], "target": target[n]}
+            for n, name in enumerate(("trustworthiness", "continuity"))
+        }

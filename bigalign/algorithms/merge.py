@@ -1,43 +1,43 @@
-"""What `average` and `update` share."""
+"""Folding one table into another, word by word: what `update` and `average` share."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from bigalign.algorithms.fit import fit_needs
-from bigalign.algorithms.pairing import Match, by_position, require_same_dim
+from bigalign.algorithms.pairing import Pairing, by_position, require_same_dim
 from bigalign.engine.operations.join import NO_ROW, Matches
-from bigalign.engine.operations.merge import Appended, Weighted
+from bigalign.engine.operations.merge import Appended, Merged, Weighted
 from bigalign.engine.operations.select import Selected
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.tables import mapped
-from bigalign.errors import UsageError
 from bigalign.geometry.affine import Affine
-from bigalign.job.inputs import Input
-from bigalign.job.job import Job
-from bigalign.options import FitOptions
-from bigalign.table import Table
+from bigalign.geometry.blending import Combine
+from bigalign.signatures import Average, Update
+from bigalign.table import Header, Table
 
 
-def refuse_fit_options(job: Job, reason: str) -> None:
-    if job.fitting != FitOptions():
-        raise UsageError(f"With {reason} nothing is fitted. Drop the fit options.")
+def merge_needs(args: Average | Update, new: Header, base: Header) -> Needs:
+    by_position(new, base)
+    if args.no_align:
+        require_same_dim(new, base)
+    return Needs() if args.no_align else fit_needs(args, new, base)
 
 
-def merge_needs(job: Job, source: Input, target: Input, *, no_align: bool) -> Needs:
-    by_position(source.header, target.header)
-    if no_align:
-        require_same_dim(source, target)
-    return Needs() if no_align else fit_needs(job, source, target)
+def with_shared_words(
+    base: Table, pairing: Pairing, transform: Affine, weight: float, combine: Combine
+) -> Table:
+    """The base, with each paired source row mapped and combined into its partner."""
+    return Merged(base, pairing.gathered, transform, weight, combine) if pairing.count else base
 
 
-def _is_new_word(links: Matches) -> np.ndarray:
-    return links.first & (links.partners == NO_ROW)
-
-
-def with_new_words(job: Job, base: Table, match: Match, transform: Affine, weight: float) -> Table:
-    """The base, then the first row of each word that only the match's source has."""
-    if match.links is None:
+def with_new_words(base: Table, pairing: Pairing, transform: Affine, weight: float) -> Table:
+    """The base, then the first row of each word that only the source has."""
+    if pairing.index is None:
         return base
-    new_words = Selected(job.run, match.links, _is_new_word)
+    new_words = Selected(pairing.run, pairing.index, _is_new_word)
     return Appended(base, Weighted(mapped(new_words, transform), weight))
+
+
+def _is_new_word(matches: Matches) -> np.ndarray:
+    return matches.first & (matches.partners == NO_ROW)

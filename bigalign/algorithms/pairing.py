@@ -15,17 +15,51 @@ from bigalign.engine.tables import head
 from bigalign.errors import Error, counted, quote
 from bigalign.feedback import warn
 from bigalign.formats.dictionary import Dictionary
-from bigalign.job.inputs import Input
 from bigalign.table import Header, Table
 
 
 @dataclass(frozen=True)
+class PairRule:
+    """How pairs are chosen. By default they are all the words that both sides have."""
+
+    dictionary: Dictionary | None = None
+    ignore_case: bool = False
+    top: int | None = None  # Only the source's first rows.
+
+
+BY_WORD = PairRule()
+
+
+@dataclass(frozen=True)
 class Pairing:
-    gathered: Gathered
-    source_words: int  # How many distinct rows of each side have a pair.
-    target_words: int
+    """The result of a join. No vector has moved until `gathered` is asked for."""
+
+    run: Run
+    source: Table
+    target: Table
+    index: JoinIndex | None  # None when rows pair by position.
+    rule: PairRule = BY_WORD
     rows: np.ndarray | None = None  # Source rows above target rows, if the client has them.
-    listed: int | None = None  # The dictionary's pairs, usable or not.
+
+    @property
+    def count(self) -> int:
+        return len(self.source) if self.index is None else self.index.pairs
+
+    @cached_property
+    def words(self) -> list[int]:
+        """How many distinct rows of the source, and of the target, have a pair."""
+        return [self.count] * 2 if self.rows is None else [len(np.unique(r)) for r in self.rows]
+
+    @cached_property
+    def gathered(self) -> Gathered:
+        if self.index is None:
+            return InOrder(self.run, self.source, self.target)
+        if not self.count:
+            raise Error(
+                f"{_with_examples(self.source)} and {_with_examples(self.target)} share no words. "
+                "Pass --dictionary with pairs of words, or --ignore-case if only case differs."
+            )
+        return Shuffled(self.run, self.index, self.target)
 
 
 def by_position(source: Header, target: Header) -> bool:
@@ -39,81 +73,26 @@ def by_position(source: Header, target: Header) -> bool:
     return bool(bare)
 
 
-class Match:
-    """Two embeddings paired by their words, or row by row. Each step runs once, when needed."""
-
-    def __init__(
-        self, run: Run, source: Input | Table, target: Input | Table, *, ignore_case: bool = False
-    ) -> None:
-        self._run, self._ignore_case = run, ignore_case
-        self.sides = source, target
-
-    @property
-    def source(self) -> Table:
-        return _table(self.sides[0])
-
-    @property
-    def target(self) -> Table:
-        return _table(self.sides[1])
-
-    @cached_property
-    def links(self) -> JoinIndex | None:
-        """None when rows pair by position."""
-        source, target = self.source, self.target
-        if not by_position(source.header, target.header):
-            return join(self._run, source, target, ignore_case=self._ignore_case)
-        if len(source) != len(target):
-            raise Error(
-                f"{source.header.name} has {len(source):,} rows and {target.header.name} has "
-                f"{len(target):,}. Without words they pair by position: give both the same rows, "
-                "or name their word lists with PATH#words=FILE."
-            )
-        return None
-
-    @property
-    def count(self) -> int:
-        return len(self.source) if self.links is None else self.links.pairs
-
-    @cached_property
-    def gathered(self) -> Gathered:
-        if self.links is None:
-            return InOrder(self._run, self.source, self.target)
-        if not self.links.pairs:
-            raise Error(
-                f"{_with_examples(self.source)} and {_with_examples(self.target)} share no words. "
-                "Pass --dictionary with pairs of words, or --ignore-case if only case differs."
-            )
-        return Shuffled(self._run, self.links, self.target)
-
-
-def _table(side: Input | Table) -> Table:
-    return side.table if isinstance(side, Input) else side
-
-
-def pair_up(
-    run: Run,
-    match: Match,
-    dictionary: Dictionary | None,
-    top: int | None = None,
-    ignore_case: bool = False,
-) -> Pairing:
-    """The pairs to fit on."""
-    source, target = head(match.source, top), match.target
-    if dictionary:
-        rows = dictionary_rows(run, dictionary, source, target, ignore_case)
-        return pair_rows(run, source, target, rows, len(dictionary))
-    if top or ignore_case:
-        if by_position(source.header, target.header) and match.links is None:
-            target = head(target, top)
-        match = Match(run, source, target, ignore_case=ignore_case)
-    return Pairing(match.gathered, match.count, match.count)
+def join_pairs(run: Run, source: Table, target: Table, rule: PairRule = BY_WORD) -> Pairing:
+    top = head(source, rule.top)
+    if rule.dictionary:
+        rows = dictionary_rows(run, rule.dictionary, top, target, rule.ignore_case)
+        return pair_rows(run, top, target, rows, rule)
+    if not by_position(source.header, target.header):
+        return Pairing(run, top, target, join(run, top, target, ignore_case=rule.ignore_case), rule)
+    if len(source) != len(target):
+        raise Error(
+            f"{source.header.name} has {len(source):,} rows and {target.header.name} has "
+            f"{len(target):,}. Without words they pair by position: give both the same rows, "
+            "or name their word lists with PATH#words=FILE."
+        )
+    return Pairing(run, top, head(target, rule.top), None, rule)
 
 
 def pair_rows(
-    run: Run, source: Table, target: Table, rows: np.ndarray, listed: int | None = None
+    run: Run, source: Table, target: Table, rows: np.ndarray, rule: PairRule = BY_WORD
 ) -> Pairing:
-    gathered = Shuffled(run, JoinIndex.of(run, source, rows[0], rows[1]), target)
-    return Pairing(gathered, len(np.unique(rows[0])), len(np.unique(rows[1])), rows, listed)
+    return Pairing(run, source, target, JoinIndex.of(run, source, *rows), rule, rows)
 
 
 def dictionary_rows(
@@ -140,16 +119,18 @@ def dictionary_rows(
             advice.append(
                 f"Letter case loses most of the rest: --ignore-case makes {caseless:,} usable."
             )
-    tally = f"{dictionary.name}: {count:,} of {counted(len(dictionary), 'pair')} can be used."
+    usable_share = (
+        f"{dictionary.name}: {count:,} of {counted(len(dictionary), 'pair')} can be used."
+    )
     if not count:
         first = f"{quote(dictionary.source[0].as_py())}, {quote(dictionary.target[0].as_py())}"
         generic = (
             f"The first is {first}. Check that its first column holds words of "
             f"{_with_examples(source)} and its second words of {_with_examples(target)}."
         )
-        raise Error(f"{tally} {' '.join(advice) or generic}")
+        raise Error(f"{usable_share} {' '.join(advice) or generic}")
     if advice:
-        warn(f"{tally} {' '.join(advice)}")
+        warn(f"{usable_share} {' '.join(advice)}")
     return np.unique(found, axis=1)
 
 
@@ -158,9 +139,9 @@ def _with_examples(table: Table) -> str:
     return f"{table.header.name} ({', '.join(map(quote, words))}, ...)"
 
 
-def require_same_dim(first: Input, second: Input) -> None:
-    if first.header.dim != second.header.dim:
+def require_same_dim(first: Header, second: Header) -> None:
+    if first.dim != second.dim:
         raise Error(
-            f"{first.name} has {first.header.dim} dimensions and {second.name} has "
-            f"{second.header.dim}, so they aren't in one space. Align one onto the other."
+            f"{first.name} has {first.dim} dimensions and {second.name} has {second.dim}, so they "
+            "aren't in one space. Align one onto the other."
         )

@@ -16,7 +16,7 @@ from bigalign.errors import PoorFit
 from bigalign.geometry.induction import LEAST_AGREEMENT
 from bigalign.table import Table
 
-UNSUPERVISED_ROUNDS = 3
+_UNSUPERVISED_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,19 @@ class Refined:
     pairing: Pairing
     test: Pairs | None  # Pairs of the seed that took no part.
     agreement: float | None  # Between two searches, if self-learning was needed.
+    seed_pairs: int
+
+    @property
+    def lacks_test(self) -> bool:
+        """Too few pairs were given to hold any out, and induced ones would flatter the map."""
+        return self.seed_pairs > 0 and self.test is None
 
 
 def refine(
     run: Run, solver: Solver, source: Table, target: Table, seed: Pairing | None, rounds: int
 ) -> Refined:
     hold = NOTHING_HELD if seed is None else rows_to_hold(seed)
-    sums, test = (None, None) if seed is None else solver.sums(seed.gathered, hold)
+    sums, test = (None, None) if seed is None else solver.reduce(seed.gathered, hold)
     # A dictionary stays in every round. Words that are merely spelt alike only start the first.
     trusted = seed.rows if seed and seed.rows is not None else np.empty((2, 0), np.int64)
     training = trusted[:, ~np.isin(trusted[0], hold)]
@@ -51,10 +57,10 @@ def refine(
                 "the frequent words. Nothing was written. Both inputs must list frequent words "
                 "first. Try another --seed, or a --dictionary of 25 pairs with --refine 5."
             )
-        sums, _ = solver.sums(with_trusted(induced, training).gathered)
+        sums, _ = solver.reduce(with_trusted(induced, training).gathered)
 
-    for remaining in reversed(range(rounds)):
+    for remaining in reversed(range(rounds or _UNSUPERVISED_ROUNDS)):
         induced = learning.induce(run, source, target, solver.closed_form(sums))
         if remaining:
-            sums, _ = solver.sums(with_trusted(induced, training).gathered)
-    return Refined(with_trusted(induced, trusted), test, agreement)
+            sums, _ = solver.reduce(with_trusted(induced, training).gathered)
+    return Refined(with_trusted(induced, trusted), test, agreement, seed.count if seed else 0)

@@ -41,12 +41,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         render.show(command, result, warnings, results)
         return 1 if getattr(result, "problems", None) else 0
     except PoorFit as error:
-        render.show(command, error.map, warnings, results, error=str(error))
-        return console.fail(str(error), 3)
+        render.show(command, error.map, warnings, results, error=error.message)
+        return console.fail(error.message, 3)
     except Error as error:
         if command.as_json:
-            render.show(command, None, warnings, results, error=str(error))
-        return console.fail(str(error), 2 if isinstance(error, UsageError) else 1)
+            render.show(command, None, warnings, results, error=error.message)
+        return console.fail(error.message, 2 if isinstance(error, UsageError) else 1)
     except MemoryError:
         return console.fail("The machine ran out of memory. Pass a smaller --memory.", 1)
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.

@@ -45,6 +45,9 @@ class Console(Listener):
     def _say(self, message: str) -> None:
         print(printable(message), file=sys.stderr, flush=True)
 
+    def worded(self, message: str) -> str:
+        return message
+
     def warn(self, message: str) -> None:
         self._say(f"warning: {message}")
 

@@ -63,8 +63,11 @@ class StoreDestination:
         self._draft = location
         self.store: Store | None = None  # After `claim`: what the same command left, if anything.
         self.is_current = False
+        self._recipe: str | None = None
 
     def claim(self, overwrite: bool, recipe: str | None) -> None:
+        """Two runs have the same `recipe` exactly when they would write the same."""
+        self._recipe = recipe
         for place in (self.location, self._partial):
             if place.exists() and not (
                 place.is_folder() and (record_of(place) or place.is_empty())
@@ -101,7 +104,9 @@ class StoreDestination:
     def write(
         self, table: Table, provenance: dict[str, Any], maps: list[bytes], link: bool
     ) -> None:
-        resume = self.store is not None
+        if self.is_current:
+            return
+        resume, provenance = self.store is not None, provenance | {"recipe": self._recipe}
         if self.store is None:
             writing.discard(self._draft)
             self.store = writing.create(self._draft, table.header, provenance, maps)

@@ -35,7 +35,8 @@ class DamagedChunk(Error):
         super().__init__(chunk, fault)
         self.chunk, self.fault = chunk, fault
 
-    def __str__(self) -> str:
+    @property
+    def message(self) -> str:
         return f"{self.chunk} {self.fault}. Restore the store from a copy, or write it again."
 
 

@@ -1,1 +1,57 @@
-"""One module for each public verb: its arguments, and the function that runs it."""
+"""One module for each verb."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import MISSING
+from difflib import get_close_matches
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar, get_type_hints
+
+from bigalign.errors import UsageError, with_keywords
+from bigalign.options import grouped_fields
+
+P = ParamSpec("P")
+Arguments = TypeVar("Arguments")
+Result = TypeVar("Result")
+
+
+def verb(
+    arguments: Callable[P, Arguments],
+) -> Callable[[Callable[[Arguments], Result]], Callable[P, Result]]:
+    """Give a function of one `signatures` object that class's own signature, for callers, type
+    checkers and `help`."""
+    declared = {each.name: each for group in grouped_fields(arguments).values() for each in group}
+    types = get_type_hints(arguments)
+
+    def decorate(function: Callable[[Arguments], Result]) -> Callable[P, Result]:
+        @wraps(function)
+        def call(*positional: P.args, **keywords: P.kwargs) -> Result:
+            for name in keywords.keys() - declared.keys():
+                close = get_close_matches(name, declared, n=1)
+                hint = (
+                    f"Did you mean {close[0]!r}?" if close else f"It takes {', '.join(declared)}."
+                )
+                raise UsageError(f"{function.__name__}() has no option {name!r}. {hint}")
+            return function(arguments(*positional, **keywords))
+
+        parameters = [
+            inspect.Parameter(
+                name,
+                inspect.Parameter.KEYWORD_ONLY
+                if each.kw_only
+                else inspect.Parameter.POSITIONAL_OR_KEYWORD,
+                default=inspect.Parameter.empty if each.default is MISSING else each.default,
+                annotation=types[name],
+            )
+            for name, each in declared.items()
+        ]
+        result: Any = get_type_hints(function)["return"]
+        lines = [f"    {name}: {each.metadata['help']}" for name, each in declared.items()]
+        call.__doc__ = with_keywords(
+            "\n".join([inspect.getdoc(function) or "", "", "Args:", *lines])
+        )
+        call.__annotations__ = {name: types[name] for name in declared} | {"return": result}
+        call.__signature__ = inspect.Signature(parameters, return_annotation=result)  # type: ignore[attr-defined]
+        return call
+
+    return decorate

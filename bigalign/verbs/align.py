@@ -1,50 +1,38 @@
-from typing import Any
-
-from bigalign.algorithms.fit import fit_inputs, fit_needs
-from bigalign.algorithms.pairing import Match
+from bigalign.algorithms.fit import fit_needs
 from bigalign.embeddings import Embeddings
 from bigalign.engine.tables import mapped
-from bigalign.errors import UsageError
 from bigalign.feedback import warn
-from bigalign.job.job import Job, PathName
+from bigalign.job.claims import Findings
+from bigalign.job.job import start
+from bigalign.job.maps import fitted_map
+from bigalign.job.plan import Lineage, make_plan, stored_results
+from bigalign.signatures import Align
+from bigalign.verbs import verb
 
 
-def align(
-    source: Any,
-    target: Any,
-    output: PathName | None = None,
-    *,
-    target_output: PathName | None = None,
-    save_map: PathName | None = None,
-    **options: Any,
-) -> Embeddings:
+@verb(Align)
+def align(args: Align) -> Embeddings:
     """Every row of `source`, moved into the space of `target`. The fit is on the result's `.map`.
 
-    A two-sided map moves the target too, into `target_output`. Takes the fit, output, input and
-    run options. Without `output` the result is lazy.
+    A two-sided map moves the target too, into `target_output`. Without `output` the result is lazy.
     """
-    job = Job("align", options)
-    if job.fitting.two_sided and output is not None and target_output is None:
-        raise UsageError(
-            f"Pass --target-output, or fit a one-sided map. {job.fitting.one_sided_advice}"
-        )
-    moving, fixed = job.input(source, "source"), job.input(target, "target")
-    aligned = job.output(output)
-    moved_target = job.output(target_output) if target_output is not None else None
-    job.map_file(save_map)
-    with job:
-        aligned.expect(moving, dim=fixed.header.dim)
-        if moved_target:
-            moved_target.expect(fixed)
-        job.plan(fit_needs(job, moving, fixed))
+    sides = {"source": args.source, "target": args.target}
+    outputs = [args.output] if args.target_output is None else [args.output, args.target_output]
+    with start(args, sides, outputs, map_file=args.save_map) as job:
+        if job.is_up_to_date:
+            return stored_results(job)[0]
+        source, target = job.inputs
+        moving = list(zip(job.outputs, job.inputs, strict=False))
+        lineages = [Lineage(*each, dim=target.header.dim) for each in moving]
+        plan = make_plan(job, fit_needs(args, source.header, target.header), *lineages)
 
-        solution = fit_inputs(job, Match(job.run, moving, fixed))._solution
-        if solution.two_sided and not moved_target:
+        mapping = job.save_map(fitted_map(plan, source, target))
+        tables = [mapped(plan.read(source), mapping._solution.source)]
+        if args.target_output is not None:
+            tables.append(mapped(plan.read(target), mapping._solution.target))
+        elif mapping.two_sided:
             warn(
                 "This map moves the target too, so the result is not in the target's space. "
                 'Compare it with bigalign.apply(result.map, target, side="target").'
             )
-        aligned.write(lambda: mapped(moving.table, solution.source))
-        if moved_target:
-            moved_target.write(lambda: mapped(fixed.table, solution.target))
-    return aligned.result()
+        return plan.publish(tables, Findings([mapping]))[0]

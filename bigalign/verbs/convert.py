@@ -1,5 +1,4 @@
 from collections.abc import Set
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,47 +8,44 @@ from bigalign.engine.operations.join import join
 from bigalign.engine.operations.select import Selected, matched
 from bigalign.errors import Error
 from bigalign.feedback import listener
-from bigalign.job.inputs import Input
-from bigalign.job.job import Job, PathName
-from bigalign.job.outputs import Output
+from bigalign.job.inputs import WORD_LIST, Input
+from bigalign.job.job import start
+from bigalign.job.plan import Lineage, Plan, make_plan, stored_results
+from bigalign.signatures import Convert
 from bigalign.table import Table
+from bigalign.verbs import verb
 
 
-def convert(
-    input: Any, output: PathName | None = None, *, only: Any = None, **options: Any
-) -> Embeddings:
+@verb(Convert)
+def convert(args: Convert) -> Embeddings:
     """The same words and vectors in another format.
 
-    `only` keeps the rows named by a word list, by another embedding or by a list of words. Takes
-    the output, input and run options. Without `output` the result is lazy.
+    `only` keeps the rows named by a word list, by another embedding or by a list of words. Without
+    `output` the result is lazy.
     """
-    job = Job("convert", options)
-    rows, result = job.input(input), job.output(output)
-    wanted = None if only is None else _word_source(job, only)
-    with job:
-        result.expect(rows, whole=wanted is None)
-        job.plan()
-        result.write(lambda: rows.table if wanted is None else _only(job, rows, wanted, result))
-    return result.result()
+    only = {} if args.only is None else {WORD_LIST: _as_input(args.only)}
+    with start(args, {"input": args.input, **only}, [args.output]) as job:
+        if job.is_up_to_date:
+            return stored_results(job)[0]
+        rows, output = job.inputs[0], job.outputs[0]
+        plan = make_plan(job, None, Lineage(output, rows, "some rows" if only else "every row"))
+        return plan.publish([_selected(plan, *job.inputs) if only else plan.read(rows)])[0]
 
 
-def _word_source(job: Job, only: Any) -> Input:
-    if isinstance(only, list | tuple | Set | Words) or getattr(only, "ndim", 0) == 1:
-        if not len(only):
-            raise Error("`only` is empty. List the words to keep.")
-        only = from_arrays(list(map(str, only)), np.zeros((len(only), 1), np.float16))
-    wanted = job.input(only, "word list", replace(job.reading, limit=None))
-    wanted.may_be_word_list = wanted.expects_repeats = True
-    return wanted
+def _as_input(only: Any) -> Any:
+    if not (isinstance(only, list | tuple | Set | Words) or getattr(only, "ndim", 0) == 1):
+        return only
+    if not len(only):
+        raise Error("--only is empty. List the words to keep.")
+    return from_arrays(list(map(str, only)), np.zeros((len(only), 1), np.float16))
 
 
-def _only(job: Job, rows: Input, wanted: Input, result: Output) -> Table:
-    if "position" in (rows.header.key_type, wanted.header.key_type):
+def _selected(plan: Plan, rows: Input, listed: Input) -> Table:
+    if "position" in (rows.header.key_type, listed.header.key_type):
         raise Error("--only picks rows by their words. Name a matrix's word list with #words=FILE.")
-    links = join(job.run, rows.table, wanted.table)
-    if not links.pairs:
-        raise Error(f"{rows.name} has none of the words in {wanted.name}. Give one word to a line.")
-    listener.get().note(f"Found {links.pairs:,} of the {len(wanted.table):,} words listed.")
-    selected = Selected(job.run, links, matched)
-    result.vet(selected)
-    return selected
+    table, words = plan.read(rows), plan.read(listed, expect_repeats=True)
+    index = join(plan.run, table, words)
+    if not index.pairs:
+        raise Error(f"{rows.name} has none of the words in {listed.name}. Give one word to a line.")
+    listener.get().note(f"Found {index.pairs:,} of the {len(words):,} words listed.")
+    return Selected(plan.run, index, matched)

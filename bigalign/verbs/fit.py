@@ -1,42 +1,34 @@
-from typing import Any
+from dataclasses import fields
 
-from bigalign.algorithms.fit import fit_inputs, fit_needs
-from bigalign.algorithms.pairing import Match
+from bigalign.algorithms.fit import fit_needs
 from bigalign.errors import Error
-from bigalign.job.job import Job, PathName
-from bigalign.job.maps import transform_for
+from bigalign.job.job import start
+from bigalign.job.maps import fitted_map, transform_for
+from bigalign.job.plan import make_plan
 from bigalign.mapping import Map, as_map
 from bigalign.options import FitOptions, flag
+from bigalign.signatures import Fit
+from bigalign.verbs import verb
 
 # These say which pairs to take or when to stop, so they may differ from batch to batch.
 _FREE_OPTIONS = ("dictionary", "fit_top", "ignore_case", "min_precision")
 
 
-def fit(
-    source: Any,
-    target: Any,
-    output: PathName | None = None,
-    *,
-    extend: Map | PathName | None = None,
-    **options: Any,
-) -> Map:
+@verb(Fit)
+def fit(args: Fit) -> Map:
     """Fit the map that takes `source` into the space of `target`, and save it to `output`.
 
-    With `extend`, the pairs are added to those of an earlier map, whose data isn't needed. Takes
-    the fit, input and run options.
+    With `extend`, the pairs are added to those of an earlier map, whose data isn't needed.
     """
-    job = Job("fit", options)
-    old = None if extend is None else as_map(extend)
-    job.protect(extend)
-    moving, fixed = job.input(source, "source"), job.input(target, "target")
-    job.map_file(output)
-    with job:
-        if old:
-            _check_extension(old, job.fitting)
-            transform_for(old, "source", moving)
-            transform_for(old, "target", fixed)
-        job.plan(fit_needs(job, moving, fixed))
-        return fit_inputs(job, Match(job.run, moving, fixed), old._contents if old else None)
+    previous = None if args.extend is None else as_map(args.extend)
+    with start(args, {"source": args.source, "target": args.target}, map_file=args.output) as job:
+        source, target = job.inputs
+        if previous:
+            _check_extension(previous, args)
+            transform_for(previous, "source", source)
+            transform_for(previous, "target", target)
+        plan = make_plan(job, fit_needs(args, source.header, target.header))
+        return job.save_map(fitted_map(plan, source, target, previous=previous))
 
 
 def _check_extension(old: Map, options: FitOptions) -> None:
@@ -45,13 +37,9 @@ def _check_extension(old: Map, options: FitOptions) -> None:
             "The map to extend holds no moments: it was derived from other maps, or fitted with "
             "rcsls, --refine or --unsupervised, which need the rows. Fit afresh on all the pairs."
         )
-    before = vars(FitOptions()) | old.options
-    for name, value in vars(options).items():
-        if name not in _FREE_OPTIONS and value != before[name]:
-            how = {True: f"with {flag(name)}", False: f"without {flag(name)}"}
-            was = (
-                how[before[name]]
-                if isinstance(value, bool)
-                else f"with {flag(name)} {before[name]}"
-            )
-            raise Error(f"The map to extend was fitted {was}. Give the same options again.")
+    for each in fields(FitOptions):
+        name, was = each.name, old.options.get(each.name, each.default)
+        if name not in _FREE_OPTIONS and getattr(options, name) != was:
+            how = f"with {flag(name)}" if was else f"without {flag(name)}"
+            how = how if each.type is bool else f"with {flag(name)} {was}"
+            raise Error(f"The map to extend was fitted {how}. Give the same options again.")

@@ -7,10 +7,11 @@ from typing import Any
 from bigalign.errors import counted
 from bigalign.faults import explained
 from bigalign.location import Location
-from bigalign.options import check_names
+from bigalign.signatures import Info as Arguments
 from bigalign.store.member import DamagedChunk
 from bigalign.store.reading import Store, record_of
 from bigalign.table import Header
+from bigalign.verbs import verb
 
 
 @dataclass(frozen=True)
@@ -26,66 +27,55 @@ class Info:
     warnings: list[str] = field(default_factory=list)
 
 
-def info(path: Any, *, verify: bool = False, **options: Any) -> Info:
+@verb(Arguments)
+def info(args: Arguments) -> Info:
     """Describe a store, a map or a vector file. An unfinished or damaged store is described too,
     with its `problems`.
 
     A file is read to its end. Of a store only the listing is, unless `verify` asks for every
-    checksum. Takes the input and run options.
+    checksum.
     """
-    check_names("info", options)
-    if isinstance(path, str | os.PathLike):
+    if isinstance(args.path, str | os.PathLike):
         with explained():
-            location = Location.of(path)
+            location = Location.of(args.path)
             if location.is_folder() and (record := record_of(location)):
-                return _of_store(location, record, verify, options)
+                return _of_store(location, record, args)
             if location.name.endswith(".npz") or _is_map(location):
                 return _of_map(location)
-    return _of_file(path, options)
+    return _of_file(args)
 
 
 def _described(kind: str, header: Header, **more: Any) -> Info:
     return Info(kind, header.rows, header.dim, header.dtype.name, header.key_type, **more)
 
 
-def _of_store(
-    location: Location, record: dict[str, Any], verify: bool, options: dict[str, Any]
-) -> Info:
+def _of_store(location: Location, record: dict[str, Any], args: Arguments) -> Info:
     complete = bool(record.get("complete"))
-    details: dict[str, Any] = {
-        name: record[name]
-        for name in ("format", "id", "made_by", "inputs", "options")
-        if name in record
-    }
+    shown = ("format", "id", "made_by", "inputs", "options")
+    details: dict[str, Any] = {name: record[name] for name in shown if name in record}
     unfinished = "The store is unfinished. Run the command that writes it again to finish it."
     try:
         store = Store(location, record)
     except DamagedChunk as damage:
-        return Info(
-            "store",
-            complete=complete,
-            problems=[str(damage) if complete else unfinished],
-            details=details,
-        )
+        problems = [str(damage) if complete else unfinished]
+        return Info("store", complete=complete, problems=problems, details=details)
     details |= {"chunk_rows": store.step, "weighted": store.header.weighted}
     if not complete:
         problems = [f"{unfinished} It lacks {counted(len(store.missing_chunks()), 'chunk')}."]
     else:
-        problems = _verified(store, options) if verify else store.missing_chunks()
+        problems = _verified(store, args) if args.verify else store.missing_chunks()
     return _described("store", store.header, complete=complete, problems=problems, details=details)
 
 
 # The imports below are late because a store's description needs neither Dask nor the formats.
 
 
-def _verified(store: Store, options: dict[str, Any]) -> list[str]:
-    from bigalign.job.job import Job
+def _verified(store: Store, args: Arguments) -> list[str]:
+    from bigalign.job.job import start
+    from bigalign.job.plan import make_plan
 
-    job = Job("info", options)
-    job.input(store.location.url)
-    with job:
-        job.plan()
-        found = job.run.map("Verifying", store.faults, list(store.steps()))
+    with start(args, {"input": args.path}) as job:
+        found = make_plan(job).run.map("Verifying", store.faults, list(store.steps()))
     return [fault for faults in found for fault in faults]
 
 
@@ -111,11 +101,10 @@ def _of_map(location: Location) -> Info:
     return Info("map", dim=mapping.dim, dtype=mapping.matrix.dtype.name, details=details)
 
 
-def _of_file(given: Any, options: dict[str, Any]) -> Info:
-    from bigalign.job.job import Job
+def _of_file(args: Arguments) -> Info:
+    from bigalign.job.job import start
+    from bigalign.job.plan import make_plan
 
-    job = Job("info", options)
-    rows = job.input(given)
-    with job:
-        job.plan()
-        return _described(rows.format, rows.table.header, warnings=job.warnings)
+    with start(args, {"input": args.path}) as job:
+        (given,) = job.inputs
+        return _described(given.format, make_plan(job).read(given).header, warnings=job.warnings)

@@ -1,17 +1,14 @@
-from __future__ import annotations
-
-from functools import partial
 from typing import Any
 
-from bigalign.algorithms import local_joint as neighbourhood
-from bigalign.algorithms.joint import JointAligner
+from bigalign.algorithms.joint import JointAligner, joint_needs
 from bigalign.embeddings import Embeddings
 from bigalign.engine.tables import View
-from bigalign.errors import UsageError
-from bigalign.job.job import Job, PathName
-from bigalign.options import check_number
+from bigalign.job.claims import Findings
+from bigalign.job.job import start
+from bigalign.job.plan import Lineage, make_plan, stored_results
 from bigalign.report.joint import joint_page
-from bigalign.table import MAX_DIM
+from bigalign.signatures import Joint
+from bigalign.verbs import verb
 
 
 class JointEmbeddings(Embeddings):
@@ -26,85 +23,43 @@ class JointEmbeddings(Embeddings):
         self.continuity: dict[str, list[float]] = self._summary["continuity"]
 
 
-def joint(
-    source: Any,
-    target: Any,
-    output: PathName | None = None,
-    *,
-    target_output: PathName | None = None,
-    dim: int = 50,
-    mu: float = 0.8,
-    around: str | None = None,
-    radius: float | None = None,
-    size: int | None = None,
-    latent: int = 0,
-    save_map: PathName | None = None,
-    report: PathName | None = None,
-    **options: Any,
-) -> JointEmbeddings:
-    """Embed both inputs in one space of `dim` dimensions, by low-rank alignment. `mu` weighs
-    keeping pairs together against keeping each input's structure.
+@verb(Joint)
+def joint(args: Joint) -> JointEmbeddings:
+    """Embed both inputs in one space of `dim` dimensions, by low-rank alignment."""
+    sides = {"source": args.source, "target": args.target}
+    settings = {name: getattr(args, name) for name in ("dim", "mu", "radius", "size", "latent")}
+    settings["around"] = None if args.around is None else str(args.around)
+    outputs = [args.output, args.target_output]
+    with start(
+        args, sides, outputs, files=[args.report], map_file=args.save_map, settings=settings
+    ) as job:
+        (source, target), (page,) = job.inputs, job.files
 
-    `around` aligns only a word's neighbourhoods, of a cosine `radius` or a `size`, with `latent`
-    words as further anchors. Takes the pairing, output, input and run options.
-    """
-    _check_usage(dim, mu, around, radius, size, latent, save_map)
-    if output is not None and target_output is None:
-        raise UsageError("joint moves both inputs. Pass --target-output for the second.")
-    around = None if around is None else str(around)
-    job = Job(
-        "joint",
-        options,
-        dim=int(dim),
-        mu=float(mu),
-        around=around,
-        radius=radius and float(radius),
-        size=size and int(size),
-        latent=int(latent),
-    )
-    inputs = [job.input(source, "source"), job.input(target, "target")]
-    outputs = [job.output(output), job.output(target_output)]
-    page = job.file(report)
-    job.map_file(save_map)
-    with job:
-        for side, result in zip(inputs, outputs, strict=True):
-            result.expect(side, whole=around is None, dim=dim, columns=None)
-        aligner = JointAligner(job, inputs, dim, mu, wants_map=save_map is not None)
-        lacks_map = save_map is not None and not job.maps
-        if lacks_map or not all(result.is_current for result in outputs):
-            tables = (
-                aligner.whole() if around is None else aligner.local(around, radius, size, latent)
+        def report(summary: dict[str, Any]) -> None:
+            if page:
+                page.write(joint_page([source.name, target.name], summary).encode())
+
+        if job.is_up_to_date and (job.stored.maps or not job.map_file):
+            report(job.stored.summary)
+            return JointEmbeddings(*stored_results(job))
+        lineages = [
+            Lineage(
+                *each, "every row" if args.around is None else "some rows", args.dim, columns=False
             )
-            for table, result in zip(tables, outputs, strict=True):
-                if around is not None:
-                    result.vet(table)
-                result.write(partial(View, table, weighted=False, columns=None))
-        if page:
-            page.write(joint_page([side.name for side in inputs], job.summary).encode())
-    return JointEmbeddings(outputs[0].result(), outputs[1].result())
+            for each in zip(job.outputs, job.inputs, strict=True)
+        ]
+        plan = make_plan(job, joint_needs(source.header, target.header), *lineages)
 
-
-def _check_usage(
-    dim: int,
-    mu: float,
-    around: str | None,
-    radius: float | None,
-    size: int | None,
-    latent: int,
-    save_map: object,
-) -> None:
-    check_number("dim", dim, int, 1, MAX_DIM)
-    check_number("mu", mu, float, 0.001, 0.999)
-    check_number("latent", latent, int, 0)
-    if radius is not None:
-        check_number("radius", radius, float, 0, 2)
-    if size is not None:
-        check_number("size", size, int, 2, neighbourhood.MAX_SIZE)
-    if radius is not None and size is not None:
-        raise UsageError("--radius and --size both bound the neighbourhood. Choose one of them.")
-    if around is None and (radius is not None or size or latent):
-        raise UsageError(
-            "--radius, --size and --latent describe a neighbourhood. Add --around WORD."
-        )
-    if around is not None and save_map is not None:
-        raise UsageError("A neighbourhood is solved densely, which gives no map. Drop --save-map.")
+        aligner = JointAligner(plan.run, [*map(plan.read, job.inputs)], args, job.dictionary)
+        if maps := job.stored.maps:
+            embedded = aligner.streamed(maps[0], job.stored.summary)
+        else:
+            embedded = aligner.whole() if args.around is None else aligner.local()
+            maps = (
+                [embedded.map._fitted_on(source.identity, target.identity)] if embedded.map else []
+            )
+        if maps:
+            job.save_map(maps[0])
+        report(embedded.summary)
+        tables = [View(table, weighted=False, columns=None) for table in embedded.tables]
+        return JointEmbeddings(*plan.publish(tables, Findings(maps, embedded.summary)))

@@ -1,17 +1,13 @@
-from typing import Any
-
 from bigalign.embeddings import Embeddings
-from bigalign.job.job import Job
+from bigalign.job.job import start
+from bigalign.job.plan import make_plan
+from bigalign.signatures import Open
+from bigalign.verbs import verb
 
 
-def open(input: Any, **options: Any) -> Embeddings:
-    """A store, in place, or a vector file, read once into scratch space.
-
-    Takes the input and run options.
-    """
-    job = Job("open", options)
-    rows = job.input(input)
-    with job:
-        job.plan()
-        job.keeps_scratch = rows.keeps_extras = True
-        return Embeddings(rows.table, reads=job.read_in_place)
+@verb(Open)
+def open(args: Open) -> Embeddings:
+    """A store, in place, or a vector file, read once into scratch space."""
+    with start(args, {"input": args.input}, [None]) as job:
+        (rows,) = job.inputs
+        return Embeddings(make_plan(job).read(rows, extras=True), reads=rows.origin.read_in_place)

@@ -1,27 +1,28 @@
-from typing import Any
-
 from bigalign.embeddings import Embeddings
 from bigalign.engine.operations.join import join
 from bigalign.engine.operations.pool import pooled
 from bigalign.errors import Error
-from bigalign.job.job import Job, PathName
+from bigalign.job.job import start
+from bigalign.job.plan import Lineage, make_plan, stored_results
+from bigalign.signatures import Pool
+from bigalign.verbs import verb
 
 
-def pool(input: Any, output: PathName | None = None, **options: Any) -> Embeddings:
+@verb(Pool)
+def pool(args: Pool) -> Embeddings:
     """The mean of each word's rows, in order of first appearance, with the count as its weight.
 
-    A fit on pooled rows equals the fit on all pairs of instances. Takes the output, input and run
-    options. Without `output` the result is lazy.
+    A fit on pooled rows equals the fit on all pairs of instances. Without `output` the result is
+    lazy.
     """
-    job = Job("pool", options)
-    instances, result = job.input(input), job.output(output)
-    instances.expects_repeats = True
-    with job:
+    with start(args, {"input": args.input}, [args.output]) as job:
+        if job.is_up_to_date:
+            return stored_results(job)[0]
+        (instances,), (output,) = job.inputs, job.outputs
         if instances.header.key_type == "position":
             raise Error(f"{instances.name} has no words to pool by. Name them with #words=FILE.")
-        result.expect(instances, whole=False, columns=None)
-        instances.checks.append(result.vet)
-        result.needs_weights("hold each word's count")
-        job.plan()
-        result.write(lambda: pooled(job.run, join(job.run, instances.table, instances.table)))
-    return result.result()
+        plan = make_plan(job, None, Lineage(output, instances, "every word", columns=False))
+        output.needs_weights("hold each word's count")
+
+        table = plan.read(instances, expect_repeats=True)
+        return plan.publish([pooled(plan.run, join(plan.run, table, table))])[0]

@@ -1,69 +1,60 @@
-from typing import Any
-
-from bigalign.algorithms.fit import fit_inputs
-from bigalign.algorithms.merge import merge_needs, refuse_fit_options, with_new_words
-from bigalign.algorithms.pairing import Match
+from bigalign.algorithms.merge import merge_needs, with_new_words, with_shared_words
+from bigalign.algorithms.pairing import join_pairs
 from bigalign.embeddings import Embeddings
-from bigalign.engine.operations.merge import Merged
 from bigalign.engine.tables import View
-from bigalign.errors import UsageError
 from bigalign.feedback import warn
 from bigalign.geometry import blending
 from bigalign.geometry.affine import IDENTITY
-from bigalign.job.job import Job, PathName
-from bigalign.options import check_choice, check_positive
+from bigalign.job.claims import Findings
+from bigalign.job.job import start
+from bigalign.job.maps import fitted_map
+from bigalign.job.plan import Lineage, make_plan, stored_results
+from bigalign.signatures import Update
 from bigalign.table import Table
+from bigalign.verbs import verb
 
 
-def update(
-    base: Any,
-    new: Any,
-    output: PathName | None = None,
-    *,
-    existing: str,
-    new_weight: float = 1,
-    no_align: bool = False,
-    save_map: PathName | None = None,
-    **options: Any,
-) -> Embeddings:
+@verb(Update)
+def update(args: Update) -> Embeddings:
     """Align `new` onto `base`, append its new words, and "blend", "keep" or "replace" the words
     that both have. The space doesn't move, and every word of `base` keeps its row number.
 
-    Takes the fit, output, input and run options. Without `output` the result is lazy.
+    Without `output` the result is lazy.
     """
-    check_choice("existing", existing, ("blend", "keep", "replace"))
-    check_positive("new_weight", new_weight)
-    job = Job("update", options, existing=existing, new_weight=float(new_weight), no_align=no_align)
-    if job.fitting.two_sided:
-        raise UsageError(f"An update never moves BASE. {job.fitting.one_sided_advice}")
-    if no_align:
-        refuse_fit_options(job, "--no-align")
-        if save_map is not None:
-            raise UsageError("With --no-align there is no map. Drop --save-map.")
-    old, fresh, result = job.input(base, "base"), job.input(new, "update"), job.output(output)
-    job.map_file(save_map)
+    sides, weight = {"base": args.base, "update": args.new}, float(args.new_weight)
+    settings = {"existing": args.existing, "new_weight": weight, "no_align": args.no_align}
+    with start(args, sides, [args.output], map_file=args.save_map, settings=settings) as job:
+        if job.is_up_to_date:
+            return stored_results(job)[0]
+        (base, new), (output,) = job.inputs, job.outputs
+        shares_chunks = base.format == "zarr" and output.holds_weights and args.existing == "keep"
+        plan = make_plan(
+            job,
+            merge_needs(args, new.header, base.header),
+            Lineage(
+                output,
+                base,
+                "every word" if shares_chunks else "every row",
+                columns=False,
+                exact=True,
+            ),
+            Lineage(output, new, "every word", columns=False),
+        )
+        if args.existing == "blend":
+            output.needs_weights("the next update needs for its running mean")
 
-    def updated() -> Table:
-        transform = IDENTITY if no_align else job.maps[0]._solution.source
-        table: Table = View(old.table, weighted=True)
-        if existing != "keep" and match.count:
-            combine = blending.blend if existing == "blend" else blending.replace
-            table = Merged(table, match.gathered, transform, new_weight, combine)
-        table = with_new_words(job, table, match, transform, new_weight)
-        job.summary = {"shared": match.count, "added": len(table) - len(old.table)}
-        return View(table, columns=None)
-
-    with job:
-        result.builds_on(old, copies=existing != "keep")
-        result.expect(fresh, whole=False, columns=None)
-        fresh.checks.append(result.vet)
-        job.plan(merge_needs(job, fresh, old, no_align=no_align))
-        match = Match(job.run, fresh, old)
-        if job.reading.limit and len(old.table) == job.reading.limit:
-            warn(f"--limit applies to {old.name} too: any later rows are left out of the output.")
-        if not no_align:
-            fit_inputs(job, match)
-        if existing == "blend":
-            result.needs_weights("the next update needs for its running mean")
-        result.write(updated)
-    return result.result()
+        pairing = join_pairs(plan.run, plan.read(new), plan.read(base))
+        if len(pairing.target) == args.limit:
+            warn(f"--limit applies to {base.name} too: any later rows are left out of the output.")
+        maps, transform = [], IDENTITY
+        if not args.no_align:
+            maps = [fitted_map(plan, new, base, pairing=pairing)]
+            transform = maps[0]._solution.source
+            job.save_map(maps[0])
+        table: Table = View(pairing.target, weighted=True, columns=None)
+        if args.existing != "keep":
+            combine = blending.blend if args.existing == "blend" else blending.replace
+            table = with_shared_words(table, pairing, transform, weight, combine)
+        table = with_new_words(table, pairing, transform, weight)
+        summary = {"shared": pairing.count, "added": len(table) - len(pairing.target)}
+        return plan.publish([table], Findings(maps, summary))[0]

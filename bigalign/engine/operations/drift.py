@@ -62,7 +62,7 @@ class DriftMeasure:
     most_moved: int
     sample: np.ndarray  # Of source rows. As many of the first pairs are kept too.
 
-    def survey(self, run: Run, gathered: Gathered) -> DriftSummary:
+    def summarize(self, run: Run, gathered: Gathered) -> DriftSummary:
         return run.fold(
             "Comparing pairs", partial(self._of_group, gathered), gathered.groups, self._merge
         )

@@ -29,7 +29,7 @@ class Search:
         self.table, self._run, self._retrieval, self._reference = table, run, retrieval, reference
         self._penalties: np.ndarray | None = None
 
-    def expect(self, queries: int) -> None:
+    def prepare(self, queries: int) -> None:
         """Among very many queries every row can win, so all penalties are computed, once."""
         if self._retrieval in GAINS and queries > 2 * TILE_ROWS and self._penalties is None:
             self._penalties = self._penalties_of(self.table)

@@ -89,6 +89,7 @@ class Run:
             )
 
     def make_plan(self, needs: memory.Needs) -> None:
+        self.needs = needs
         if self.cluster:
             self.plan = self.cluster.plan(self._budget, needs)
         else:

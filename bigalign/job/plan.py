@@ -1,0 +1,161 @@
+"""A job that fits in memory and on disk. Rows are read and written only through its plan."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Literal
+
+from bigalign.algorithms.fit import check_fit
+from bigalign.embeddings import Embeddings, Written
+from bigalign.engine.operations.join import join
+from bigalign.engine.running.memory import COMPILER, Needs
+from bigalign.engine.running.run import Run
+from bigalign.errors import Error, byte_size, counted, quote
+from bigalign.feedback import warn
+from bigalign.job.claims import Findings
+from bigalign.job.inputs import Input, read_input
+from bigalign.job.job import Job, start
+from bigalign.job.outputs import Output, StoreOutput
+from bigalign.location import Location
+from bigalign.options import FitOptions
+from bigalign.signatures import Convert
+from bigalign.store.reading import Store
+from bigalign.table import Table
+
+_DICTIONARY_COPIES = 6  # Its words, their hash tables, and the row numbers found for them.
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """What an output will take from an input. It lets what can't be written fail early."""
+
+    output: Output
+    input: Input
+    takes: Literal["every row", "every word", "some rows"] = "every row"
+    dim: int | None = None  # If it isn't the input's.
+    columns: bool = True  # Whether the input's other columns come along.
+    exact: bool = False  # Rows stay bit for bit: the type is kept, and a store shares chunks.
+
+
+@dataclass(frozen=True)
+class Plan:
+    job: Job
+    lineages: Sequence[Lineage]
+    _tables: dict[Input, Table] = field(default_factory=dict)
+
+    @property
+    def run(self) -> Run:
+        return self.job.run
+
+    def read(self, given: Input, *, extras: bool = False, expect_repeats: bool = False) -> Table:
+        """The input's rows. A file is read once, however often this is called."""
+        if given not in self._tables:
+            uses = [each for each in self.lineages if each.input is given]
+            extras = extras or any(map(_keeps_columns, uses))
+            table = self._tables[given] = read_input(self.run, given, extras=extras)
+            for each in uses:
+                if each.takes != "some rows":
+                    each.output.check_words(table)
+            if given.reader and table.header.key_type != "position" and not expect_repeats:
+                _warn_of_repeats(self.run, table)
+        return self._tables[given]
+
+    def publish(
+        self, tables: Sequence[Table], findings: Findings | None = None
+    ) -> list[Embeddings]:
+        """Write a table to each output, and end the job."""
+        job, findings = self.job, findings or Findings()
+        provenance = job.provenance | {"summary": findings.summary}
+        maps = [each._dump() for each in findings.maps]
+        written = []
+        for output, table in zip(job.outputs, tables, strict=True):
+            uses = [each for each in self.lineages if each.output is output]
+            if any(each.takes == "some rows" for each in uses):
+                output.check_words(table)
+            kept = next((each.input.header.dtype for each in uses if each.exact), None)
+            written.append(output.finished(table, output.dtype_for(table.header, kept)))
+            output.write(written[-1], provenance, maps, link=kept is not None)
+        job.commit()
+        return [_result(job, *each, findings) for each in zip(job.outputs, written, strict=True)]
+
+
+def make_plan(job: Job, needs: Needs | None = None, *lineages: Lineage) -> Plan:
+    """Refuse now what wouldn't fit in memory or on disk. `needs` are the algorithm's own."""
+    for each in lineages:
+        if not _keeps_columns(each) and (others := each.input.other_columns):
+            names = ", ".join(map(quote, others))
+            warn(f"The output leaves out these columns of {each.input.name}: {names}.")
+    compiles = any(each.reader and each.reader.is_compiled for each in job.inputs)
+    compiles |= any(each.is_text for each in job.outputs)
+    reading = max(getattr(each.contents, "task_bytes", 0) for each in job.inputs)
+    dictionary = job.dictionary.bytes * _DICTIONARY_COPIES if job.dictionary else 0
+    job.run.make_plan(Needs(compiles * COMPILER + dictionary, reading) | (needs or Needs()))
+
+    wanted = [(job.run.scratch_parent, each.header.bytes) for each in job.inputs if each.reader]
+    for each in lineages:
+        if each.takes == "every row" and (location := each.output.location):
+            header = each.input.header
+            dtype = each.output.dtype_for(header, header.dtype if each.exact else None)
+            header = replace(header, dim=each.dim or header.dim, dtype=dtype)
+            wanted.append((location.parent, each.output.expected_bytes(header)))
+    _require_disk(wanted)
+    return Plan(job, lineages)
+
+
+def stored_results(job: Job) -> list[Embeddings]:
+    """End a job that is up to date."""
+    for mapping in job.stored.maps:
+        if isinstance(job.args, FitOptions):
+            check_fit(mapping, job.args)
+        job.save_map(mapping)
+    job.commit()
+    return [_result(job, output, None, job.stored) for output in job.outputs]
+
+
+def _keeps_columns(lineage: Lineage) -> bool:
+    return lineage.columns and lineage.output.keeps_columns and bool(lineage.input.header.columns)
+
+
+def _warn_of_repeats(run: Run, table: Table) -> None:
+    if repeats := join(run, table, table).repeated:
+        warn(
+            f"{table.header.name}: {counted(repeats, 'row')} with a repeated word, kept. "
+            "Look-ups and pairing use a word's first row."
+        )
+
+
+def _require_disk(wanted: list[tuple[Location, int]]) -> None:
+    on_device: Counter[int] = Counter()
+    for folder, size in wanted:
+        if folder.is_local and size:
+            on_device[device := os.stat(folder.url).st_dev] += size
+            if on_device[device] > (free := shutil.disk_usage(folder.url).free):
+                raise Error(
+                    f"The disk that holds {folder} has {byte_size(free)} free, and this job "
+                    f"needs about {byte_size(on_device[device])}. Free some space, or move the "
+                    "output or --scratch to another disk."
+                )
+
+
+def _result(job: Job, output: Output, table: Table | None, findings: Findings) -> Embeddings:
+    reads = []
+    if isinstance(output, StoreOutput):
+        table = Store.open(output.destination.location)
+    elif table is not None and (location := output.location):
+        header = replace(table.header, name=str(location))
+        table = Written(header, location, partial(_read_back, location.url, header.dtype.type))
+    else:
+        reads = [place for each in job.inputs for place in each.origin.read_in_place]
+    assert table is not None
+    return Embeddings(table, findings.maps, findings.summary, reads)
+
+
+def _read_back(path: str, dtype: type) -> Table:
+    with start(Convert(path, dtype=dtype), {"input": path}, [None]) as job:
+        plan = make_plan(job)
+        return plan.publish([plan.read(job.inputs[0], extras=True)])[0]._table
