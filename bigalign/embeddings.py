@@ -16,8 +16,7 @@ from bigalign.engine.tables import InMemory
 from bigalign.errors import Error, quote
 from bigalign.location import Location
 from bigalign.mapping import Map
-from bigalign.report import markup
-from bigalign.report.markup import tag
+from bigalign.report.rendering import render
 from bigalign.table import Header, KeyType, Table, float_type, within
 
 
@@ -143,19 +142,8 @@ class Embeddings:
 
     def _repr_html_(self) -> str:
         rows = range(min(len(self), 5))
-        shown = (
-            (word, " ".join(f"{value:.3f}" for value in vector[:6]) + " …" * (self.dim > 6))
-            for word, vector in zip(
-                self._table.words(rows).to_pylist(), self._table.vectors(rows), strict=True
-            )
-        )
-        verdict = [self.map._repr_html_()] if self.map else []
-        return tag(
-            "div",
-            tag("p", tag("b", repr(self)[1:-1])),
-            markup.table(("word", "vector"), shown),
-            verdict,
-        )
+        words, vectors = self._table.words(rows).to_pylist(), self._table.vectors(rows)
+        return render("embeddings.html", embeddings=self, words=words, vectors=vectors)
 
     def __repr__(self) -> str:
         return f"<bigalign.Embeddings: {len(self):,} words, {self.dim} dimensions, {self.dtype}>"

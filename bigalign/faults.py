@@ -1,7 +1,8 @@
-"""Storage errors: which are worth another try, and how to word the others."""
+"""Retrying transient storage errors, and turning the others into messages."""
 
 import errno
 import re
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,8 +13,8 @@ from bigalign.errors import Error
 T = TypeVar("T")
 
 RETRY_DELAYS = (0.2, 1.0, 3.0, 10.0)
-_LASTING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.ENAMETOOLONG, errno.EINVAL)
-_LASTING_KINDS = (
+_FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.ENAMETOOLONG, errno.EINVAL)
+_FATAL_KINDS = (
     BrokenPipeError,
     FileExistsError,
     FileNotFoundError,
@@ -21,7 +22,6 @@ _LASTING_KINDS = (
     NotADirectoryError,
     PermissionError,
 )
-_MISCONFIGURED = ("NoCredentialsError", "ParamValidationError", "ProfileNotFound")
 
 
 def redact(text: str) -> str:
@@ -30,19 +30,22 @@ def redact(text: str) -> str:
     return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", text)
 
 
-def _may_pass(error: Exception) -> bool:
-    lasting = isinstance(error, _LASTING_KINDS) or getattr(error, "errno", None) in _LASTING
-    return is_storage_error(error) and not lasting and type(error).__name__ not in _MISCONFIGURED
+def _is_transient(error: Exception) -> bool:
+    kinds: tuple[type, ...] = _FATAL_KINDS
+    if boto := sys.modules.get("botocore.exceptions"):  # Optional, and loaded if it raised this.
+        kinds += (boto.NoCredentialsError, boto.ParamValidationError, boto.ProfileNotFound)
+    is_fatal = isinstance(error, kinds) or getattr(error, "errno", None) in _FATAL
+    return is_storage_error(error) and not is_fatal
 
 
 def with_retries(work: Callable[[], T]) -> T:
-    """Run a repeatable step, and again after a storage error that may pass."""
+    """Run an idempotent step, retrying it after a transient storage error."""
     delays = iter(RETRY_DELAYS)
     while True:
         try:
             return work()
         except Exception as error:
-            if not _may_pass(error):
+            if not _is_transient(error):
                 raise
             if (delay := next(delays, None)) is None:
                 raise explain(error) from error  # No caller retries it again.
@@ -50,7 +53,7 @@ def with_retries(work: Callable[[], T]) -> T:
 
 
 def is_storage_error(error: BaseException) -> bool:
-    """The clients of object stores raise errors of their own for network faults."""
+    """Whether this is an OSError, or an error from an object store's client library."""
     library = type(error).__module__.partition(".")[0]
     return isinstance(error, OSError) or library in ("aiobotocore", "aiohttp", "botocore")
 

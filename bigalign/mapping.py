@@ -17,7 +17,7 @@ from bigalign.geometry.affine import Affine, Solution, working_type
 from bigalign.geometry.chance import HeldOut
 from bigalign.location import Location
 from bigalign.options import check_choice
-from bigalign.report.markup import tag
+from bigalign.report.rendering import render
 from bigalign.table import float_type
 from bigalign.verdict import Statistics, verdict
 
@@ -156,8 +156,7 @@ class Map:
         return text
 
     def _repr_html_(self) -> str:
-        lines = (tag("div", line) for line in str(self).splitlines())
-        return tag("div", tag("p", tag("b", repr(self)[1:-1])), lines)
+        return render("map.html", map=self)
 
     def __repr__(self) -> str:
         sides = ", two-sided" if self.two_sided else ""

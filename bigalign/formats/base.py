@@ -1,4 +1,4 @@
-"""What every file format provides."""
+"""The `Reader` and `Writer` base classes of the file formats."""
 
 from __future__ import annotations
 
@@ -32,12 +32,12 @@ class Decoded:
     anomalies: Counter[str] = field(default_factory=Counter)
 
 
-# Reading is sequential and cheap; decoding is the work, and can run on any thread.
+# Reading is sequential and cheap; decoding is costly, and can run on any thread.
 Block = Callable[[], Decoded]
 
 
 class Reader(ABC):
-    """A file whose first bytes have been looked at. `header.rows` is an estimate."""
+    """Reads a file as blocks of rows. `header.rows` is an estimate."""
 
     header: Header
     promised_rows: int | None = None
@@ -47,7 +47,7 @@ class Reader(ABC):
     ignored_columns: tuple[str, ...] = ()
     keeps_extras = False  # Set when an output will want the other columns.
     has_word_list = False  # Set when numbered rows will get their words from a list.
-    segments: int = 1  # Parts that can be read side by side.
+    segments: int = 1  # Parts that can be read in parallel.
 
     def __init__(self, source: Source, options: ReadOptions, precision: np.dtype) -> None:
         self.source, self.options, self.precision = source, options, precision
@@ -96,7 +96,7 @@ def decode_words(raw: list[bytes], anomalies: Counter[str]) -> pa.Array:
 
 
 class Writer(ABC):
-    """Turns batches into a file. `encode` is the work, and runs on any thread."""
+    """Turns batches into a file. `encode` is the costly step, and runs on any thread."""
 
     forbidden_in_words: ClassVar[str | None] = None  # A regular expression.
     dtypes: ClassVar[tuple[str, ...]] = ("float16", "float32", "float64")

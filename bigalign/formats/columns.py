@@ -1,4 +1,4 @@
-"""Working out, from its first lines, how a CSV or TSV table is laid out."""
+"""Inferring the layout of a CSV or TSV table from its first lines."""
 
 from __future__ import annotations
 
@@ -25,23 +25,15 @@ def _is_number(cell: bytes) -> bool:
     return NUMBER.fullmatch(cell.replace(b",", b".")) is not None
 
 
+def _list_length(cell: bytes) -> int:
+    return len(cell[1:-1].replace(b",", b" ").split())
+
+
 def count_values(line: bytes, separator: bytes) -> int:
     """How many numbers a line holds when it is split in this way."""
     cells = cells_of(line, separator)
-    lists = [len(cell[1:-1].replace(b",", b" ").split()) for cell in cells if _LIST.fullmatch(cell)]
+    lists = [_list_length(cell) for cell in cells if _LIST.fullmatch(cell)]
     return sum(lists) + sum(map(_is_number, cells)) if len(cells) > 1 else 0
-
-
-def find_separator(source: Source, least: int) -> bytes | None:
-    """The separator that finds the most numbers in most lines, if that is at least `least`."""
-    lines = [line for line in head_lines(source)[:SAMPLE_LINES] if line.strip(b" \t,;")][-15:]
-
-    def usual(separator: bytes) -> int:
-        counts = sorted(count_values(line, separator) for line in lines)
-        return counts[len(counts) // 2] if counts else 0
-
-    # Commas come last: beside another separator they are decimal marks, or part of a list.
-    return next((each for each in (b"\t", b";", b",") if usual(each) >= least), None)
 
 
 @dataclass(frozen=True)
@@ -92,33 +84,21 @@ def find_layout(source: Source, separator: bytes) -> Layout:
     if lists:
         start = labels.index(choose(source, "vector", "column of lists", lists))
         values = range(start, start + 1)
-        dim = Counter(len(c[1:-1].replace(b",", b" ").split()) for c in columns[start]).most_common(
-            1
-        )[0][0]
+        dim = Counter(map(_list_length, columns[start])).most_common(1)[0][0]
     else:
         values = _value_columns(source, columns, names, labels)
         dim = len(values)
     others = [n for n in range(width) if n not in values and any(columns[n])]
     keys = [
-        n
-        for n in others
-        if not _only_counts_rows(columns[n], names[n] if names else None, len(others))
+        n for n in others if not _is_row_index(columns[n], names[n] if names else None, len(others))
     ]
     key = None
     if keys or "key" in source.settings:
         texts = [labels[n] for n in keys if not all(map(_is_number, columns[n]))]
-        chosen = choose(
-            source,
-            "key",
-            "column that could hold the words",
-            [labels[n] for n in others],
-            texts[0]
-            if len(texts) == 1 and not lists
-            else labels[keys[0]]
-            if len(keys) == 1
-            else None,
-        )
-        key = labels.index(chosen)
+        likely = texts if len(texts) == 1 and not lists else [labels[n] for n in keys]
+        default = likely[0] if len(likely) == 1 else None
+        noun = "column that could hold the words"
+        key = labels.index(choose(source, "key", noun, [labels[n] for n in others], default))
     sample = b" ".join(cell for n in values for cell in columns[n])
     return Layout(
         separator,
@@ -145,13 +125,13 @@ def _holds_values(cell: bytes) -> bool:
     return _is_number(cell) or bool(_LIST.fullmatch(cell))
 
 
-def _counts(cells: tuple[bytes, ...] | list[bytes]) -> bool:
+def _is_sequence(cells: tuple[bytes, ...] | list[bytes]) -> bool:
     return any(list(cells) == [b"%d" % (start + n) for n in range(len(cells))] for start in (0, 1))
 
 
-def _only_counts_rows(column: tuple[bytes, ...], name: bytes | None, others: int) -> bool:
+def _is_row_index(column: tuple[bytes, ...], name: bytes | None, others: int) -> bool:
     """Whether this is the index that pandas and R write, rather than a column of integer keys."""
-    return _counts(column) and (not name if others > 1 else name == b"")
+    return _is_sequence(column) and (not name if others > 1 else name == b"")
 
 
 def _is_heading(source: Source, rows: list[list[bytes]]) -> bool:
@@ -164,7 +144,7 @@ def _is_heading(source: Source, rows: list[list[bytes]]) -> bool:
         return True
     # pandas names columns 0, 1, 2, which could also be a row.
     start = next((n for n, cell in enumerate(first) if _INTEGER.fullmatch(cell)), len(first))
-    if start == len(first) or not _counts(first[start:]):
+    if start == len(first) or not _is_sequence(first[start:]):
         return False
     if any(map(_KEY_NAME.fullmatch, first[:start])):
         return True

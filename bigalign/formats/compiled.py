@@ -1,4 +1,4 @@
-"""Numba, as every kernel here uses it."""
+"""The Numba decorators that the kernels share."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,5 +1,5 @@
 """Compressed streams. In each of these, concatenated streams read as one, so pieces of an
-output are compressed side by side."""
+output are compressed in parallel."""
 
 import bz2
 import lzma

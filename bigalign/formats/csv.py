@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from bigalign.errors import Error
 from bigalign.formats.base import EMPTY_WORD, Decoded, Writer
-from bigalign.formats.cells import cells_of, leading_cells
-from bigalign.formats.columns import find_layout, find_separator
+from bigalign.formats.cells import cells_of, find_separator, leading_cells
+from bigalign.formats.columns import SAMPLE_LINES, count_values, find_layout
 from bigalign.formats.compression import by_name
 from bigalign.formats.lines import Lines, head_lines
 from bigalign.formats.source import Source
@@ -22,10 +22,13 @@ from bigalign.table import Batch, Header
 
 def _separator(source: Source) -> bytes | None:
     named = by_name(source.name)[0].endswith((".csv", ".tsv"))
-    lines = [line for line in head_lines(source)[:20] if line.strip()]
+    head = head_lines(source)[:SAMPLE_LINES]
+    lines = [line for line in head[:20] if line.strip()]
     if not lines or COUNTS.fullmatch(lines[0]):
         return None
-    separator = find_separator(source, least=1 if named else 2)
+    sample = [line for line in head if line.strip(b" \t,;")][-15:]
+    # Commas come last: beside another separator they are decimal marks, or part of a list.
+    separator = find_separator(sample, (b"\t", b";", b","), count_values, 1 if named else 2)
     if separator == b"\t" and not named:
         # GloVe text with tabs is a table too. It is read as text, where quotes are words.
         has_words = not all(NUMBER.fullmatch(line.partition(b"\t")[0]) for line in lines)

@@ -1,4 +1,4 @@
-"""Dictionaries: pairs of words, or one column of words that stand for themselves."""
+"""Dictionaries: pairs of words, or one column of words that each pair with themselves."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """fastText .bin models. A word's vector is the mean of its own row and its n-grams' rows.
 
 The n-gram rows are far too many to hold, and every word needs a scattered few. So each task
-takes as many words as it can hold, and streams those rows past them once.
+takes as many words as it can hold, and reads the n-gram rows once for all of them.
 """
 
 from __future__ import annotations
@@ -57,7 +57,7 @@ class FastTextReader(Reader):
             )
             if not all(sizes) or not -1 <= pruned <= self._buckets:
                 raise self._corrupt("its header makes no sense")
-            self._starts = self._survey(stream, words, entries)
+            self._starts = self._index_segments(stream, words, entries)
             stream.seek(8 * max(pruned, 0), 1)
             quantised, *shape = struct.unpack("<?2q", self._read(stream, 17))
             self._matrix = stream.tell()
@@ -95,7 +95,7 @@ class FastTextReader(Reader):
             else:
                 text, at = text[at:] + self._read(stream, 1) + stream.read(2**16), 0
 
-    def _survey(self, stream: IO[bytes], words: int, entries: int) -> list[tuple[int, int]]:
+    def _index_segments(self, stream: IO[bytes], words: int, entries: int) -> list[tuple[int, int]]:
         """The row and the byte at which each segment's words start. Leaves the stream past them."""
         position, starts, load = stream.tell(), [], SEGMENT_BYTES
         per_byte = _NGRAM_BYTES * max(1, self._longest - self._shortest + 1)

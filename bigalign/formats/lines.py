@@ -1,6 +1,5 @@
 """Cutting text into blocks of whole lines."""
 
-import codecs
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from bigalign.errors import Error
 from bigalign.formats.base import BLOCK_BYTES
-from bigalign.formats.source import Source
+from bigalign.formats.source import Source, as_utf8
 
 MAX_LINE_BYTES = 2**20
 
@@ -49,7 +48,7 @@ class Lines:
 
 def head_lines(source: Source) -> list[bytes]:
     """The whole lines among the file's first bytes."""
-    lines = source.head.removeprefix(codecs.BOM_UTF8).split(b"\n")
+    lines = as_utf8(source.head).split(b"\n")
     if source.size != len(source.head) and len(lines) > 1:
         lines.pop()
     return [line.removesuffix(b"\r") for line in lines]
@@ -73,6 +72,6 @@ def read_lines(
             if not text.endswith(b"\n"):
                 text += stream.readline(MAX_LINE_BYTES + 2)
             at_start, position = position == 0, position + len(text)
-            text = text.removeprefix(codecs.BOM_UTF8) if at_start else text
+            text = as_utf8(text) if at_start else text
             yield Lines(text if text.endswith(b"\n") else text + b"\n", source, start, lines_before)
             lines_before += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))

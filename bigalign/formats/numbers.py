@@ -44,7 +44,7 @@ def _digits(text: np.ndarray, at: int, value: float) -> tuple[int, float]:
 
 @inlined
 def _parse_values(text: np.ndarray, at: int, end: int, row: np.ndarray) -> bool:
-    """Fill `row` from text[at:end]. False unless that is all it holds and each value is sure."""
+    """Fill `row` from text[at:end]. False unless that is all it holds and each value is exact."""
     for column in range(len(row)):
         if at >= end or not _is_blank(text[uint64(at)]):
             return False
@@ -149,15 +149,15 @@ def _round_row(row: np.ndarray, digits: int, mantissas: np.ndarray, powers: np.n
         if digits < 9:
             best = np.rint(scaled * _ten_to(digits - 9)) * _ten_to(9 - digits)
         else:
-            reach = _HALF_ULPS[uint64(exponent)] * _ten_to(8 - power) * 0.999999
-            reach *= 1.0 if bits[column] & 0x7FFFFF else 0.5  # The gap below a power of two.
+            tolerance = _HALF_ULPS[uint64(exponent)] * _ten_to(8 - power) * 0.999999
+            tolerance *= 1.0 if bits[column] & 0x7FFFFF else 0.5  # The gap below a power of two.
             best = np.rint(scaled)
             for coarser in (
                 np.rint(scaled * 0.1) * 10,
                 np.rint(scaled * 0.01) * 100,
                 np.rint(scaled * 0.001) * 1000,
             ):
-                best = coarser if abs(coarser - scaled) < reach else best
+                best = coarser if abs(coarser - scaled) < tolerance else best
         carried = best >= 1e9
         mantissas[column] = 1e8 if carried else best
         powers[column] = power + carried

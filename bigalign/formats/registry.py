@@ -8,7 +8,7 @@ from bigalign.formats import csv, fasttext, matrix, parquet, text, word2vec
 from bigalign.formats.base import Reader, Writer
 from bigalign.formats.compression import by_name
 from bigalign.formats.lines import head_lines
-from bigalign.formats.source import Source
+from bigalign.formats.source import Source, as_utf8
 from bigalign.formats.unsupported import refuse_unsupported
 from bigalign.location import Location
 
@@ -21,7 +21,7 @@ class Format:
     writer: type[Writer] | None = None
 
 
-# Tried in this order. What none recognises is read as text, which says best what is wrong.
+# Tried in this order. What none recognises is read as text, whose errors are the clearest.
 FORMATS = {
     "fasttext": Format((), fasttext.is_fasttext, fasttext.FastTextReader),
     "parquet": Format(
@@ -42,9 +42,9 @@ FORMATS = {
 
 
 def format_of(source: Source) -> str:
-    """The content decides, since names mislead."""
+    """The name of a file's format, detected from its content."""
     if not matrix.is_safetensors(source):  # It starts with a length, which can look like anything.
-        refuse_unsupported(source)
+        refuse_unsupported(str(source), as_utf8(source.head))
     return next((name for name, kind in FORMATS.items() if kind.recognises(source)), "vec")
 
 

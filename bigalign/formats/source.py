@@ -1,4 +1,4 @@
-"""An input file as a stream of plain bytes, whatever it is packed in."""
+"""An input file, pipe or zip member as a stream of decompressed bytes."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from bigalign.errors import Error, UsageError, quote
 from bigalign.formats import compression
-from bigalign.formats.unsupported import IS_PICKLE, MAP_MEMBERS
+from bigalign.formats.unsupported import MAP_MEMBERS, OTHER_ARCHIVES
 from bigalign.location import Location
 
 HEAD_BYTES = 2**21
@@ -25,14 +25,10 @@ _NOT_VECTORS = re.compile(
     r"|\.(md|json|pdf|html|rst)$",
     re.IGNORECASE,
 )
-_OTHER_ARCHIVES = {
-    ("xl/workbook.xml", "META-INF/manifest.xml"): "is a spreadsheet. Save the sheet as CSV UTF-8.",
-    ("/data.pkl",): IS_PICKLE,
-}
 
 
 def split_settings(name: str) -> tuple[str, dict[str, str]]:
-    """`PATH#name=value,...` as its two parts. A file that really has such a name wins."""
+    """`PATH#name=value,...` as its two parts. An existing file's name is never split."""
     path, _, tail = name.rpartition("#")
     if not path or not re.match(r"\w+=", tail) or os.path.exists(name):
         return name, {}
@@ -45,8 +41,18 @@ def split_settings(name: str) -> tuple[str, dict[str, str]]:
     return path, settings
 
 
-class _Replayed(io.RawIOBase):
-    """A pipe whose first bytes were already read."""
+def as_text(start: bytes) -> str:
+    """The start of a file, decoded. Bytes that are not UTF-8 become lone surrogates."""
+    return start.decode("utf-8-sig", "surrogateescape")
+
+
+def as_utf8(start: bytes) -> bytes:
+    """The same text for the parsers, which work on bytes."""
+    return as_text(start).encode(errors="surrogateescape")
+
+
+class _PrefixedStream(io.RawIOBase):
+    """The bytes already read from a pipe, followed by the rest of it."""
 
     def __init__(self, start: bytes, rest: IO[bytes]) -> None:
         self._start, self._rest = io.BytesIO(start), rest
@@ -77,10 +83,10 @@ class Source:
         self.is_zip = start.startswith((b"PK\x03\x04", b"PK\x05\x06"))
         self.compression = compression.by_content(start)
         if self.is_pipe:
-            self._look_into_pipe(io.BufferedReader(_Replayed(start, raw)))
+            self._read_pipe_head(io.BufferedReader(_PrefixedStream(start, raw)))
         else:
             raw.close()
-            self._look_into_file()
+            self._read_file_head()
 
     def __str__(self) -> str:
         return f"{self.label}#member={ascii(self.member)[1:-1]}" if self.member else self.label
@@ -97,17 +103,17 @@ class Source:
             return open(self.location.label, "rb")
         return self.location.open()
 
-    def _look_into_pipe(self, pipe: IO[bytes]) -> None:
+    def _read_pipe_head(self, pipe: IO[bytes]) -> None:
         plain = self.compression.open(pipe) if self.compression else pipe
-        with self._explained():
+        with self._decompression_errors():
             self.head = plain.read(HEAD_BYTES)
-        self._pipe = io.BufferedReader(_Replayed(self.head, plain))
+        self._pipe = io.BufferedReader(_PrefixedStream(self.head, plain))
         if len(self.head) < HEAD_BYTES:
             self.size = len(self.head)
 
-    def _look_into_file(self) -> None:
+    def _read_file_head(self) -> None:
         if self.is_zip:
-            with self._explained(), self.location.open() as raw:
+            with self._decompression_errors(), self.location.open() as raw:
                 entry = self._pick_member(zipfile.ZipFile(raw))
                 self.member = self.name = entry.filename
                 self.size = entry.file_size
@@ -115,7 +121,7 @@ class Source:
                     self.compression = compression.by_content(member.read(16))
         elif "member" in self.settings:
             raise Error(f"{self} is not a zip archive, so it has no members. Drop #member=.")
-        with self._layers() as (raw, plain):
+        with self._streams() as (raw, plain):
             self.head = plain.read(HEAD_BYTES)
             size = self.size or self.location.size()
             if len(self.head) < HEAD_BYTES:
@@ -125,9 +131,9 @@ class Source:
 
     def _pick_member(self, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
         files = [entry for entry in archive.infolist() if not entry.is_dir()]
-        for marker, verdict in _OTHER_ARCHIVES.items():
+        for marker, message in OTHER_ARCHIVES.items():
             if any(entry.filename.endswith(marker) for entry in files):
-                raise Error(f"{self} {verdict}")
+                raise Error(f"{self} {message}")
         likely = [entry for entry in files if not _NOT_VECTORS.search(entry.filename)]
         wanted = self.settings.get("member")
         if wanted is None and MAP_MEMBERS.issubset(archive.namelist()):
@@ -144,7 +150,7 @@ class Source:
         return found[0]
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _decompression_errors(self) -> Iterator[None]:
         kind = self.compression.name if self.compression else "zip"
         try:
             yield
@@ -155,16 +161,18 @@ class Source:
         except NotImplementedError as error:
             raise Error(f"{self}: {error}. Unzip it first.") from None
         except (*compression.CORRUPT, OSError) as error:
-            # The bz2 module has no exception of its own.
-            if not isinstance(error, compression.CORRUPT) and str(error) != "Invalid data stream":
+            # bz2 raises a plain OSError, where the storage's have an errno or a subclass.
+            may_be_bz2 = kind == "bzip2" or self.is_zip
+            is_bz2 = may_be_bz2 and type(error) is OSError and error.errno is None
+            if not (isinstance(error, compression.CORRUPT) or is_bz2):
                 raise
             raise Error(
                 f"{self}: the {kind} data is cut or corrupt ({error}). Download the file again."
             ) from None
 
     @contextmanager
-    def _layers(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
-        with self._explained(), ExitStack() as stack:
+    def _streams(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        with self._decompression_errors(), ExitStack() as stack:
             raw = stack.enter_context(self.location.open())
             if self.member:
                 raw = stack.enter_context(zipfile.ZipFile(raw).open(self.member))
@@ -174,10 +182,10 @@ class Source:
     def open(self) -> Iterator[IO[bytes]]:
         """The plain bytes from their start. A pipe can be opened only once."""
         if self._pipe:
-            with self._explained():
+            with self._decompression_errors():
                 yield self._pipe
         else:
-            with self._layers() as (_, plain):
+            with self._streams() as (_, plain):
                 yield plain
 
     def unpack_to(self, location: Location) -> None:

@@ -1,4 +1,4 @@
-"""Word similarity and analogy tests, as they are published and as people type them."""
+"""Reading word similarity and analogy test sets."""
 
 from __future__ import annotations
 

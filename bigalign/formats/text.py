@@ -31,7 +31,7 @@ _MAX_NUMBERS_IN_WORD = 4  # More than this are values, as when two lines have ru
 
 
 class BadRow(ValueError):
-    """Its arguments are the cause and, where there is a better one than repair, the way out."""
+    """A row that can't be parsed. Its arguments are the cause and, optionally, the remedy."""
 
 
 def trailing_numbers(line: bytes) -> list[bytes]:
@@ -76,12 +76,12 @@ def infer_dim(lines: list[bytes]) -> int:
     return dim
 
 
-def _surplus(fields: list[bytes], dim: int) -> BadRow:
+def _too_many_values(fields: list[bytes], dim: int) -> BadRow:
     return BadRow(f"found {counted(dim + len(fields), 'value')}, expected {dim}")
 
 
 class LineReader(Reader):
-    """A row to a line."""
+    """The base of readers whose formats have one row on each line."""
 
     is_compiled = True
     skip = 0  # Lines before the first row.
@@ -102,7 +102,7 @@ class LineReader(Reader):
         return self.parse(lines, wanted)
 
     def parse(self, lines: Lines, wanted: float, keys: list[bytes] | None = None) -> Decoded:
-        """With `keys`, those are the words, and each line has a one-letter stand-in for its own."""
+        """Parse up to `wanted` rows. `keys` replace the lines' one-letter placeholder words."""
         from bigalign.formats.numbers import parse_lines
 
         text, dim = lines.text, self.header.dim
@@ -134,7 +134,7 @@ class LineReader(Reader):
                     continue
                 if keys is not None:
                     if len(word) > 1:
-                        raise _surplus(word[1:].split(), dim)
+                        raise _too_many_values(word[1:].split(), dim)
                     word = keys[line]
                 if len(word) > base.MAX_WORD_BYTES:
                     raise BadRow(f"the word is longer than {base.MAX_WORD_BYTES:,} bytes")
@@ -166,7 +166,7 @@ class TextReader(LineReader):
             self.promised_rows, dim = int(counts[1]), int(counts[2])
             self.skip, rows = first + 1, rows[1:]
             check_dim(str(source), dim)
-            self._check_claim(dim, sample, first)
+            self._check_header_dim(dim, sample, first)
         elif not (dim := infer_dim([rows[0], *sample])):
             raise self._not_vectors(rows[0], first)
         estimate = (source.size or 0) * len(rows) // len(source.head)
@@ -174,7 +174,7 @@ class TextReader(LineReader):
         if source.is_seekable and source.size and not options.limit:
             self.segments = max(1, source.size // SEGMENT_BYTES)
 
-    def _check_claim(self, dim: int, sample: list[bytes], line: int) -> None:
+    def _check_header_dim(self, dim: int, sample: list[bytes], line: int) -> None:
         vectors = [trailing_numbers(row) for row in sample]
         if vectors and all(len(v) > dim and not _INTEGER.fullmatch(v[-dim - 1]) for v in vectors):
             raise Error(

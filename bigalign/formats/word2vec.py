@@ -11,26 +11,24 @@ from bigalign.errors import Error
 from bigalign.formats import base
 from bigalign.formats.base import Block, Decoded, Reader, Writer, decode_words
 from bigalign.formats.compression import by_name
-from bigalign.formats.source import Source
+from bigalign.formats.source import Source, as_text
 from bigalign.formats.text import COUNTS, trailing_numbers
 from bigalign.options import ReadOptions
 from bigalign.table import Batch, Header
 
+_NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1f\udc80-\udcff]")  # Controls, and bytes outside UTF-8.
+
 
 def is_word2vec_binary(source: Source) -> bool:
-    """Text has the same first line, so what follows it decides."""
+    """Whether binary rows follow the line of counts, which the text format has too."""
     first, _, rest = source.head[: 2**18].partition(b"\n")
     if not COUNTS.fullmatch(first):
         return False
     lines = [line.rstrip(b"\r") for line in rest.split(b"\n", 20)[:20] if line.strip()]
     if 2 * sum(bool(trailing_numbers(line)) for line in lines) >= len(lines):
         return False
-    values = rest.partition(b" ")[2][:4096]
-    if re.search(rb"[\x00-\x08\x0e-\x1f]", values) or "\ufffd" in values[:-3].decode(
-        errors="replace"
-    ):
-        return True
-    return by_name(source.name)[0].endswith(".bin")
+    values = as_text(rest.partition(b" ")[2])[:4096]
+    return bool(_NOT_TEXT.search(values)) or by_name(source.name)[0].endswith(".bin")
 
 
 class BinaryReader(Reader):
@@ -53,7 +51,7 @@ class BinaryReader(Reader):
                     if row:
                         ends_lines = ends_lines or (row == 1 and word.startswith(b"\n"))
                         if ends_lines and not word.startswith(b"\n"):
-                            raise self._out_of_step(row - 1, "no newline follows the vector")
+                            raise self._misaligned(row - 1, "no newline follows the vector")
                     if len(word) > base.MAX_WORD_BYTES:
                         break
                     at, row = space + 1 + width, row + 1
@@ -66,14 +64,14 @@ class BinaryReader(Reader):
                 rest = text[at:]
                 if len(rest.partition(b" ")[0]) > base.MAX_WORD_BYTES:
                     cause = f"the word is longer than {base.MAX_WORD_BYTES:,} bytes"
-                    raise self._out_of_step(row, cause)
+                    raise self._misaligned(row, cause)
         if rest.strip() and not self.options.allow_truncated:
             raise Error(
                 f"{self.source}, row {row}: the file ends in the middle of a row. Download it "
                 "again, or pass --allow-truncated."
             )
 
-    def _out_of_step(self, row: int, cause: str) -> Error:
+    def _misaligned(self, row: int, cause: str) -> Error:
         return Error(
             f"{self.source}, row {row}: {cause}. The header's dimension is wrong, a word has a "
             "space in it, or the file is corrupt. Download or export it again."

@@ -1,4 +1,4 @@
-"""Word lists: one word to a line, taken as it stands."""
+"""Word lists: one word to a line, read verbatim."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from bigalign.errors import Error
 from bigalign.formats import base
 from bigalign.formats.base import Block, Decoded, Reader, Writer, decode_words
 from bigalign.formats.lines import Lines, head_lines, read_lines
-from bigalign.formats.source import Source
+from bigalign.formats.source import Source, as_utf8
 from bigalign.formats.unsupported import refuse_unsupported
 from bigalign.location import Location
 from bigalign.options import ReadOptions
@@ -30,7 +30,7 @@ class WordListReader(Reader):
     def __init__(self, source: Source) -> None:
         super().__init__(source, ReadOptions(), np.dtype(np.float16))
         if source.head.strip() or not source.head:
-            refuse_unsupported(source)
+            refuse_unsupported(str(source), as_utf8(source.head))
         rows = (source.size or 0) * len(head_lines(source)) // len(source.head)
         self.header = Header(str(source), rows, 1, self.precision)
 

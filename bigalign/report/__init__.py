@@ -1,1 +1,1 @@
-"""Self-contained HTML: no script, no request, and every word escaped."""
+"""Self-contained HTML pages, with no scripts or external resources."""

@@ -1,10 +1,9 @@
-"""The verdict of `joint`, and the page that its --report writes."""
+"""The summary of `joint`, and the page that its --report writes."""
 
 from typing import Any
 
 from bigalign.errors import counted
-from bigalign.report.markup import page, tag
-from bigalign.report.plots import line_plot
+from bigalign.report.rendering import render
 
 MEASURES = {
     "trustworthiness": "A word's neighbours in the joint space were near it before.",
@@ -21,16 +20,5 @@ def headline(summary: dict[str, Any]) -> str:
 
 
 def joint_page(names: list[str], summary: dict[str, Any]) -> str:
-    plots = (
-        line_plot(name.capitalize(), "neighbours", summary["sizes"], summary[name], from_zero=False)
-        for name in MEASURES
-    )
-    return page(
-        f"{names[0]} and {names[1]} in one space",
-        tag("div", tag("p", headline(summary)), class_="verdict"),
-        (
-            tag("p", tag("b", f"{name.capitalize()}. "), meaning)
-            for name, meaning in MEASURES.items()
-        ),
-        tag("div", plots, class_="row"),
-    )
+    text = headline(summary)
+    return render("joint.html", names=names, summary=summary, headline=text, measures=MEASURES)

@@ -1,9 +1,10 @@
-"""Arrays that Zarr itself must decode, since another tool wrote them or saved them again."""
+"""Reading arrays through Zarr, for layouts that other tools wrote."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from gzip import BadGzipFile
 from itertools import product
 from typing import Any, TypeVar
 
@@ -21,7 +22,7 @@ PACKING = {"scale_factor", "add_offset"}  # The attributes with which xarray pac
 
 
 class Undecodable(Exception):
-    """Zarr or a codec rejected what is stored. The caller knows how to name the place."""
+    """Zarr or a codec rejected what is stored. The caller adds the path and rows."""
 
 
 def _decoded(work: Callable[[], T]) -> T:
@@ -29,7 +30,7 @@ def _decoded(work: Callable[[], T]) -> T:
         try:
             return work()
         except Exception as error:  # Each codec has errors of its own, and gzip's are OSErrors.
-            is_codec = type(error).__name__ == "BadGzipFile" or isinstance(error, ValueError)
+            is_codec = isinstance(error, BadGzipFile | ValueError)
             if isinstance(error, MemoryError) or (is_storage_error(error) and not is_codec):
                 raise
             raise Undecodable(str(error) or type(error).__name__) from None
@@ -82,7 +83,7 @@ class ZarrArray:
 
     @property
     def task_bytes(self) -> int:
-        """A chunk is decoded whole, however little of it is wanted."""
+        """Memory that one read needs. Zarr decodes whole chunks, even for a few rows."""
         chunks = self._array.chunks
         at_once = min(math.ceil(self.shape[1] / chunks[1]), _CONCURRENT_CHUNKS)
         return 2 * at_once * math.prod(chunks) * self.dtype.itemsize

@@ -24,10 +24,15 @@ from bigalign.table import joined, split, within
 METADATA = "zarr.json"
 _CHECKSUM_BYTES = 4
 _MOST_CHUNK_VALUES = 2**23  # Of vectors. We write fewer, and the memory plan counts on it.
-_NUMBER_TYPES = ("float16", "float32", "float64", "uint8")
 _KEYS = {"name": "default", "configuration": {"separator": "/"}}
-_NUMBER_CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
-_STRING_CODECS = [{"name": "vlen-utf8", "configuration": {}}, {"name": "crc32c"}]
+_LITTLE_ENDIAN = {"name": "bytes", "configuration": {"endian": "little"}}
+# Our serializers by data type. Zarr omits the byte order of single bytes; older stores state it.
+_SERIALIZERS: dict[str, list[Any]] = {
+    "string": [{"name": "vlen-utf8", "configuration": {}}],
+    "uint8": [{"name": "bytes"}, _LITTLE_ENDIAN],
+    **{f"float{bits}": [_LITTLE_ENDIAN] for bits in (16, 32, 64)},
+}
+_CRC32C = {"name": "crc32c"}
 
 
 class DamagedChunk(Error):
@@ -51,14 +56,15 @@ def read_metadata(node: Location) -> dict[str, Any] | None:
     return metadata
 
 
-def write_metadata(node: Location, node_type: str, **metadata: Any) -> None:
+def write_metadata(node: Location, *, is_group: bool, **arguments: Any) -> None:
+    """Zarr builds the document in memory, and `Location` writes it atomically, with retries."""
+    import zarr
+
+    files: dict[str, Any] = {}
+    create = zarr.create_group if is_group else zarr.create_array
+    create(store=zarr.storage.MemoryStore(files), zarr_format=3, **arguments)
     node.make_folder()
-    document = {"zarr_format": 3, "node_type": node_type, **metadata}
-    (node / METADATA).write(json.dumps(document, indent=2).encode())
-
-
-def _codecs(data_type: str) -> list:
-    return _STRING_CODECS if data_type == "string" else _NUMBER_CODECS
+    (node / METADATA).write(files[METADATA].to_bytes())
 
 
 def _checksum(content: np.ndarray) -> bytes:
@@ -75,7 +81,7 @@ class Member:
 
     @classmethod
     def open(cls, location: Location) -> Member | None:
-        """None if the array is in any layout but ours."""
+        """The array at `location`, or None if its layout is not the one that bigalign writes."""
         if (metadata := read_metadata(location)) is None:
             raise DamagedChunk(str(location / METADATA), "is missing")
         try:
@@ -84,8 +90,7 @@ class Member:
                 "chunk_shape", [0]
             )
             is_ours = (
-                data_type in ("string", *_NUMBER_TYPES)
-                and metadata["codecs"] == _codecs(data_type)
+                metadata["codecs"] in ([s, _CRC32C] for s in _SERIALIZERS.get(str(data_type), []))
                 and metadata["chunk_key_encoding"] == _KEYS
                 and chunk_rows > 0
                 and tuple(chunk_rest) == shape[1:]
@@ -98,19 +103,17 @@ class Member:
         return cls(location, shape, chunk_rows, data_type) if is_ours else None
 
     def create(self, *dimension_names: str) -> Member:
-        fill_value = {"string": "", "uint8": 0}.get(self.data_type, "NaN")
-        chunk_shape = [self.chunk_rows, *self.shape[1:]]
         write_metadata(
             self.location,
-            "array",
+            is_group=False,
             shape=self.shape,
-            data_type=self.data_type,
-            chunk_grid={"name": "regular", "configuration": {"chunk_shape": chunk_shape}},
+            dtype=self.data_type,
+            chunks=(self.chunk_rows, *self.shape[1:]),
             chunk_key_encoding=_KEYS,
-            fill_value=fill_value,
-            codecs=_codecs(self.data_type),
+            fill_value={"string": "", "uint8": 0}.get(self.data_type, math.nan),
+            serializer=_SERIALIZERS[self.data_type][0],
+            compressors=[_CRC32C],
             dimension_names=dimension_names,
-            attributes={},
         )
         return self
 
@@ -177,7 +180,7 @@ class Member:
         self.chunk(index).write(content.data, _checksum(content))
 
     def copy_chunk(self, index: int, other: Member) -> None:
-        """Take over a chunk of an array with the same layout, without decoding it."""
+        """Copy a chunk from an array with the same layout, without decoding it."""
         if self.data_type != "string" and (
             other.chunk(index).size() == self._chunk_bytes + _CHECKSUM_BYTES
         ):

@@ -1,4 +1,4 @@
-"""A store as a table."""
+"""Reading a store as a `Table`."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ FORMAT = 1
 
 
 def record_of(location: Location) -> dict[str, Any] | None:
-    """The `bigalign` attribute, which is what makes a folder a store."""
+    """The group's `bigalign` attribute, or None if the folder is not a store."""
     record = ((read_metadata(location) or {}).get("attributes") or {}).get("bigalign")
     return record if isinstance(record, dict) else None
 
@@ -73,7 +73,7 @@ class Store(Table):
 
     @property
     def is_as_written(self) -> bool:
-        """Other tools copy a store's record along with the rows that they select or save again."""
+        """Whether layout and shape are unchanged. Other tools keep the record when they resave."""
         shape = [len(self), self.header.dim]
         return len(self.members) == len(self._arrays) and self.record.get("shape", shape) == shape
 
@@ -103,7 +103,7 @@ class Store(Table):
         return found
 
     def missing_chunks(self) -> list[str]:
-        """The same as far as a listing tells, without reading any chunk."""
+        """A message for each chunk that a listing lacks. No chunk is read."""
         present = {(self.location / name).url for name in self.location.files()}
         return [
             f"{chunk} is missing"

@@ -1,4 +1,4 @@
-"""Building a store, and putting it in the place of another."""
+"""Creating, finishing and replacing a store."""
 
 from __future__ import annotations
 
@@ -19,22 +19,22 @@ ForEach = Callable[[Callable[[str], None], Sequence[str]], object]
 
 
 def _write_record(location: Location, record: dict[str, Any]) -> None:
-    write_metadata(location, "group", attributes={"bigalign": record})
+    write_metadata(location, is_group=True, attributes={"bigalign": record})
 
 
 def create(
     location: Location, header: Header, provenance: dict[str, Any], maps: Sequence[bytes]
 ) -> Store:
-    """Lay out an unfinished store, with the maps that its rows will go through."""
+    """Write an unfinished store's metadata, and the maps that will be applied to its rows."""
     record = {"format": FORMAT, "id": uuid4().hex, "key_type": header.key_type, "complete": False}
-    _write_record(location, record)  # First, so that the folder is ours from the start.
+    _write_record(location, record)  # First, so that the folder is recognised as a store.
     rows, step = header.rows, min(header.chunk_rows, header.rows)
     Member(location / "vectors", (rows, header.dim), step, header.dtype.name).create("word", "dim")
     Member(location / "word", (rows,), step, "string").create("word")
     if header.weighted:
         Member(location / "weight", (rows,), step, "float64").create("word")
     if maps:
-        write_metadata(location / "maps", "group", attributes={})
+        write_metadata(location / "maps", is_group=True)
     for number, content in enumerate(maps):
         member = Member(location / f"maps/{number}", (len(content),), len(content), "uint8")
         member.create(f"byte{number}").write_chunk(0, np.frombuffer(content, np.uint8))
@@ -61,7 +61,7 @@ def stored_maps(store: Store) -> list[bytes]:
 
 def write_chunk(store: Store, table: Table, rows: range, *, link: bool) -> None:
     """Write these rows of `table` into every member. It is safe to repeat. A chunk of words that
-    stands unchanged in another store is taken over from there, and with `link` any other too."""
+    is unchanged in another store is copied from there, and with `link` any other too."""
     index = rows.start // store.step
     origins = dict.fromkeys(store.members, table.origin(rows) if link else None)
     origins["word"] = table.origin_of_words(rows)
@@ -96,7 +96,7 @@ def finish(store: Store) -> None:
 
 
 def discard(location: Location) -> None:
-    """Remove a store, and only a store. At every moment it is whole or marked as unfinished."""
+    """Remove the folder if it is a store. It is marked unfinished before anything is deleted."""
     if (record := record_of(location)) is None:
         return
     _write_record(location, record | {"complete": False, "recipe": None})
@@ -109,12 +109,12 @@ def discard(location: Location) -> None:
 def replace(draft: Location, final: Location, for_each: ForEach) -> None:
     """Publish the finished store `draft` as `final`. One of the two is always whole."""
     if final.is_local:
-        retired = draft.plus(".old")
-        discard(retired)
+        previous = draft.plus(".old")
+        discard(previous)
         if record_of(final):
-            final.move_to(retired)
+            final.move_to(previous)
         draft.move_to(final)
-        discard(retired)
+        discard(previous)
         return
     record = record_of(draft)
     assert record is not None

@@ -82,6 +82,12 @@ def test_other_encodings_are_named(encoding, cause):
         read("a b\naño year\n".encode(encoding))
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_late_line_in_another_encoding_is_named(end):
+    with pytest.raises(bigalign.Error, match="line 5001: the text is not UTF-8"):
+        read((f"uno one{end}" * 5000 + f"ñu gnu{end}").encode("cp1252"))
+
+
 def test_what_loses_pairs_is_diagnosed(rng):
     source, target = related(rng, overlap=1)
     pairs = [(word, f"x{word}") for word in source.words]

@@ -148,6 +148,11 @@ def test_a_bad_row_is_named_or_skipped(rng, row, cause):
     assert len(bigalign.open("a.vec", limit=99)) == 99
 
 
+def test_a_binary_file_with_no_control_bytes_is_known_by_its_content():
+    row = np.float32([-0.1, 0.2])
+    assert_holds(saved(b"1 2\nw " + row.tobytes() + b"\n"), Data(["w"], row[None]))
+
+
 def test_nan_in_a_binary_file():
     name = saved(as_binary().replace(struct.pack("<f", 2), struct.pack("<f", np.nan)))
     assert "row 1 (word 'of')" in refusal(name)
@@ -180,6 +185,8 @@ def test_nan_in_a_binary_file():
             for pack in PACKINGS.values()
         ),
         (gzip.compress(as_text())[:-8] + bytes(8), "gzip data is cut or corrupt"),
+        (bz2.compress(as_text())[:14] + bytes(60), "bzip2 data is cut or corrupt"),
+        (b"\xef\xbb\xbf", "is empty"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
