@@ -32,21 +32,19 @@ def read_small_lines(source: Source) -> Iterator[tuple[int, str]]:
         raise Error(
             f"{source} is over the limit of {MAX_SMALL_BYTES // 10**6} MB. Use a part of it."
         )
-    number = 0
-    try:
-        with source.open() as stream:
-            text = io.TextIOWrapper(stream, "utf-8-sig")
-            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES + 1), ""), 1):
-                if len(line) > MAX_LINE_BYTES:
-                    raise Error(
-                        f"{source}, line {number}: the line is longer than the limit of "
-                        f"{MAX_LINE_BYTES:,} characters. Put each entry on a line of its own."
-                    )
-                if line.strip(" \t\n\x1a"):
-                    yield number, line.rstrip("\n")
-    except UnicodeDecodeError as error:  # Its object is the buffer after the last line read.
-        number += len(error.object[: error.start + 1].splitlines())
-        raise Error(f"{source}, line {number}: the text is not UTF-8. Save it as UTF-8.") from None
+    with source.open() as stream:
+        # A strict decoder fails a buffer ahead of the lines, so its error has no exact line.
+        text = io.TextIOWrapper(stream, "utf-8-sig", errors="surrogateescape")
+        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES + 1), ""), 1):
+            if len(line) > MAX_LINE_BYTES:
+                raise Error(
+                    f"{source}, line {number}: the line is longer than the limit of "
+                    f"{MAX_LINE_BYTES:,} characters. Put each entry on a line of its own."
+                )
+            if not line.isascii() and re.search("[\udc80-\udcff]", line):
+                raise Error(f"{source}, line {number}: the text is not UTF-8. Save it as UTF-8.")
+            if line.strip(" \t\n\x1a"):
+                yield number, line.rstrip("\n")
 
 
 def filled_cells(line: str, separator: str | None) -> list[str]:
