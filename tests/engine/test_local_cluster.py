@@ -1,3 +1,4 @@
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -48,3 +49,41 @@ def test_the_active_client_is_used_for_arrays_too(cluster, rng):
         np.testing.assert_allclose(
             result.vectors.compute(), aligned_by_numpy(source, target).vectors
         )
+
+
+@pytest.mark.parametrize(
+    ("settings", "active", "explicit", "on_cluster"),
+    [
+        ({"scheduler": Client}, False, False, True),
+        ({"scheduler": "distributed"}, True, False, True),
+        ({"scheduler": "threads"}, True, False, False),
+        ({"scheduler": "synchronous"}, False, True, True),
+        ({"scheduler": "processes"}, False, True, True),
+        ({"scheduler-address": str}, False, False, True),
+        ({"scheduler-address": str, "scheduler": "synchronous"}, False, False, False),
+    ],
+)
+def test_which_scheduler_wins(cluster, rng, settings, active, explicit, on_cluster):
+    source, target = related(rng)
+    address = cluster.scheduler_address
+    with Client(cluster, set_as_default=active) as client:
+        actual = {Client: client, str: address}
+        before = tasks_run(client)
+        with dask.config.set({name: actual.get(value, value) for name, value in settings.items()}):
+            bigalign.align(
+                source.embeddings,
+                target.embeddings,
+                "out.zarr",
+                scheduler=address if explicit else None,
+            )
+        assert (tasks_run(client) > before) == on_cluster
+    assert_holds("out.zarr", aligned_by_numpy(source, target), atol=1e-5)
+
+
+def test_a_closed_client_is_a_clear_error(cluster, rng):
+    source, _ = related(rng)
+    with Client(cluster, set_as_default=False) as client:
+        pass
+    with dask.config.set(scheduler=client), pytest.raises(bigalign.Error, match="was lost"):
+        bigalign.convert(source.embeddings, "out.vec")
+    assert listing() == []

@@ -1,4 +1,4 @@
-"""A `distributed` cluster: finding it, checking it and computing on it."""
+"""A `distributed` cluster: connecting to it, checking it and computing on it."""
 
 from __future__ import annotations
 
@@ -10,20 +10,22 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import uuid4
 
-import dask
 import distributed
+from distributed.client import ClosedClientError
+from distributed.comm import CommClosedError
 
-import bigalign
 from bigalign.engine.running import memory
 from bigalign.engine.running.task import stop_stage
 from bigalign.errors import Error, byte_size
 from bigalign.faults import redact
 from bigalign.feedback import listener
 from bigalign.location import Location
+from bigalign.version import __version__
 
 # Dask pauses a worker at 80% of its limit.
 _USABLE_SHARE = 0.75
 _STOPPING_SECONDS = 20
+_LOST = "The connection to the scheduler was lost. Run the same command to resume."
 # Evaluated by name, since a process without bigalign couldn't unpickle a function of ours.
 _VERSION = (
     "__import__('importlib.util').util.find_spec('bigalign') and __import__('bigalign').__version__"
@@ -33,6 +35,8 @@ _VERSION = (
 class Cluster:
     def __init__(self, client: distributed.Client, workers: int | None, owned: bool) -> None:
         self._client, self._owned = client, owned
+        if client.status != "running":
+            raise Error(_LOST)
         try:
             if len(client.nthreads()) < (wanted := workers or 1):
                 listener.get().note(f"Waiting for the cluster to have {wanted} workers.")
@@ -45,11 +49,8 @@ class Cluster:
             raise
 
     @classmethod
-    def find(cls, address: str | None, workers: int | None) -> Cluster | None:
-        """Connect to an address or a scheduler file, or else take the caller's active client."""
-        if address is None:
-            client = getattr(dask.base.get_scheduler(), "__self__", None)
-            return cls(client, workers, False) if isinstance(client, distributed.Client) else None
+    def connect(cls, address: str, workers: int | None) -> Cluster:
+        """Connect to an address or a scheduler file."""
         address = os.fspath(address)
         is_file = address.endswith(".json") or os.path.isfile(address)
         if is_file and not os.path.isfile(address):
@@ -73,11 +74,11 @@ class Cluster:
         for address, version in self._on_workers(eval, _VERSION, {}).items():
             versions[f"worker {address}"] = version
         for process, version in versions.items():
-            if version != bigalign.__version__:
+            if version != __version__:
                 has = f"bigalign {version}" if version else "no bigalign"
                 raise Error(
                     f"On the cluster, {process} has {has}, and this client has "
-                    f"{bigalign.__version__}. Install the same version there and restart it."
+                    f"{__version__}. Install the same version there and restart it."
                 )
 
     def _on_workers(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
@@ -174,15 +175,8 @@ def _explained() -> Iterator[None]:
             f"A task ended {error.allowed_failures + 1} workers in turn, probably for lack of "
             "memory. Raise their --memory-limit, and run the same command to resume."
         ) from None
-    except Exception as error:
-        is_lost = isinstance(
-            error, distributed.CancelledError | ConnectionError | distributed.comm.CommClosedError
-        )
-        if is_lost or type(error).__name__ == "ClosedClientError":  # Older versions lack the class.
-            raise Error(
-                "The connection to the scheduler was lost. Run the same command to resume."
-            ) from None
-        raise
+    except (distributed.CancelledError, ClosedClientError, CommClosedError, ConnectionError):
+        raise Error(_LOST) from None
 
 
 def _fault_in_reading(location: Location) -> str | None:

@@ -1,18 +1,23 @@
-"""Running stages of tasks with Dask, on threads or on a cluster."""
+"""Running stages of tasks with Dask, in this process or on a cluster."""
 
 from __future__ import annotations
 
+import operator
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from threading import Semaphore
 from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import uuid4
 
 import dask
+import dask.local
+import dask.multiprocessing
 import dask.threaded
 from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
@@ -21,6 +26,7 @@ from threadpoolctl import ThreadpoolController
 from bigalign.engine.running import memory, task
 from bigalign.engine.running.owner import new_token
 from bigalign.engine.running.scratch import PREFIX, Scratch
+from bigalign.errors import Error
 from bigalign.faults import explained, with_retries
 from bigalign.feedback import listener
 from bigalign.location import Location
@@ -33,6 +39,11 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 T = TypeVar("T")
 
+_NO_PROCESSES = (
+    "Dask's `scheduler` setting sends tasks to other processes, where --memory can't be kept and a "
+    'failed run can\'t be stopped. Set it to "threads", or to a distributed.Client for processes.'
+)
+
 
 @dataclass
 class _Stage:
@@ -42,25 +53,45 @@ class _Stage:
     work: Callable[[Any], Any]
     items: Sequence[Any]
     sizes: Sequence[int]
+    # Only for a stage that runs in this process:
     report: Callable[[int], None] | None = None
+    slots: Semaphore | None = None  # The caller's scheduler may have more threads than fit.
 
     def __dask_tokenize__(self) -> str:
         return self.name  # It is unique, and Dask would otherwise hash all that the work refers to.
 
+    def __getstate__(self) -> dict[str, Any]:
+        if self.slots:
+            raise Error(_NO_PROCESSES)
+        return vars(self)
 
-def _perform(stage: _Stage, index: int) -> Any:
+
+def _run_task(stage: _Stage, index: int) -> Any:
     def attempt() -> Any:
         task.advance(0)
         return stage.work(stage.items[index])
 
-    with task.registered(stage.name) as stop, explained():
-        token = task.meter.set(meter := task.Meter(stage.report, stop))
-        try:
-            result = with_retries(attempt)
-            task.advance(max(0, stage.sizes[index] - meter.done))
-            return result
-        finally:
-            task.meter.reset(token)
+    with stage.slots or nullcontext(), task.running(stage.name, stage.report) as state, explained():
+        result = with_retries(attempt)
+        task.advance(max(0, stage.sizes[index] - state.done))
+        return result
+
+
+def _dask_scheduler() -> Callable | None:
+    """The `get` function that the caller has chosen for Dask, or None for threads."""
+    setting = dask.config.get("scheduler", None)
+    if not setting and "distributed" not in sys.modules:  # Dask would import it, which is slow.
+        return None
+    try:
+        get = dask.base.get_scheduler()
+    except (RuntimeError, ValueError) as error:
+        raise Error(
+            f"Dask's `scheduler` setting, {setting!r}, can't be used: {str(error).rstrip('.')}. "
+            "Change it, or pass --scheduler."
+        ) from None
+    if get is dask.multiprocessing.get:
+        raise Error(_NO_PROCESSES)
+    return None if get is dask.threaded.get else get
 
 
 class Run:
@@ -70,8 +101,9 @@ class Run:
         self.seed, self.token = options.seed, new_token()
         self._options = options
         self._budget = memory.parse_size(options.memory)
-        self._cores = min(options.workers or CPU_COUNT, CPU_COUNT)
-        self._blas = _blas()
+        threads = options.workers or dask.config.get("num_workers", None) or CPU_COUNT
+        self._cores = min(threads, CPU_COUNT)
+        self._get: Callable | None = None  # The caller's own local scheduler.
         self._scratch: Scratch | None = None
         self.scratch_parent = Location.of(tempfile.gettempdir())
         self.cluster: Cluster | None = None
@@ -79,14 +111,22 @@ class Run:
         self._kept = 0
 
     def connect(self) -> None:
-        """Use `--scheduler`, or the caller's own client, if there is either."""
-        configured = dask.config.get("scheduler-address", None)
-        if self._options.scheduler or configured or "distributed" in sys.modules:
+        """Use `--scheduler`, or else the scheduler that Dask is set to use."""
+        address, workers = self._options.scheduler, self._options.workers
+        if dask.config.get("scheduler", None) in (None, "distributed", "dask.distributed"):
+            address = address or dask.config.get("scheduler-address", None)
+        get = None if address else _dask_scheduler()
+        client = getattr(get, "__self__", None)
+        if address or isinstance(client, getattr(sys.modules.get("distributed"), "Client", ())):
             from bigalign.engine.running.cluster import Cluster
 
-            self.cluster = Cluster.find(
-                self._options.scheduler or configured, self._options.workers
+            self.cluster = (
+                Cluster.connect(address, workers) if address else Cluster(client, workers, False)
             )
+        else:
+            self._get = get
+            if get is dask.local.get_sync:
+                self._cores = 1
 
     def make_plan(self, needs: memory.Needs) -> None:
         if self.cluster:
@@ -158,13 +198,14 @@ class Run:
 
     def call(self, title: str, work: Callable[[], T], size: int = 1, unit: str = "steps") -> T:
         """One task, beside the data, with every core for its matrix products."""
-        return self.map(title, _invoke, [work], [size], unit=unit)[0]
+        return self.map(title, operator.call, [work], [size], unit=unit)[0]
 
     def compute(self, collections: list[Any]) -> list[Any]:
-        """Compute graphs that grow from the caller's own."""
+        """Compute Dask collections, such as the blocks of the caller's array."""
         if self.cluster:
             return self.cluster.compute_collections(collections)
-        return list(dask.compute(*collections, scheduler="threads", num_workers=self.plan.threads))
+        get = self._get or partial(dask.threaded.get, num_workers=self.plan.threads)
+        return list(dask.compute(*collections, scheduler=get))
 
     def _compute(
         self,
@@ -184,7 +225,7 @@ class Run:
         stage = _Stage(name, work, items, sizes)
         graph: dict[Any, Any] = {f"stage-{name}": DataNode(f"stage-{name}", stage)}
         leaves = [(name, index) for index in range(len(items))]
-        graph |= {key: Task(key, _perform, TaskRef(f"stage-{name}"), key[1]) for key in leaves}
+        graph |= {key: Task(key, _run_task, TaskRef(f"stage-{name}"), key[1]) for key in leaves}
         wanted: list[Any] = list(leaves)
         while merge and len(wanted) > 1:  # Pair neighbours, level by level.
             pairs = [wanted[index : index + 2] for index in range(0, len(wanted), 2)]
@@ -196,22 +237,24 @@ class Run:
             if self.cluster and not here:
                 return self.cluster.compute(name, graph, wanted, sum(sizes), report)
             stage.report = report
-            return self._on_threads(name, graph, wanted, len(items))
+            return self._compute_locally(stage, graph, wanted)
 
-    def _on_threads(self, name: str, graph: dict, wanted: list, tasks: int) -> list:
-        threads = min(self.plan.threads, self._cores, tasks)
-        # Leaving the pool waits for running tasks, so none writes after its run is cleaned up.
+    def _compute_locally(self, stage: _Stage, graph: dict, wanted: list) -> list:
+        threads = min(self.plan.threads, self._cores, len(stage.items))
+        stage.slots = Semaphore(threads)
         with self._share_cores(threads), ThreadPoolExecutor(threads) as pool:
+            get = self._get or partial(dask.threaded.get, pool=pool)
             try:
-                return list(dask.threaded.get(graph, wanted, pool=pool))
+                return list(get(graph, wanted))
             except BaseException:
-                task.stop_stage(name)
+                while task.stop_stage(stage.name):  # No task may write after the cleanup.
+                    time.sleep(0.01)
                 raise
 
     def _share_cores(self, threads: int) -> Any:
         """Dask doesn't limit BLAS threads. A lower limit of the user's own stands."""
-        allowed = [library["num_threads"] for library in self._blas.info()]
-        return self._blas.limit(limits=min([self._cores // threads, *allowed]))
+        allowed = [library["num_threads"] for library in _blas().info()]
+        return _blas().limit(limits=min([self._cores // threads, *allowed]))
 
     @contextmanager
     def here(self, title: str) -> Iterator[None]:
@@ -223,10 +266,6 @@ class Run:
         """The threads that each of so few tasks may use for itself."""
         threads = min(self.plan.threads, self._cores) if here else self.plan.threads
         return max(1, min(threads, self.slots // tasks))
-
-
-def _invoke(work: Callable[[], T]) -> T:
-    return work()
 
 
 @cache

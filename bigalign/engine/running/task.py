@@ -19,20 +19,20 @@ class Stopped(Exception):
 
 
 @dataclass
-class Meter:
-    """A task's line to its run. Progress reaches the client only from the same process."""
+class TaskState:
+    """A running task's progress and stop signal. Only a task in the client's process reports."""
 
     report: Callable[[int], None] | None
     stop: threading.Event
     done: int = 0
 
 
-meter: ContextVar[Meter | None] = ContextVar("meter", default=None)
+_current: ContextVar[TaskState | None] = ContextVar("task", default=None)
 
 
 def advance(amount: int) -> None:
     """Report progress from inside a task. This is also where a task notices a stopped run."""
-    if (current := meter.get()) is not None:
+    if (current := _current.get()) is not None:
         if current.stop.is_set():
             raise Stopped
         current.done += amount
@@ -62,25 +62,26 @@ class _RunningTasks:
     tasks: int = 0
 
 
-_stages: defaultdict[str, _RunningTasks] = defaultdict(
-    _RunningTasks
-)  # Those with tasks in this process.
+# The stages that have tasks in this process.
+_stages: defaultdict[str, _RunningTasks] = defaultdict(_RunningTasks)
 _stages_lock = threading.Lock()
 
 
 @contextmanager
-def registered(stage: str) -> Iterator[threading.Event]:
-    """Yield the event that tells this stage's tasks in this process to stop."""
+def running(name: str, report: Callable[[int], None] | None) -> Iterator[TaskState]:
+    """Register this thread's task with its stage, for `advance` and `stop_stage`."""
     with _stages_lock:
-        running = _stages[stage]
-        running.tasks += 1
+        stage = _stages[name]
+        stage.tasks += 1
+    token = _current.set(state := TaskState(report, stage.stop))
     try:
-        yield running.stop
+        yield state
     finally:
+        _current.reset(token)
         with _stages_lock:
-            running.tasks -= 1
-            if not running.tasks and not running.stop.is_set():
-                del _stages[stage]
+            stage.tasks -= 1
+            if not stage.tasks and not stage.stop.is_set():
+                del _stages[name]
 
 
 def stop_stage(stage: str) -> int:
