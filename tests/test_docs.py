@@ -1,16 +1,19 @@
-"""The manual's commands and snippets run, on the example data under the names that it uses."""
+"""The manual's commands and snippets run, on the example data, and give what NumPy gives."""
 
 import re
 import shlex
 import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
+from scipy.stats import spearmanr
 
 import bigalign
-from bigalign.cli.arguments import build_parser, parse
-from tests.support import ROOT, cli
+from tests.support import ROOT, Data, aligned_by_numpy, assert_holds, cli, reference_fit, unit
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RATINGS = [("dog", "cat", 8), ("dog", "car", 2), ("man", "woman", 7)]
 
 
 @pytest.fixture(scope="module")
@@ -24,27 +27,188 @@ def downloads(tmp_path_factory):
     words, vectors = list(english.words), english.to_numpy()
     bigalign.convert(bigalign.from_arrays(words[:4000], vectors[:4000, :80]), folder / "old.vec")
     bigalign.convert(bigalign.from_arrays(words[50:], vectors[50:, 10:90]), folder / "new.vec")
-    (folder / "ratings.tsv").write_text("dog\tcat\t8\ndog\tcar\t2\nman\twoman\t7\n")
+    (folder / "ratings.tsv").write_text("".join(f"{a}\t{b}\t{n}\n" for a, b, n in RATINGS))
     return folder
 
 
+def load(path):
+    embeddings = bigalign.open(path)
+    return Data(list(embeddings.words), embeddings.to_numpy().astype(float))
+
+
+def moved(data, mapping, side="source"):
+    return Data(data.words, mapping.transform(data.vectors, side=side))
+
+
+def cosines(source, target):
+    return unit(source.vectors) @ unit(target.vectors).T
+
+
+def assert_neighbors(lines, source, target, scores, words, k):
+    """That the lines are each word's k best by `scores`, which is source rows by target rows."""
+    expected = [
+        (word, target.words[column], pytest.approx(row[column], abs=1e-4))
+        for word, row in zip(words, scores[list(map(source.words.index, words))], strict=True)
+        for column in np.argsort(-row)[:k]
+    ]
+    found = [line.split("\t") for line in lines.splitlines()]
+    assert [(word, other, float(score)) for word, other, score in found] == expected
+
+
+def dictionary():
+    return [line.split() for line in Path("es-en.txt").read_text("utf-8").splitlines()]
+
+
+def assert_spanish_in_english():
+    es, en = load("cc.es.300.vec.gz"), load("cc.en.300.vec.gz")
+    left, right = zip(*dictionary(), strict=True)
+    move, _, _ = reference_fit(es.rows_of(left), en.rows_of(right))
+    aligned = Data(es.words, move(es.vectors))
+    assert_holds("es-in-en.vec.gz", aligned, atol=2e-3)
+    return es, en, aligned
+
+
+def check_readme(printed, variables):
+    _, en, aligned = assert_spanish_in_english()
+    assert_neighbors(printed("neighbors"), aligned, en, cosines(aligned, en), ["perro"], 10)
+    expected = aligned_by_numpy(load("new.vec"), load("old.vec"))
+    np.testing.assert_allclose(variables["vectors"], expected.vectors, atol=1e-3)
+
+
+def check_tutorial(printed, variables):
+    es, en, _ = assert_spanish_in_english()
+    assert_holds("es.zarr", es), assert_holds("en.zarr", en)
+    mapping = bigalign.Map.load("es-en.npz")
+    np.testing.assert_allclose(variables["mapping"].matrix, mapping.matrix, atol=1e-4)
+    es, en = moved(es, mapping), moved(en, mapping, "target")
+    assert_holds("es-shared.zarr", es, atol=1e-4), assert_holds("en-shared.zarr", en, atol=1e-4)
+
+    plain = cosines(es, en)
+    assert_neighbors(Path("es-en.tsv").read_text("utf-8"), es, en, plain, es.words, 1)
+    assert_neighbors(printed("neighbors en-shared.zarr"), en, es, plain.T, ["dog"], 5)
+    forward, backward = (np.partition(each, -10)[:, -10:].mean(1) for each in (plain, plain.T))
+    csls = 2 * plain - forward[:, None] - backward
+    assert_neighbors(printed("--word perro"), es, en, csls, ["perro"], 5)
+
+    pairs = dictionary()
+    rows = csls[[es.words.index(word) for word, _ in pairs]]
+    right = rows[range(len(pairs)), [en.words.index(word) for _, word in pairs]]
+    ranks = (rows > right[:, None]).sum(axis=1)
+    assert np.mean(ranks == 0) > 0.95
+    scores = ", ".join(f"P@{k} {np.mean(ranks < k):.1%}" for k in (1, 5, 10))
+    assert printed("evaluate") == f"es-en.test.txt: {scores}; coverage 100.0% (583 of 583)\n"
+
+
+def check_searching(printed, variables):
+    old, new = load("old.vec"), load("new.vec")
+    within = cosines(old, old)
+    np.fill_diagonal(within, -np.inf)
+    assert_neighbors(printed("neighbors"), old, old, within, ["king", "water"], 3)
+
+    first, second, ratings = zip(*RATINGS, strict=True)
+    rho = spearmanr((unit(old.rows_of(first)) * unit(new.rows_of(second))).sum(1), ratings)[0]
+    assert printed("evaluate") == f"ratings.tsv: Spearman {rho:.3f}; coverage 100.0% (3 of 3)\n"
+
+    _, *lines = (line.split("\t") for line in Path("drift.tsv").read_text("utf-8").splitlines())
+    words, table = [line[0] for line in lines], np.array([line[1:] for line in lines], float)
+    assert sorted(words) == sorted(new.shared_with(old))
+    source, target = aligned_by_numpy(new, old).rows_of(words), old.rows_of(words)
+    distances = 1 - (unit(source) * unit(target)).sum(1)
+    rows = ([side.words.index(word) for word in words] for side in (new, old))
+    expected = np.column_stack([distances, np.linalg.norm(source - target, axis=1), *rows])
+    np.testing.assert_allclose(table, expected, atol=1e-3)
+    assert (np.diff(table[:, 0]) <= 0).all()
+    summary = f"mean cosine {1 - distances.mean():.3f} over {len(words):,} pairs"
+    assert summary in printed("compare") and summary in Path("report.html").read_text("utf-8")
+
+
+def check_updating(printed, variables):
+    old, new = load("old.vec"), load("new.vec")
+    words = list(dict.fromkeys(old.words + new.words))
+    in_old, in_new = slice(len(old.words)), list(map(words.index, new.words))
+    sums, weights = np.zeros((len(words), old.vectors.shape[1])), np.zeros((len(words), 1))
+    for rows, data, weight in ((in_old, old, 2), (in_new, aligned_by_numpy(new, old), 1)):
+        sums[rows] += weight * data.vectors
+        weights[rows] += weight
+    mean = Data(words, sums / weights)
+    assert_holds("mean.zarr", mean, atol=1e-3)
+
+    both = np.stack([mean.vectors[in_new], aligned_by_numpy(new, mean).vectors])
+    blended = Data(words, mean.vectors.copy())
+    blended.vectors[in_new] = unit(both.sum(0)) * np.linalg.norm(both, axis=2).mean(0)[:, None]
+    assert_holds("next.zarr", blended, atol=1e-3)
+    assert_holds("pooled.zarr", new, atol=1e-6)
+
+    top = new.words[:1000]
+    pairs = [(new.rows_of(top), old.rows_of(top)), (blended.vectors[in_old], old.vectors)]
+    for path, count in (("first.npz", 1), ("second.npz", 2)):
+        move, _, _ = reference_fit(*map(np.vstack, zip(*pairs[:count], strict=True)))
+        np.testing.assert_allclose(bigalign.Map.load(path).matrix, move(np.eye(80)), atol=1e-3)
+    there = aligned_by_numpy(new, old, shift=True).vectors
+    onward, _, _ = reference_fit(old.vectors, blended.vectors[in_old], shift=True)
+    back = bigalign.Map.load("back.npz").transform(onward(there))
+    np.testing.assert_allclose(back, new.vectors, atol=1e-3)
+
+
+def check_joint(printed, variables):
+    """Each side keeps its words, and a word lies nearest to itself on the other side."""
+    inputs = load("old.vec"), load("new.vec")
+    streamed, local = (load("old-50.zarr"), load("new-50.zarr")), (load("a.vec"), load("b.vec"))
+    for given, whole, part in zip(inputs, streamed, local, strict=True):
+        nearest = np.argsort(-unit(given.vectors) @ given.rows_of(["water"])[0])[:100]
+        assert whole.words == given.words
+        assert sorted(part.words) == sorted(given.words[row] for row in nearest)
+    for (one, other), dim in ((streamed, 50), (local, 20)):
+        assert one.vectors.shape[1] == other.vectors.shape[1] == dim
+        shared = one.shared_with(other)
+        found = (unit(one.rows_of(shared)) @ unit(other.vectors).T).argmax(axis=1)
+        assert np.mean(np.array(other.words)[found] == shared) > 0.99
+
+
+def check_reference(printed, variables):
+    assert_holds("named.zarr", Data([f"w{row}" for row in range(500)], variables["old"]), 1e-6)
+
+
+CHECKS = {
+    "README.md": check_readme,
+    "tutorial.md": check_tutorial,
+    "searching.md": check_searching,
+    "updating.md": check_updating,
+    "joint.md": check_joint,
+    "reference.md": check_reference,
+}
+
+
+@pytest.mark.filterwarnings("error::bigalign.DataWarning")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_what_a_page_shows_runs(page, downloads):
     shutil.copytree(downloads, ".", dirs_exist_ok=True)
-    text, printed = page.read_text(), ""
-    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+    outputs, variables, last = {}, {}, ""
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.M | re.S):
         if language == "python":
-            exec(block, {})
+            exec(block, variables)
         elif language == "text":
-            assert block in printed
+            assert last.startswith(block)
         for line in re.findall(r"^bigalign (.*)", block, re.MULTILINE):
             arguments = shlex.split(line, comments=True)
-            if "://" in line:
-                assert parse(arguments).verb == arguments[0]
+            if "://" in line:  # Not run, since it names servers. Its flags must exist.
+                assert flags_in(line) <= flags_in(help_of(arguments[0]))
             else:
                 done = cli("", *arguments)
-                assert done.status == 0, f"{line}: {done.err}"
-                printed += done.out
+                assert (done.status, done.err) == (0, ""), line
+                outputs[line] = last = done.out
+
+    def printed(part_of_command):
+        (output,) = (output for line, output in outputs.items() if part_of_command in line)
+        return output
+
+    if outputs or variables or page.name in CHECKS:
+        CHECKS[page.name](printed, variables)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    text = page.read_text()
     for link, anchor in re.findall(r"\]\(([\w/.-]+)#?([\w-]*)\)", text):
         assert (page.parent / link).exists()
         if anchor:
@@ -54,8 +218,20 @@ def test_what_a_page_shows_runs(page, downloads):
             ]
 
 
-def test_the_reference_names_every_flag_and_public_name():
+def flags_in(text):
+    return set(re.findall(r"--[a-z][a-z-]*[a-z]", text))
+
+
+def help_of(verb):
+    done = cli(f"{verb} --help")
+    assert done.status == 0
+    return done.out
+
+
+def test_the_reference_names_every_flag_and_public_name(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "1000")  # Or help would break a flag at its hyphen.
     reference = (ROOT / "docs/reference.md").read_text()
-    verbs = build_parser()._subparsers._group_actions[0].choices.values()
-    flags = {flag for verb in verbs for flag in re.findall(r"--[a-z-]+\b", verb.format_help())}
-    assert [name for name in [*flags - {"--help"}, *dir(bigalign)] if name not in reference] == []
+    verbs = [name for name in dir(bigalign) if name in re.findall(r"^ +(\w+)", help_of(""), re.M)]
+    assert len(verbs) >= 12
+    assert flags_in("".join(map(help_of, verbs))) - flags_in(reference) <= {"--help"}
+    assert [name for name in dir(bigalign) if not re.search(rf"\b{name}\b", reference)] == []

@@ -6,7 +6,13 @@ import numpy as np
 import pytest
 
 import bigalign
-from tests.support import cli, related
+from tests.support import Data, aligned_by_numpy, assert_holds, cli, listing, related, unit
+
+SWAPPED = (
+    "{} was this map's {}, and is used here as its {}. Check the order of the inputs, or with "
+    "`apply` its --side and --inverse."
+)
+T_AS_SOURCE = SWAPPED.format("t.zarr", "target", "source")
 
 
 @pytest.fixture(autouse=True)
@@ -18,43 +24,150 @@ def pair(in_empty_folder, rng):
     return source, target
 
 
-@pytest.mark.parametrize(
-    ("line", "told"),
-    [
-        ("apply map.bin t.zarr -o o.zarr", "t.zarr was this map's target"),
-        ("neighbors t.zarr s.zarr --map map.bin --word wörd1", "s.zarr was this map's source"),
-        ("apply map.bin moved.zarr -o o.zarr", "through this map already"),
-        ("apply s.zarr map.bin -o o.zarr", "Name the map first"),
-        ("convert map.bin -o o.zarr", "is a map, not an embedding"),
-        ("compare s.zarr t.zarr --map map.bin", "Pass --dictionary to compare"),
-        ("evaluate translation s.zarr t.zarr --test d.txt", "or pass --map"),
-        ("evaluate translation s.zarr t.zarr --test d.txt --limit 99", "--limit leaves"),
-        ("update t.zarr s.zarr --existing keep --limit 900 -o o.zarr", "applies to t.zarr too"),
-        ("neighbors s.zarr --word nada --limit 10", "within --limit"),
-        ("neighbors s.zarr --words perro", "--word takes a word"),
-        ("fit s.zarr t.zarr -o m.npz --dict d.txt", "did you mean --dictionary?"),
-        ("align s.zarr t.zarr --center -o - --target-output -", "Only one output"),
-    ],
-)
-def test_a_slip_is_named(line, told):
-    assert told in cli(line).err
+@pytest.fixture
+def matrix(pair):
+    """The map's matrix, by NumPy."""
+    source, target = pair
+    return np.linalg.lstsq(source.vectors, aligned_by_numpy(source, target).vectors)[0]
+
+
+def succeeds(line, *warnings):
+    """The JSON result of a command that must exit with 0 and exactly these warnings."""
+    done = cli(line, "--json")
+    assert (done.status, done.json["warnings"]) == (0, list(warnings))
+    assert done.err.splitlines() == [f"warning: {warning}" for warning in warnings]
+    return done.json
 
 
 @pytest.mark.parametrize(
-    "line",
+    ("line", "status", "message"),
     [
-        "apply map.bin s.zarr -o o.zarr",
-        "apply map.bin moved.zarr --inverse -o o.zarr",
-        "apply map.bin t.zarr --inverse -o o.zarr",
-        "evaluate translation s.zarr t.zarr --map map.bin --test d.txt",
+        (
+            "apply s.zarr map.bin -o o.zarr",
+            1,
+            "s.zarr is a folder, and a map is one file. Name the map first.",
+        ),
+        (
+            "convert map.bin -o o.zarr",
+            1,
+            "map.bin is a map, not an embedding. Give it as MAP, or to Map.load.",
+        ),
+        (
+            "neighbors s.zarr --word nada --limit 10",
+            1,
+            "s.zarr doesn't have 'nada'. Only the rows within --limit were searched.",
+        ),
+        (
+            "neighbors s.zarr --words perro",
+            1,
+            "perro: no such file. --words takes a file, and --word takes a word.",
+        ),
+        (
+            "fit s.zarr t.zarr -o m.npz --dict d.txt",
+            2,
+            "unrecognized arguments: --dict d.txt (did you mean --dictionary?)",
+        ),
+        (
+            "align s.zarr t.zarr --center -o - --target-output -",
+            2,
+            "Only one output can be standard output. Name a file for the other.",
+        ),
     ],
 )
-def test_right_use_is_not_warned_of(line):
-    assert cli(line, "--json").json["warnings"] == []
+def test_a_refused_command_says_why_and_writes_nothing(line, status, message):
+    before = listing()
+    done = cli(line)
+    assert (done.status, done.out, listing()) == (status, "", before)
+    assert done.err.partition("error: ")[2] == f"{message}\n"
+
+
+@pytest.mark.parametrize(
+    ("given", "power", "warnings"),
+    [
+        ("s.zarr", 1, []),
+        ("moved.zarr --inverse", -1, []),
+        ("t.zarr --inverse", -1, []),
+        ("t.zarr", 1, [T_AS_SOURCE]),
+        (
+            "moved.zarr",
+            1,
+            ["moved.zarr has been through this map already. Use it without the map."],
+        ),
+    ],
+)
+def test_apply_warns_only_of_the_wrong_input_and_maps_it_anyway(matrix, given, power, warnings):
+    succeeds(f"apply map.bin {given} -o o.zarr", *warnings)
+    before = bigalign.open(given.split()[0])
+    expected = before.to_numpy() @ np.linalg.matrix_power(matrix, power)
+    assert_holds("o.zarr", Data(before.words, expected), atol=1e-4)
+
+
+def test_a_search_with_its_sides_swapped(pair, matrix):
+    source, target = pair
+    line = "neighbors t.zarr s.zarr --map map.bin --word wörd1"
+    found = succeeds(line, T_AS_SOURCE, SWAPPED.format("s.zarr", "source", "target"))["results"]
+    scores = unit(source.vectors) @ unit(target.rows_of(["wörd1"])[0] @ matrix)
+    assert [(each["neighbor"], each["score"]) for each in found] == [
+        (source.words[row], pytest.approx(scores[row], abs=1e-5))
+        for row in np.argsort(-scores)[:10]
+    ]
+
+
+def test_a_comparison_without_the_maps_dictionary(pair, matrix):
+    result = succeeds(
+        "compare s.zarr t.zarr --map map.bin",
+        "The map was fitted with the dictionary d.txt, and words are paired here by their "
+        "spelling. Pass --dictionary to compare translations.",
+    )
+    source, target = (side.rows_of(pair[0].shared_with(pair[1])) for side in pair)
+    rmse = np.sqrt(((source @ matrix - target) ** 2).sum(axis=1).mean())
+    assert (result["pairs"], result["rmse"]) == (1050, pytest.approx(rmse, rel=1e-4))
+
+
+@pytest.mark.parametrize(
+    ("options", "covered", "precision", "warnings"),
+    [
+        ("--map map.bin", 1050, 1, []),
+        ("", 1050, 0, ["d.txt: next to nothing is right. Align the two, or pass --map."]),
+        (
+            "--limit 99",
+            3,
+            0,
+            [
+                "d.txt: only 0% of it is covered. Perhaps its columns are swapped, or --limit "
+                "leaves its words out, or case differs (pass --ignore-case), or it is for other "
+                "words."
+            ],
+        ),
+    ],
+)
+def test_a_translation_test_explains_a_poor_score(options, covered, precision, warnings):
+    result = succeeds(f"evaluate translation s.zarr t.zarr --test d.txt {options}", *warnings)
+    assert result["results"] == [
+        {
+            "test": "d.txt",
+            "items": 1050,
+            "covered": covered,
+            "coverage": covered / 1050,
+            "precision_at": dict.fromkeys(("1", "5", "10"), precision),
+        }
+    ]
+
+
+def test_an_update_whose_limit_cuts_the_base(pair):
+    succeeds(
+        "update t.zarr s.zarr --existing keep --limit 900 -o o.zarr",
+        "--limit applies to t.zarr too: any later rows are left out of the output.",
+    )
+    new, base = (Data(side.words[:900], side.vectors[:900]) for side in pair)
+    added = [word for word in new.words if word not in base.words]
+    vectors = np.vstack([base.vectors, aligned_by_numpy(new, base).rows_of(added)])
+    assert_holds("o.zarr", Data(base.words + added, vectors), atol=1e-4)
 
 
 def test_info_knows_a_map_under_any_name():
-    assert bigalign.info("map.bin").kind == "map"
+    info = bigalign.info("map.bin")
+    assert (info.kind, info.dim, info.complete, info.problems) == ("map", 16, True, [])
 
 
 def test_a_lazy_two_sided_result_warns_at_the_callers_line():
@@ -63,9 +176,10 @@ def test_a_lazy_two_sided_result_warns_at_the_callers_line():
     assert caught[0].filename == __file__
 
 
-def test_an_extended_map_counts_every_dictionary():
-    extended = cli("fit s.zarr t.zarr --dictionary d.txt --extend map.bin -o m.npz --json").json
+def test_an_extended_map_counts_every_dictionary(matrix):
+    extended = succeeds("fit s.zarr t.zarr --dictionary d.txt --extend map.bin -o m.npz")
     assert extended["pairs"] == extended["dictionary_pairs"] == 2 * 1050
+    np.testing.assert_allclose(bigalign.Map.load("m.npz").matrix, matrix, atol=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore::bigalign.DataWarning")
@@ -75,6 +189,5 @@ def test_too_few_seeds_to_hold_out_leave_the_fit_untested(pair):
 
 
 def test_a_consensus_reports_the_scale_that_it_applied():
-    result = bigalign.average(["s.zarr", "t.zarr"], consensus=True)
-    for mapping in result._maps:
-        assert mapping.scale == pytest.approx(np.linalg.norm(mapping.matrix, 2), rel=1e-5)
+    mapping = bigalign.average(["s.zarr", "t.zarr"], consensus=True).map
+    assert mapping.scale == pytest.approx(np.linalg.norm(mapping.matrix, 2), rel=1e-5)
