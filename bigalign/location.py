@@ -25,7 +25,7 @@ Operation = TypeVar("Operation", bound=Callable[..., Any])
 _REMOTE_BLOCK_BYTES = 16 * 2**20
 _COPY_PART_BYTES = 50 * 2**20
 _MOST_UPLOAD_PARTS = 10_000
-_UNKNOWN_VERSION = uuid4().hex  # A file with no time or ETag is not known again by a later run.
+_UNKNOWN_VERSION = uuid4().hex  # A file with no time or ETag counts as changed in a later run.
 
 
 def _retried(operation: Operation) -> Operation:
@@ -41,7 +41,7 @@ def _retried(operation: Operation) -> Operation:
 
 @dataclass(frozen=True)
 class Location:
-    """Prints as the user typed it, less credentials; compares by where it leads."""
+    """Prints as the user typed it, less credentials; compares by its resolved URL."""
 
     url: str = field(repr=False)  # Absolute, since workers have another working directory.
     label: str = field(compare=False)
@@ -129,17 +129,16 @@ class Location:
     def fingerprint(self) -> str:
         """Changes when the file does: its size with its ETag or time."""
 
-        def stamp(info: dict[str, Any]) -> str:
+        def size_and_version(info: dict[str, Any]) -> str:
             version = info.get("ETag") or info.get("mtime") or info.get("LastModified")
             return f"{info.get('size')}:{version or _UNKNOWN_VERSION}"
 
         if not self.is_folder():
-            return stamp(self._info() or {})
+            return size_and_version(self._info() or {})
         filesystem, path = self._resolve()
-        files = sorted(filesystem.find(path, detail=True).items())
-        return hashlib.sha256(
-            repr([(name, stamp(info)) for name, info in files]).encode()
-        ).hexdigest()
+        found = sorted(filesystem.find(path, detail=True).items())
+        files = [(name, size_and_version(info)) for name, info in found]
+        return hashlib.sha256(repr(files).encode()).hexdigest()
 
     @_retried
     def children(self) -> list[str]:
@@ -174,7 +173,7 @@ class Location:
         return filesystem.cat_file(path, start=start, end=stop)
 
     def read_array(self, start: int = 0, stop: int | None = None) -> np.ndarray:
-        """The same as `read`. NumPy asks for huge pages, which are far quicker to fill."""
+        """`read`, into an array. NumPy asks for huge pages, which are far quicker to fill."""
         if not self.is_local:
             return np.frombuffer(self.read(*(() if stop is None else (start, stop))), np.uint8)
         return np.fromfile(self.url, np.uint8, -1 if stop is None else stop - start, offset=start)
@@ -205,18 +204,18 @@ class Location:
                 upload.closed = True  # Closing would commit what was written so far.
                 raise
             return
-        aside = f"{self.url}.{uuid4().hex[:8]}.tmp"
+        temporary = f"{self.url}.{uuid4().hex[:8]}.tmp"
         try:
-            with open(aside, "wb") as file:
+            with open(temporary, "wb") as file:
                 yield file
-            os.replace(aside, self.url)
+            os.replace(temporary, self.url)
         except OSError as error:
-            if error.filename in (None, aside):
+            if error.filename in (None, temporary):
                 error.filename = self.label
             raise
         finally:
             with suppress(OSError):
-                os.remove(aside)
+                os.remove(temporary)
 
     @_retried
     def write(self, *parts: Any) -> None:
@@ -244,7 +243,7 @@ class Location:
 
     @_retried
     def copy_to(self, destination: Location, expected_bytes: int = 0) -> None:
-        """Copy a file that is never changed in place, by the cheapest means at hand."""
+        """Copy an immutable file, by a hard link or on the server if possible."""
         if self.is_local and destination.is_local:
             destination.remove()
             with suppress(OSError):  # Another device, or no hard links here.
@@ -271,10 +270,10 @@ class Location:
         with suppress(FileNotFoundError):
             if not self.is_local:
                 filesystem, path = self._resolve()
-                if doomed := filesystem.find(path):
-                    if files := [glob.escape(name) for name in doomed if name[-1] != "/"]:
+                if found := filesystem.find(path):
+                    if files := [glob.escape(name) for name in found if name[-1] != "/"]:
                         filesystem.rm(files)
-                    for marker in (name for name in doomed if name[-1] == "/"):
+                    for marker in (name for name in found if name[-1] == "/"):
                         filesystem.rm_file(marker)  # `rm` would strip its slash, and miss it.
                     # A bulk delete doesn't report the keys that it failed on.
                     left = filesystem.find(path, detail=True).items()

@@ -1,1 +1,1 @@
-"""The one data path, and the only code that builds Dask graphs."""
+"""Out-of-core operations on tables. No other package builds Dask graphs."""

@@ -37,12 +37,9 @@ class InMemory(Table):
 
 
 def in_memory(vectors: np.ndarray) -> Table:
-    """A few rows that the client has worked out."""
-    return InMemory(
-        Header("the queries", len(vectors), vectors.shape[1], vectors.dtype, "position"),
-        None,
-        vectors,
-    )
+    """A table of query vectors that the client holds."""
+    header = Header("the queries", len(vectors), vectors.shape[1], vectors.dtype, "position")
+    return InMemory(header, None, vectors)
 
 
 class View(Table):
@@ -157,8 +154,8 @@ def take(table: Table, rows: np.ndarray) -> np.ndarray:
 
 
 class Named(View):
-    """A matrix with the words of a list. The matrix's own keys are its rows' first numbers, which
-    outlast the skipping of bad rows."""
+    """A matrix with the words of a list. The matrix's keys are its row numbers in the file, so
+    words still match after bad rows are skipped."""
 
     def __init__(self, matrix: Table, word_list: Table) -> None:
         super().__init__(matrix, key_type="text", columns=None)

@@ -27,7 +27,7 @@ def _inverted(transform: Affine) -> Affine:
 
 
 def inverse(solution: Solution) -> Solution:
-    """Each side back to where it came from."""
+    """The inverse of each side's transform."""
     source, target = _inverted(solution.source), _inverted(solution.target)
     assert source.matrix is not None
     dim, original_dim = source.matrix.shape
@@ -48,11 +48,8 @@ def followed_by(first: Affine, second: Affine) -> Affine:
             "Apply them in turn."
         )
     matrix = second.matrix if first.matrix is None else Affine(second.matrix)(first.matrix)
-    offset = (
-        second.offset
-        if first.offset is None
-        else Affine(second.matrix, second.offset)(first.offset)
-    )
+    move = Affine(second.matrix, second.offset)
+    offset = second.offset if first.offset is None else move(first.offset)
     return Affine(matrix, offset, first.normalize_input, second.normalize_output)
 
 

@@ -1,4 +1,4 @@
-"""Whether a map does better on held-out pairs than a map that knows nothing would."""
+"""Significance tests: whether a map does better than chance on held-out pairs."""
 
 import math
 from dataclasses import dataclass

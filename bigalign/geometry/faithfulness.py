@@ -18,8 +18,8 @@ def _ranks(rows: np.ndarray) -> np.ndarray:
 def faithfulness(
     original: np.ndarray, embedded: np.ndarray, sizes: Sequence[int]
 ) -> tuple[list[float], list[float]]:
-    """Trustworthiness falls with neighbours that the embedding brings in from afar, and continuity
-    with those that it sends away. Sizes must be below half the number of rows."""
+    """Trustworthiness penalises neighbours that the embedding gains, and continuity those that it
+    loses. Sizes must be below half the number of rows."""
     count, before, after = len(original), _ranks(original), _ranks(embedded)
 
     def score(ranks: np.ndarray, chosen: np.ndarray, k: int) -> float:

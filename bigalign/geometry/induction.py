@@ -1,4 +1,4 @@
-"""Finding pairs unaided, after Artetxe, Labaka and Agirre's self-learning (2018)."""
+"""Finding pairs without a dictionary, after Artetxe, Labaka and Agirre's self-learning (2018)."""
 
 from collections.abc import Callable
 from itertools import product
@@ -16,7 +16,7 @@ MOST_ROUNDS = 400
 LEAST_AGREEMENT = 0.6
 _KEPT_SHARES = (0.1, 0.2, 0.4, 0.8, 1.0)
 _PATIENCE = 12
-_PROGRESS = 2e-4  # In mean cosine.
+_LEAST_GAIN = 2e-4  # In mean cosine.
 _ROWS_PER_DRAW = 64
 
 
@@ -60,7 +60,9 @@ def rotation_from_shapes(source: np.ndarray, target: np.ndarray) -> np.ndarray:
         return standardised(similarities)
 
     source_profiles, target_profiles = profiles(source), profiles(target)
-    rows, partners = _proposals(source_profiles @ target_profiles.T, 1.0, np.random.default_rng(0))
+    rows, partners = _candidate_pairs(
+        source_profiles @ target_profiles.T, 1.0, np.random.default_rng(0)
+    )
     return best_rotation(source[rows].T @ target[partners])
 
 
@@ -71,7 +73,7 @@ def _rough_density(scores: np.ndarray) -> np.ndarray:
     return np.mean([scores[start::sets].max(axis=0) for start in range(sets)], axis=0)
 
 
-def _proposals(
+def _candidate_pairs(
     scores: np.ndarray, kept: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's best column by CSLS, and each column's best row, among a random share of them."""
@@ -81,19 +83,13 @@ def _proposals(
         best = []
         for start in range(0, len(scores), _ROWS_PER_DRAW):
             columns = np.sort(rng.choice(width, max(1, round(kept * width)), replace=False))
-            best.append(
-                columns[
-                    (scores[start : start + _ROWS_PER_DRAW, columns] - penalty[columns]).argmax(
-                        axis=1
-                    )
-                ]
-            )
+            penalised = scores[start : start + _ROWS_PER_DRAW, columns] - penalty[columns]
+            best.append(columns[penalised.argmax(axis=1)])
         return np.concatenate(best)
 
     rows, columns = map(np.arange, scores.shape)
-    return np.concatenate([rows, best_of_each_row(scores.T)]), np.concatenate(
-        [best_of_each_row(scores), columns]
-    )
+    backward, forward = best_of_each_row(scores.T), best_of_each_row(scores)
+    return np.concatenate([rows, backward]), np.concatenate([forward, columns])
 
 
 def self_learn(
@@ -111,10 +107,12 @@ def self_learn(
         best, stalled = -np.inf, 0
         while stalled < _PATIENCE * (1 - kept) + 1 and rounds < MOST_ROUNDS:
             np.matmul(source @ rotation.astype(np.float32), target.T, out=scores)
-            rows, partners = _proposals(scores, kept, rng)
+            rows, partners = _candidate_pairs(scores, kept, rng)
             rotation = best_rotation(source[rows].T @ target[partners])
             objective = scores.max(axis=1).mean()
-            best, stalled = (objective, 0) if objective > best + _PROGRESS else (best, stalled + 1)
+            best, stalled = (
+                (objective, 0) if objective > best + _LEAST_GAIN else (best, stalled + 1)
+            )
             rounds += 1
             stepped()
     return rotation

@@ -1,4 +1,4 @@
-"""What the maps without normalisation share: their scale, and their offsets."""
+"""The scale and the offsets of the orthogonal and ridge maps."""
 
 import numpy as np
 

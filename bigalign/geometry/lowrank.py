@@ -12,7 +12,7 @@ from bigalign.geometry.moments import Moments
 _MARGIN = 1e-9  # An eigenvalue this near to 1 − μ can't be told from the many that equal it.
 
 
-def _structure(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _truncated_svd(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The SVD over σ > 1. With R = U·diag(1 − σ⁻²)·Uᵀ, (I − R)ᵀ(I − R) = I − U·diag(1 − σ⁻⁴)·Uᵀ."""
     u, singular, vt = np.linalg.svd(rows.astype(float, copy=False), full_matrices=False)
     kept = singular > 1
@@ -29,7 +29,7 @@ def dense(
     count = len(first)
     loss = np.zeros((count + len(second),) * 2)
     for rows, block in ((first, slice(count)), (second, slice(count, None))):
-        u, singular, _ = _structure(rows)
+        u, singular, _ = _truncated_svd(rows)
         loss[block, block] = (u * ((1 - mu) * (singular**-4.0 - 1))) @ u.T
     left, right = pairs[0], pairs[1] + count
     loss[left, right] = loss[right, left] = -2 * mu
@@ -61,19 +61,21 @@ def reduced(moments: Moments, dim: int, mu: float) -> Reduced | None:
         np.block([[sums.source.gram, sums.cross], [sums.cross.T, sums.target.gram]])
     )
     spanned = values > values[-1] * len(values) * np.finfo(float).eps
-    stand_ins = np.split((axes[:, spanned] * np.sqrt(values[spanned])).T, [len(sums.cross)], axis=1)
+    reduced_rows = np.split(
+        (axes[:, spanned] * np.sqrt(values[spanned])).T, [len(sums.cross)], axis=1
+    )
     if 2 * spanned.sum() <= dim:
         return None
     *sides, eigenvalues = dense(
-        stand_ins[0], stand_ins[1], np.tile(np.arange(spanned.sum()), (2, 1)), dim, mu
+        reduced_rows[0], reduced_rows[1], np.tile(np.arange(spanned.sum()), (2, 1)), dim, mu
     )
     gaps = 1 - mu - eigenvalues
     if gaps[-1] <= _MARGIN:
         return None
 
     matrices = []
-    for rows, embedded in zip(stand_ins, sides, strict=True):
-        u, singular, vt = _structure(rows)  # XP = (1 − μ)/(1 − μ − λ) · (I − M)F
+    for rows, embedded in zip(reduced_rows, sides, strict=True):
+        u, singular, vt = _truncated_svd(rows)  # XP = (1 − μ)/(1 − μ − λ) · (I − M)F
         matrices.append(
             (vt.T * ((1 - singular**-4.0) / singular)) @ (u.T @ embedded) * ((1 - mu) / gaps)
         )

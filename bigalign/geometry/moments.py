@@ -81,12 +81,12 @@ class Moments:
     def __add__(self, other: Moments) -> Moments:
         """Chan's update: the sums of both, plus what the step between their means adds."""
         weight = self.weight + other.weight
-        pull = self.weight * other.weight / weight
+        factor = self.weight * other.weight / weight
         source_step = other.source.mean - self.source.mean
         target_step = other.target.mean - self.target.mean
 
         def product(a: np.ndarray, b: np.ndarray, u: np.ndarray, v: np.ndarray) -> np.ndarray:
-            total = np.outer(pull * u, v)
+            total = np.outer(factor * u, v)
             total += a
             total += b
             return total
@@ -94,7 +94,7 @@ class Moments:
         def side(a: Side, b: Side, step: np.ndarray) -> Side:
             gram = None if a.gram is None or b.gram is None else product(a.gram, b.gram, step, step)
             mean = a.mean + step * (other.weight / weight)
-            return Side(mean, a.spread + b.spread + pull * step @ step, gram)
+            return Side(mean, a.spread + b.spread + factor * step @ step, gram)
 
         return Moments(
             self.count + other.count,

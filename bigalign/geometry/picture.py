@@ -1,4 +1,4 @@
-"""A plane to draw a few words on."""
+"""A two-dimensional projection of a few rows, for plots."""
 
 import numpy as np
 

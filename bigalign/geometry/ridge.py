@@ -24,14 +24,11 @@ def solve_ridge(sums: Sums, options: FitOptions, penalty: float = 1e-3) -> Solut
 def choose_penalty(
     sums: Sums, options: FitOptions, source: np.ndarray, target: np.ndarray
 ) -> dict[str, float]:
-    """The one with the least squared error on these held-out pairs."""
+    """The penalty with the least squared error on these held-out pairs."""
     framed = in_frame(sums.moments, options)
     values, axes, unit_penalty = framed.source.spectrum()
-    rows, wanted, cross = (
-        (source - framed.source.mean) @ axes,
-        target - framed.target.mean,
-        axes.T @ framed.cross,
-    )
+    rows, wanted = (source - framed.source.mean) @ axes, target - framed.target.mean
+    cross = axes.T @ framed.cross
     errors = [
         np.linalg.norm((rows / (values + each * unit_penalty)) @ cross - wanted)
         for each in PENALTIES

@@ -1,4 +1,4 @@
-"""What a fit keeps of its pairs."""
+"""The sufficient statistics of a fit's pairs."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from bigalign.geometry.moments import Moments, merged
 @dataclass(frozen=True)
 class Sums:
     plain: Moments | None = None  # Unweighted, of the rows as the map takes them: for its RMSE.
-    weighted: Moments | None = None  # To solve from, where the plain ones won't do.
+    weighted: Moments | None = None  # For the solver, if it needs weights or unit rows.
 
     def __add__(self, other: Sums) -> Sums:
         return Sums(merged(self.plain, other.plain), merged(self.weighted, other.weighted))
@@ -31,7 +31,7 @@ class Sums:
 
 @dataclass(frozen=True)
 class Summation:
-    """How pairs become sums."""
+    """Computes the `Sums` of a batch of pairs, as a method needs them."""
 
     weighting: str = "uniform"
     grams: tuple[bool, bool] = (False, False)
@@ -40,7 +40,7 @@ class Summation:
     in_float64: bool = False  # For a solver that resolves the Gram matrix's weakest directions.
 
     @property
-    def _takes_two(self) -> bool:
+    def _has_weighted(self) -> bool:
         return self.weighting != "uniform" or self.raw_target
 
     def __call__(self, source: np.ndarray, target: np.ndarray) -> Sums:
@@ -58,11 +58,11 @@ class Summation:
         )
         plain = Moments.of(source, raw_target if self.raw_target else target, None, self.grams)
         return Sums(
-            plain, Moments.of(source, target, weights, self.grams) if self._takes_two else None
+            plain, Moments.of(source, target, weights, self.grams) if self._has_weighted else None
         )
 
     def bytes(self, source_dim: int, target_dim: int) -> int:
         """The memory that one `Sums` takes."""
         cells = source_dim * target_dim
         cells += self.grams[0] * source_dim**2 + self.grams[1] * target_dim**2
-        return 8 * cells * (1 + self._takes_two)
+        return 8 * cells * (1 + self._has_weighted)

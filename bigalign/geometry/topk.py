@@ -30,15 +30,15 @@ class Best:
         """Take a tile of scores, queries by candidates. Few of them beat the k-th best, so one
         comparison discards the rest, at a fraction of the cost of a partition."""
         k, width = self.ids.shape[1], scores.shape[1]
-        bar = self.scores[:, -1]
-        if width >= 4 * k and np.isneginf(bar).any():
+        threshold = self.scores[:, -1]
+        if width >= 4 * k and np.isneginf(threshold).any():
             # The best of each of k groups are k candidates, so the k-th best is no lower.
             groups = [group.max(axis=1) for group in np.array_split(scores, k, axis=1)]
-            bar = np.maximum(bar, np.min(groups, axis=0))
-        passing = scores >= bar[:, None]
+            threshold = np.maximum(threshold, np.min(groups, axis=0))
+        passing = scores >= threshold[:, None]
         if passing.flags.c_contiguous:
             queries, columns = np.divmod(np.flatnonzero(passing), width)
-        else:  # A transposed tile is scanned in the order in which it lies.
+        else:  # A transposed tile is scanned in memory order.
             columns, queries = np.divmod(np.flatnonzero(passing.T), len(passing))
             order = np.argsort(queries, kind="stable")
             queries, columns = queries[order], columns[order]
@@ -49,9 +49,9 @@ class Best:
             np.repeat(np.arange(len(touched)), counts),
             np.arange(len(queries)) - np.repeat(first, counts),
         )
-        entrants = Best(len(touched), int(counts.max()), self.scores.dtype)
-        entrants.scores[slots], entrants.ids[slots] = scores[queries, columns], ids[columns]
-        self._merge(touched, entrants)
+        candidates = Best(len(touched), int(counts.max()), self.scores.dtype)
+        candidates.scores[slots], candidates.ids[slots] = scores[queries, columns], ids[columns]
+        self._merge(touched, candidates)
 
     def _merge(self, queries: np.ndarray | slice, other: Best) -> None:
         scores = np.hstack([self.scores[queries], other.scores])
@@ -126,7 +126,7 @@ def penalties(
     soon as it passes its limit, and reading stops when none is left.
     """
     count, is_csls = len(candidates), retrieval == "csls"
-    alive, result = np.arange(count), np.full(count, np.inf, candidates.dtype)
+    remaining, result = np.arange(count), np.full(count, np.inf, candidates.dtype)
     nearest = Best(count, CSLS_NEIGHBOURS, candidates.dtype)
     total = np.zeros(count)
 
@@ -144,14 +144,10 @@ def penalties(
                 total[block] += np.exp(scores, out=scores).sum(axis=1)
         seen += len(rows)
         if limits is not None and seen >= CSLS_NEIGHBOURS:
-            keep = np.flatnonzero(so_far() <= limits[alive])
-            alive, candidates, nearest, total = (
-                alive[keep],
-                candidates[keep],
-                nearest[keep],
-                total[keep],
-            )
-            if not len(alive):
+            keep = np.flatnonzero(so_far() <= limits[remaining])
+            remaining, candidates = remaining[keep], candidates[keep]
+            nearest, total = nearest[keep], total[keep]
+            if not len(remaining):
                 return result
-    result[alive] = so_far()
+    result[remaining] = so_far()
     return result

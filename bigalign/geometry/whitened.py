@@ -48,11 +48,8 @@ def solve_whitened(
         assert sums.plain is not None
         # Solved for a target of unit rows, and then given the lengths that its rows really have.
         raw = sums.plain.target
-        length = (
-            1.0
-            if options.scale == "none"
-            else float(np.sqrt(raw.spread / sums.count + raw.mean @ raw.mean))
-        )
+        rms = float(np.sqrt(raw.spread / sums.count + raw.mean @ raw.mean))
+        length = 1.0 if options.scale == "none" else rms
         matrix = source_white @ u @ vt @ target_to(0.5) * length
         return Solution(
             Affine(matrix, length * target.mean - source.mean @ matrix, True), scale=length

@@ -32,13 +32,9 @@ def as_dask_array(table: Table) -> Any:
     graph: dict[Any, Any] = {f"table-{name}": DataNode(f"table-{name}", table)}
     for index, rows in enumerate(steps):
         key = (name, index, 0)
-        graph[key] = Task(key, _vectors, TaskRef(f"table-{name}"), rows)
+        graph[key] = Task(key, type(table).vectors, TaskRef(f"table-{name}"), rows)
     chunks = (tuple(map(len, steps)), (table.header.dim,))
     return dask.array.Array(graph, name, chunks, meta=np.empty((0, 0), table.header.dtype))
-
-
-def _vectors(table: Table, rows: range) -> np.ndarray:
-    return table.vectors(rows)
 
 
 def map_rows(array: Any, transform: Callable, dim: int, dtype: np.dtype) -> Any:

@@ -29,14 +29,8 @@ RANK_BINS, LENGTH_BINS, BINS_PER_DOUBLING = 64, 1024, 8
 def records_of(solution: Solution, source: SourceRows, target: np.ndarray) -> np.ndarray:
     moved, fixed = solution.source(source.vectors), solution.target(target)
     distances = np.maximum(1 - cosines(moved, fixed), 0)
-    fields = (
-        distances,
-        lengths(moved - fixed),
-        source.source_rows,
-        source.target_rows,
-        lengths(target),
-    )
-    return np.rec.fromarrays(fields, dtype=RECORD).view(np.ndarray)
+    fields = distances, lengths(moved - fixed), source.source_rows, source.target_rows
+    return np.rec.fromarrays([*fields, lengths(target)], dtype=RECORD).view(np.ndarray)
 
 
 def _farthest(records: np.ndarray, count: int) -> np.ndarray:
@@ -63,9 +57,8 @@ class DriftMeasure:
     sample: np.ndarray  # Of source rows. As many of the first pairs are kept too.
 
     def survey(self, run: Run, gathered: Gathered) -> DriftSummary:
-        return run.fold(
-            "Comparing pairs", partial(self._of_group, gathered), gathered.groups, self._merge
-        )
+        work = partial(self._of_group, gathered)
+        return run.fold("Comparing pairs", work, gathered.groups, self._merge)
 
     def _of_group(self, gathered: Gathered, group: range) -> DriftSummary:
         batches = (records_of(self.solution, *pairs) for pairs in usable_pairs(gathered, [group]))
@@ -102,13 +95,10 @@ def neighbourhoods(
     run: Run, gathered: Gathered, queries: tuple[np.ndarray, np.ndarray], k: int
 ) -> list[Best]:
     """The nearest pairs to some rows, in the source's space and in the target's. Only paired rows
-    compete, so that the lists compare. An id is source row × the target's length + target row."""
-    lanes = [
-        gathered.groups[start :: run.slots] for start in range(min(run.slots, len(gathered.groups)))
-    ]
+    count, so that the lists are comparable. An id is source row × len(target) + target row."""
+    shards, sizes = gathered.shards(run.slots)
     work = partial(_neighbourhoods, gathered, [unit(side) for side in queries], k)
-    sizes = [sum(map(len, lane)) for lane in lanes]
-    return run.fold("Comparing neighbours", work, lanes, _add_each, sizes)
+    return run.fold("Comparing neighbours", work, shards, _add_each, sizes)
 
 
 def _add_each(one: list[Best], other: list[Best]) -> list[Best]:

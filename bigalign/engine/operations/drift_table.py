@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -26,8 +25,8 @@ _SPLITTERS = 64
 
 
 def write_drift(run: Run, gathered: Gathered, solution: Solution, location: Location) -> None:
-    """A line for every pair, farthest first. Records go to their source rows to get their words,
-    and from there to ranges of distance, each small enough to sort."""
+    """A line for every pair, farthest first. Records are shuffled by source row to add their
+    words, and then into ranges of distance that are small enough to sort."""
     source = gathered.source
     group_rows = run.group_rows(source, _RECORD_BYTES)
     groups = math.ceil(len(source) / group_rows)
@@ -39,13 +38,9 @@ def write_drift(run: Run, gathered: Gathered, solution: Solution, location: Loca
     ranges = math.ceil(2 * gathered.count * _RECORD_BYTES / run.plan.largest_group)
     splitters = np.quantile(-np.concatenate(samples), np.arange(1, ranges) / ranges)
     scratch = run.scratch(gathered.count * _RECORD_BYTES // 2)
-    busy = [group for group in range(groups) if by_row.size(group)]
-    spills = run.map(
-        "Sorting drift",
-        partial(_add_words, source, by_row, scratch, splitters),
-        busy,
-        unit="groups",
-    )
+    nonempty = [group for group in range(groups) if by_row.size(group)]
+    add_words = partial(_add_words, source, by_row, scratch, splitters)
+    spills = run.map("Sorting drift", add_words, nonempty, unit="groups")
     run.call("Writing drift", partial(_write_sorted, Shuffle(spills, scratch), ranges, location))
 
 
@@ -61,39 +56,29 @@ def _send_records(
         [np.empty(0, RECORD), *(records_of(solution, *pairs) for pairs in gathered.pairs(group))]
     )
     table = pa.table({name: records[name] for name in COLUMNS[1:]})
-    sample = records["cosine_distance"][
-        :: max(1, gathered.count // (_SPLITTERS * len(gathered.groups)))
-    ]
-    return spill_by(scratch, table, records["source_row"] // group_rows, groups), sample.copy()
+    stride = max(1, gathered.count // (_SPLITTERS * len(gathered.groups)))
+    sample = records["cosine_distance"][::stride].copy()
+    return spill_by(scratch, table, records["source_row"] // group_rows, groups), sample
 
 
 def _add_words(
     source: Table, by_row: Shuffle, scratch: Scratch | None, splitters: np.ndarray, group: int
 ) -> Spill:
     table = pa.concat_tables(by_row.segments(group)).sort_by("source_row")
-    table = table.add_column(
-        0, "word", read_rows(source, numbers(table, "source_row"), source.words)
-    )
+    words = read_rows(source, numbers(table, "source_row"), source.words)
+    table = table.add_column(0, "word", words)
     ranges = np.searchsorted(splitters, -numbers(table, "cosine_distance"))
     return spill_by(scratch, table, ranges, len(splitters) + 1)
 
 
 def _write_sorted(shuffle: Shuffle, ranges: int, location: Location) -> None:
-    def lines() -> Iterator[str]:
-        yield "\t".join(COLUMNS) + "\n"
+    order = [(COLUMNS[1], "descending"), ("source_row", "ascending"), ("target_row", "ascending")]
+    with location.create() as file:
+        file.write("\t".join(COLUMNS).encode() + b"\n")
         for bucket in filter(shuffle.size, range(ranges)):
             table = pa.concat_tables(shuffle.segments(bucket))
-            order = [
-                ("cosine_distance", "descending"),
-                ("source_row", "ascending"),
-                ("target_row", "ascending"),
-            ]
             for batch in table.sort_by(order).to_batches(2**14):
-                for word, distance, residual, row, partner in zip(
-                    *batch.to_pydict().values(), strict=True
-                ):
-                    yield f"{printable(word)}\t{distance:.6g}\t{residual:.6g}\t{row}\t{partner}\n"
-
-    with location.create() as file:
-        for line in lines():
-            file.write(line.encode())
+                records = zip(*batch.to_pydict().values(), strict=True)
+                for word, distance, residual, row, partner in records:
+                    line = f"{printable(word)}\t{distance:.6g}\t{residual:.6g}\t{row}\t{partner}\n"
+                    file.write(line.encode())

@@ -11,12 +11,12 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from bigalign.engine.operations.join import JoinIndex, scramble
+from bigalign.engine.operations.join import JoinIndex, hash_integers
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.running.task import advance
 from bigalign.engine.shuffling.spill import (
-    LastLoaded,
+    BucketCache,
     Shuffle,
     Spill,
     column,
@@ -46,16 +46,16 @@ class SourceRows:
         return SourceRows(self.source_rows[which], self.target_rows[which], self.vectors[which])
 
     def for_target_rows(self, rows: range) -> SourceRows:
-        """Those for these target rows, of arrivals that are sorted by target row."""
+        """The rows paired with these target rows. `target_rows` must be sorted."""
         return self[slice(*np.searchsorted(self.target_rows, (rows.start, rows.stop)))]
 
     @classmethod
-    def together(cls, parts: list[SourceRows]) -> SourceRows:
+    def concatenate(cls, parts: list[SourceRows]) -> SourceRows:
         columns = zip(*((p.source_rows, p.target_rows, p.vectors) for p in parts), strict=True)
         return cls(*map(joined, columns))
 
 
-# SourceRows, and row for row their target vectors.
+# Source rows, and the target vector of each.
 Pairs = tuple[SourceRows, np.ndarray]
 
 
@@ -66,18 +66,24 @@ class Gathered(ABC):
     target: Table
     groups: list[range]  # The target's rows, in the ranges that one task should take.
     count: int
-    sample: np.ndarray  # Paired source rows, in a seeded order that no chunking changes.
+    sample: np.ndarray  # Paired source rows, in a seeded order independent of chunking.
 
     @abstractmethod
     def source_rows_for(self, rows: range) -> list[SourceRows]:
-        """Everything bound for these target rows, of which each has one pair at most."""
+        """The source rows paired with these target rows, each of which has one pair at most."""
 
     @abstractmethod
     def pairs(self, group: range) -> Iterator[Pairs]:
         """A group's pairs, in small batches and in no particular order."""
 
     def touches(self, rows: range) -> bool:
+        """False if none of these target rows has a pair."""
         return True
+
+    def shards(self, count: int) -> tuple[list[list[range]], list[int]]:
+        """The groups, divided among at most `count` tasks, and each task's number of rows."""
+        shards = [self.groups[start::count] for start in range(min(count, len(self.groups)))]
+        return shards, [sum(map(len, shard)) for shard in shards]
 
 
 class InOrder(Gathered):
@@ -86,9 +92,7 @@ class InOrder(Gathered):
     def __init__(self, run: Run, source: Table, target: Table) -> None:
         self.source, self.target, self.count = source, target, len(source)
         self._step = min(source.step, target.step)
-        self.groups = list(
-            split(range(self.count), run.group_rows(target, target.header.row_bytes))
-        )
+        self.groups = run.groups(target)
         size = min(self.count, SAMPLE_ROWS)
         self.sample = np.random.default_rng(run.seed).choice(self.count, size, replace=False)
 
@@ -98,9 +102,9 @@ class InOrder(Gathered):
 
     def pairs(self, group: range) -> Iterator[Pairs]:
         for rows in split(group, self._step):
-            (arrivals,), chunk = self.source_rows_for(rows), self.target.vectors(rows)
+            (source,), chunk = self.source_rows_for(rows), self.target.vectors(rows)
             for batch in map(within, split(range(len(rows)), _BATCH_ROWS)):
-                yield arrivals[batch], chunk[batch]
+                yield source[batch], chunk[batch]
             advance(len(rows))
 
 
@@ -120,11 +124,9 @@ class Shuffled(Gathered):
         sent = run.map("Gathering pairs", send, links.groups)
         self._shuffle = Shuffle([spill for part in sent for spill in part.spills], scratch)
         self._touched = np.unique(np.concatenate([part.target_steps for part in sent]))
-        self._loaded = LastLoaded[list[SourceRows]]()
+        self._loaded = BucketCache[list[SourceRows]]()
         self.sample = _sample(np.concatenate([part.sample for part in sent]), run.seed)
-        self.groups = [
-            rows for rows in split(range(len(target)), self._bucket_rows) if self.touches(rows)
-        ]
+        self.groups = list(filter(self.touches, run.groups(target, row_bytes)))
 
     def touches(self, rows: range) -> bool:
         steps = (rows.start // self.target.step, (rows.stop - 1) // self.target.step + 1)
@@ -160,9 +162,7 @@ class Shuffled(Gathered):
     def _with_targets(self, segments: list[SourceRows], group: range) -> Iterator[Pairs]:
         most = min(self.source.step, self.target.step, _BATCH_ROWS)
         for rows in self.target.steps(group):
-            if parts := [
-                part for segment in segments if len(part := segment.for_target_rows(rows))
-            ]:
+            if parts := list(filter(len, (each.for_target_rows(rows) for each in segments))):
                 chunk = self.target.vectors(rows)
                 for batch in _in_batches(parts, most):
                     yield batch, chunk.take(batch.target_rows - rows.start, axis=0)
@@ -172,7 +172,9 @@ class Shuffled(Gathered):
 def _in_batches(parts: list[SourceRows], size: int) -> Iterator[SourceRows]:
     bounds = np.cumsum([0, *map(len, parts)])
     for batch in split(range(bounds[-1]), size):
-        yield SourceRows.together([parts[index][piece] for index, piece in pieces(bounds, batch)])
+        yield SourceRows.concatenate(
+            [parts[index][piece] for index, piece in pieces(bounds, batch)]
+        )
 
 
 @dataclass(frozen=True)
@@ -183,7 +185,7 @@ class _Scattered:
 
 
 def _scatter(
-    links: JoinIndex,
+    index: JoinIndex,
     target_step: int,
     target_rows: int,
     bucket_rows: int,
@@ -191,21 +193,21 @@ def _scatter(
     seed: int,
     group: range,
 ) -> _Scattered:
-    linked = links.load(group)
-    linked = linked[linked.paired()]
+    matches = index.load(group)
+    matches = matches[matches.paired()]
     spills = []
-    for start in range(0, len(linked), links.group_rows):  # A row may have several pairs.
-        part = linked[start : start + links.group_rows]
+    for start in range(0, len(matches), index.group_rows):  # A row may have several pairs.
+        part = matches[start : start + index.group_rows]
         part = part[np.argsort(part.partners)]
-        vectors = as_lists(take(links.source, part.rows))
+        vectors = as_lists(take(index.source, part.rows))
         table = pa.table({"source": part.rows, "target": part.partners, "vector": vectors})
         buckets = math.ceil(target_rows / bucket_rows)
         spills.append(spill_sorted(scratch, table, part.partners // bucket_rows, buckets))
-    touched = np.flatnonzero(np.bincount(linked.partners // target_step))
-    return _Scattered(spills, touched, _sample(linked.rows, seed))
+    touched = np.flatnonzero(np.bincount(matches.partners // target_step))
+    return _Scattered(spills, touched, _sample(matches.rows, seed))
 
 
 def _sample(rows: np.ndarray, seed: int) -> np.ndarray:
     rows = np.sort(rows)
     rows = rows[np.diff(rows, prepend=-1) > 0]
-    return rows[np.argsort(scramble(rows, seed))[:SAMPLE_ROWS]]
+    return rows[np.argsort(hash_integers(rows, seed))[:SAMPLE_ROWS]]

@@ -25,7 +25,7 @@ _MOST_PARTITIONS_FOR_SPEED = 64
 
 @dataclass(frozen=True)
 class Matches:
-    """JoinIndex in the order of their source rows."""
+    """Source rows, each with the target row that it matches."""
 
     rows: np.ndarray
     partners: np.ndarray  # The first target row with the same word, or NO_ROW.
@@ -46,7 +46,7 @@ class Matches:
 
 @dataclass(frozen=True)
 class JoinIndex:
-    """JoinIndex from a source table to a target, in buckets of `group_rows` source rows."""
+    """A source table's matches with a target, spilled in buckets of `group_rows` source rows."""
 
     source: Table
     group_rows: int
@@ -56,8 +56,8 @@ class JoinIndex:
 
     @classmethod
     def of(cls, run: Run, source: Table, rows: np.ndarray, partners: np.ndarray) -> JoinIndex:
-        """JoinIndex that are known already, as a dictionary's are. A row may have several."""
-        group_rows = run.group_rows(source, source.header.row_bytes + 3 * _MATCH_BYTES)
+        """An index of known pairs, such as a dictionary's. A row may have several."""
+        group_rows = _group_rows(run, source)
         scratch = run.scratch(len(rows) * _MATCH_BYTES)
         table = Matches(rows, partners, np.ones(len(rows), bool)).to_arrow()
         spill = spill_by(scratch, table, rows // group_rows, math.ceil(len(source) / group_rows))
@@ -69,10 +69,10 @@ class JoinIndex:
         return [rows for index, rows in enumerate(groups) if self.shuffle.size(index)]
 
     def load(self, group: range) -> Matches:
-        """The links of one of `groups`, in the order of their rows."""
+        """The matches of one of `groups`, in the order of their rows."""
         table = pa.concat_tables(self.shuffle.segments(group.start // self.group_rows))
-        links = Matches(*(numbers(table, name) for name in table.column_names))
-        return links[np.argsort(links.rows, kind="stable")]
+        matches = Matches(*(numbers(table, name) for name in table.column_names))
+        return matches[np.argsort(matches.rows, kind="stable")]
 
 
 def keys(table: Table, rows: range, ignore_case: bool) -> pa.Array:
@@ -88,10 +88,10 @@ def hash_words(words: pa.Array) -> np.ndarray:
     inverses = np.full(len(data) + 1, pow(base, -1, 2**32), np.uint32).cumprod(dtype=np.uint32)
     sums = np.zeros(len(data) + 1, np.uint32)
     np.cumsum(powers[:-1] * data, dtype=np.uint32, out=sums[1:])
-    return scramble(((sums[bounds[1:]] - sums[bounds[:-1]]) * inverses[bounds[:-1]]), 0)
+    return hash_integers(((sums[bounds[1:]] - sums[bounds[:-1]]) * inverses[bounds[:-1]]), 0)
 
 
-def scramble(values: np.ndarray, seed: int) -> np.ndarray:
+def hash_integers(values: np.ndarray, seed: int) -> np.ndarray:
     """A seeded one-to-one mix of 64-bit integers (the SplitMix64 finaliser)."""
     mixed = values.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
@@ -106,6 +106,10 @@ def word_length(table: Table) -> float:
     return sum(len(word_bytes(words)[0]) for words in ends) / sum(map(len, ends))
 
 
+def _group_rows(run: Run, source: Table) -> int:
+    return run.group_rows(source, source.header.row_bytes + 3 * _MATCH_BYTES)
+
+
 def join(run: Run, source: Table, target: Table, *, ignore_case: bool = False) -> JoinIndex:
     """Scatter both vocabularies by the hash of each word, and match each partition by itself."""
     sides = [source] if target is source else [source, target]
@@ -117,11 +121,7 @@ def join(run: Run, source: Table, target: Table, *, ignore_case: bool = False) -
     )
 
     scratch = run.scratch(int(words * (length + 13)))
-    groups = [
-        (side, rows)
-        for side, table in enumerate(sides)
-        for rows in split(range(len(table)), run.group_rows(table, word_cost))
-    ]
+    groups = [(n, rows) for n, side in enumerate(sides) for rows in run.groups(side, word_cost)]
     work = partial(_scatter, sides, ignore_case, scratch, partitions)
     spills = run.map("Hashing words", work, groups, [len(rows) for _, rows in groups])
     scattered = [
@@ -129,11 +129,11 @@ def join(run: Run, source: Table, target: Table, *, ignore_case: bool = False) -
         for side in range(len(sides))
     ]
 
-    group_rows = run.group_rows(source, source.header.row_bytes + 3 * _MATCH_BYTES)
+    group_rows = _group_rows(run, source)
     scratch = run.scratch(len(source) * _MATCH_BYTES)
     match = partial(_match, scattered, scratch, group_rows, math.ceil(len(source) / group_rows))
-    busy = [partition for partition in range(partitions) if scattered[_SOURCE].size(partition)]
-    results = run.map("Matching words", match, busy, [words // len(busy)] * len(busy))
+    nonempty = [partition for partition in range(partitions) if scattered[_SOURCE].size(partition)]
+    results = run.map("Matching words", match, nonempty, [words // len(nonempty)] * len(nonempty))
     match_spills, pairs, repeated = zip(*results, strict=True)
     return JoinIndex(source, group_rows, Shuffle(match_spills, scratch), sum(pairs), sum(repeated))
 
@@ -170,8 +170,7 @@ def _match(
         np.minimum.at(first, codes[side], rows[side].view(np.uint64))
         return first.view(np.int64)[codes[in_source]]
 
-    links = Matches(
-        rows[in_source], first_rows(in_target), first_rows(in_source) == rows[in_source]
-    )
-    spill = spill_by(scratch, links.to_arrow(), links.rows // group_rows, groups)
-    return spill, int(links.paired().sum()), int((~links.first).sum())
+    source_rows = rows[in_source]
+    matches = Matches(source_rows, first_rows(in_target), first_rows(in_source) == source_rows)
+    spill = spill_by(scratch, matches.to_arrow(), matches.rows // group_rows, groups)
+    return spill, int(matches.paired().sum()), int((~matches.first).sum())

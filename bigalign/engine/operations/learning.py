@@ -64,7 +64,7 @@ def self_learn(run: Run, source: Table, target: Table, start: np.ndarray) -> tup
     work = partial(_self_learn, source, target, start)
     seeds = [[run.seed, attempt] for attempt in range(2)]
     rotations = run.map("Self-learning", work, seeds, [0, 0], unit="rounds")
-    return run.call("Checking convergence", partial(_conclude, source, target, rotations))
+    return run.call("Checking convergence", partial(_check_convergence, source, target, rotations))
 
 
 def _self_learn(source: Table, target: Table, start: np.ndarray, seed: list[int]) -> np.ndarray:
@@ -72,12 +72,13 @@ def _self_learn(source: Table, target: Table, start: np.ndarray, seed: list[int]
     return induction.self_learn(rows, partners, start, seed, partial(advance, 1))
 
 
-def _conclude(source: Table, target: Table, rotations: list[np.ndarray]) -> tuple[Rows, float]:
+def _check_convergence(
+    source: Table, target: Table, rotations: list[np.ndarray]
+) -> tuple[Rows, float]:
     rows, partners = _learning_rows(source, target)
     moved = unit(rows @ best_rotation(rotations[0] + rotations[1]).astype(np.float32))
-    return induction.mutual_neighbours(moved, partners), induction.agreement(
-        rows, partners, rotations
-    )
+    pairs = induction.mutual_neighbours(moved, partners)
+    return pairs, induction.agreement(rows, partners, rotations)
 
 
 def descend(

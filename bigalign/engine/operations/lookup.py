@@ -1,4 +1,4 @@
-"""Looking up what the client holds a list of: rows by their words, and the other way round."""
+"""Row numbers for a list of words, and words or vectors for a list of row numbers."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,26 +12,28 @@ import pyarrow.compute as pc
 from bigalign.engine.operations.join import NO_ROW, keys
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables import in_memory, read_rows
-from bigalign.table import Table, joined, split
+from bigalign.table import Table, joined
 
 _WORD_BYTES = 100
 
 
 def find_rows(run: Run, table: Table, words: pa.Array, *, ignore_case: bool = False) -> np.ndarray:
-    """The first row of each typed word, or NO_ROW. Some systems save é as e and an accent, so a
+    """The first row of each word, or NO_ROW. Some systems save é as e and an accent, so a
     word that isn't there as it stands is also sought in its composed form."""
     rows = _find_exactly(run, table, words, ignore_case)
     is_ascii = pc.string_is_ascii(words).to_numpy(zero_copy_only=False)
-    lost = np.flatnonzero((rows == NO_ROW) & ~is_ascii)
-    composed = pa.array((normalize("NFC", word.as_py()) for word in words.take(lost)), pa.string())
-    if not composed.equals(words.take(lost)):
-        rows[lost] = _find_exactly(run, table, composed, ignore_case)
+    missing = np.flatnonzero((rows == NO_ROW) & ~is_ascii)
+    composed = pa.array(
+        (normalize("NFC", word.as_py()) for word in words.take(missing)), pa.string()
+    )
+    if not composed.equals(words.take(missing)):
+        rows[missing] = _find_exactly(run, table, composed, ignore_case)
     return rows
 
 
 def _find_exactly(run: Run, table: Table, words: pa.Array, ignore_case: bool) -> np.ndarray:
     encoded = (pc.utf8_lower(words) if ignore_case else words).dictionary_encode()
-    groups = list(split(range(len(table)), run.group_rows(table, _WORD_BYTES)))
+    groups = run.groups(table, _WORD_BYTES)
     work = partial(_find, table, encoded.dictionary, ignore_case)
     codes, rows = run.fold(f"Searching {table.header.name}", work, groups, _earliest)
     first = np.full(len(encoded.dictionary), NO_ROW)
@@ -66,25 +68,23 @@ def _fetch(
     run: Run, table: Table, rows: np.ndarray, read: Callable[[range], Any]
 ) -> tuple[Any, np.ndarray]:
     """What `read` gives for the distinct rows, and where each of `rows` is among them."""
-    distinct, slots = np.unique(rows, return_inverse=True)
+    distinct, inverse = np.unique(rows, return_inverse=True)
     groups = distinct // run.group_rows(table, table.header.row_bytes)
     batches = np.split(distinct, np.flatnonzero(np.diff(groups)) + 1)
-    found = run.map(
-        "Fetching rows", partial(read_rows, table, read=read), batches, list(map(len, batches))
-    )
-    return joined(found), slots
+    work = partial(read_rows, table, read=read)
+    return joined(run.map("Fetching rows", work, batches, list(map(len, batches)))), inverse
 
 
 def fetch_words(run: Run, table: Table, rows: np.ndarray) -> list[str]:
     if not len(rows):
         return []
-    words, slots = _fetch(run, table, rows, table.words)
-    return words.take(slots).to_pylist()
+    words, inverse = _fetch(run, table, rows, table.words)
+    return words.take(inverse).to_pylist()
 
 
 def fetch_vectors(run: Run, table: Table, rows: np.ndarray) -> np.ndarray:
-    vectors, slots = _fetch(run, table, rows, table.vectors)
-    return vectors[slots]
+    vectors, inverse = _fetch(run, table, rows, table.vectors)
+    return vectors[inverse]
 
 
 def fetch_table(run: Run, table: Table, rows: np.ndarray) -> Table:

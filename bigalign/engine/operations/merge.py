@@ -1,4 +1,4 @@
-"""Folding one table's rows into another's, word by word."""
+"""Merging one table's rows into another's, word by word."""
 
 from __future__ import annotations
 
@@ -38,19 +38,17 @@ class Merged(View):
         self._transform = transform.astype(working_type(gathered.source.header.dtype))
 
     def vectors(self, rows: range) -> np.ndarray:
-        vectors, weights = (
-            self.base.vectors(rows).astype(self.header.dtype),
-            self.base.weights(rows),
-        )
-        for arrivals in self._gathered.source_rows_for(rows):
-            at, new = arrivals.target_rows - rows.start, self._transform(arrivals.vectors)
+        vectors = self.base.vectors(rows).astype(self.header.dtype)
+        weights = self.base.weights(rows)
+        for source in self._gathered.source_rows_for(rows):
+            at, new = source.target_rows - rows.start, self._transform(source.vectors)
             vectors[at] = self._combine(vectors[at], weights[at], new, self._weight)[0]
         return vectors
 
     def weights(self, rows: range) -> np.ndarray:
         weights = self.base.weights(rows).copy()
-        for arrivals in self._gathered.source_rows_for(rows):
-            at, no_values = arrivals.target_rows - rows.start, np.empty((len(arrivals), 0))
+        for source in self._gathered.source_rows_for(rows):
+            at, no_values = source.target_rows - rows.start, np.empty((len(source), 0))
             weights[at] = self._combine(no_values, weights[at], no_values, self._weight)[1]
         return weights
 
@@ -63,15 +61,10 @@ class Appended(Table):
 
     def __init__(self, base: Table, more: Table) -> None:
         self._tables, self._bounds = (base, more), np.cumsum([0, len(base), len(more)])
-        self.header = replace(
-            base.header,
-            rows=len(base) + len(more),
-            dtype=working_type(base.header.dtype),
-            key_type=base.header.key_type
-            if base.header.key_type == more.header.key_type
-            else "text",
-            weighted=True,
-        )
+        header, rows = base.header, len(base) + len(more)
+        key_type = header.key_type if header.key_type == more.header.key_type else "text"
+        dtype = working_type(header.dtype)
+        self.header = replace(header, rows=rows, dtype=dtype, key_type=key_type, weighted=True)
 
     @property
     def step(self) -> int:

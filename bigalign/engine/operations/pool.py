@@ -1,9 +1,10 @@
-"""The mean of each word's rows. Senders sum their own rows first, so that a frequent word costs
-each of them one row, and no receiver is swamped."""
+"""The mean of each word's rows. Each task sums its own rows before the shuffle, so that a
+frequent word can't overfill a bucket."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -24,7 +25,7 @@ _SUMMED_VALUES = 2**20  # At a time, in float64.
 
 
 def pooled(run: Run, links: JoinIndex) -> Table:
-    """`links` join a table with itself, so each row's partner is its word's first row."""
+    """Takes a table's join with itself, in which a row's partner is its word's first row."""
     table = links.source
     header = replace(
         table.header, dtype=working_type(table.header.dtype), weighted=True, columns=None
@@ -36,26 +37,28 @@ def pooled(run: Run, links: JoinIndex) -> Table:
     shuffle = Shuffle(run.map("Summing instances", send, links.groups), scratch)
 
     scratch = run.scratch(links.pairs * (header.row_bytes + 32))
-    busy = [bucket for bucket in range(buckets) if shuffle.size(bucket)]
+    nonempty = [bucket for bucket in range(buckets) if shuffle.size(bucket)]
     receive = partial(_receive_sums, links, shuffle, scratch, bucket_rows)
-    parts = run.map("Pooling", receive, busy, [links.pairs // len(busy)] * len(busy))
+    parts = run.map("Pooling", receive, nonempty, [links.pairs // len(nonempty)] * len(nonempty))
     return Staged(header, parts, scratch)
 
 
+def _slices(rows: int, dim: int) -> Iterator[slice]:
+    return map(within, split(range(rows), max(1, _SUMMED_VALUES // dim)))
+
+
 def _send_sums(
-    links: JoinIndex, scratch: Scratch | None, bucket_rows: int, buckets: int, group: range
+    index: JoinIndex, scratch: Scratch | None, bucket_rows: int, buckets: int, group: range
 ) -> Spill:
     from scipy.sparse import csr_array
 
-    table = links.source
-    partners = links.load(group).partners
+    table = index.source
+    partners = index.load(group).partners
     firsts, slots, counts = np.unique(partners, return_inverse=True, return_counts=True)
     sums = np.zeros((len(firsts), table.header.dim), working_type(table.header.dtype))
     for rows in table.steps(group):
         vectors, its_slots = table.vectors(rows), slots[within(rows, group.start)]
-        for part in map(
-            within, split(range(len(rows)), max(1, _SUMMED_VALUES // table.header.dim))
-        ):
+        for part in _slices(len(rows), table.header.dim):
             present, member = np.unique(its_slots[part], return_inverse=True)
             membership = csr_array((np.ones(len(member)), (member, np.arange(len(member)))))
             sums[present] += membership @ vectors[part].astype(np.float64)
@@ -65,15 +68,15 @@ def _send_sums(
 
 
 def _receive_sums(
-    links: JoinIndex, shuffle: Shuffle, scratch: Scratch | None, bucket_rows: int, bucket: int
+    index: JoinIndex, shuffle: Shuffle, scratch: Scratch | None, bucket_rows: int, bucket: int
 ) -> Part:
-    table, start = links.source, bucket * bucket_rows
+    table, start = index.source, bucket * bucket_rows
     size = min(bucket_rows, len(table) - start)
     sums, counts = np.zeros((size, table.header.dim)), np.zeros(size)
     for segment in shuffle.segments(bucket):
         at, its_sums = numbers(segment, "first") - start, as_matrix(column(segment, "sum"))
         counts[at] += numbers(segment, "count")
-        for part in map(within, split(range(len(at)), max(1, _SUMMED_VALUES // table.header.dim))):
+        for part in _slices(len(at), table.header.dim):
             sums[at[part]] += its_sums[part]
 
     def batch(at: np.ndarray) -> Batch:

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class Reduced:
 
     def held_out_pairs(self) -> Pairs | None:
         """In the order of their row numbers, whichever tasks found them."""
-        return _lowest(None, *self.held_out)
+        return _lowest_pairs(None, *self.held_out)
 
 
 def usable_pairs(gathered: Gathered, groups: Sequence[range]) -> Iterator[Pairs]:
@@ -43,10 +44,10 @@ def usable_pairs(gathered: Gathered, groups: Sequence[range]) -> Iterator[Pairs]
 
 
 def _nonzero(vectors: np.ndarray) -> np.ndarray:
-    """The first values settle nearly every row."""
+    """Which rows aren't all zeros. For most, the first value is enough to tell."""
     nonzero = squared_lengths(vectors[:, :1]) > 0
-    doubtful = np.flatnonzero(~nonzero)
-    nonzero[doubtful] = squared_lengths(vectors[doubtful]) > 0
+    undecided = np.flatnonzero(~nonzero)
+    nonzero[undecided] = squared_lengths(vectors[undecided]) > 0
     return nonzero
 
 
@@ -59,21 +60,18 @@ def reduce_pairs(run: Run, gathered: Gathered, summation: Summation, hold: np.nd
     """Sum the pairs, holding out those of the source rows in `hold`."""
     # Large accumulators are costly to keep and to send, so then each slot gets one task.
     size = summation.bytes(gathered.source.header.dim, gathered.target.header.dim)
-    tasks = min(len(gathered.groups), run.slots * (8 if size < _SMALL_SUMS else 1))
-    lanes = [gathered.groups[start::tasks] for start in range(tasks)]
     work = partial(_reduce, gathered, summation, np.sort(hold))
-    return run.fold(
-        "Summing pairs", work, lanes, operator.add, [sum(map(len, lane)) for lane in lanes]
-    )
+    shards, sizes = gathered.shards(run.slots * (8 if size < _SMALL_SUMS else 1))
+    return run.fold("Summing pairs", work, shards, operator.add, sizes)
 
 
 def _reduce(
     gathered: Gathered, summation: Summation, hold: np.ndarray, groups: list[range]
 ) -> Reduced:
     sums, held_out = Sums(), []
-    guarded = np.append(hold, -1)
+    padded = np.append(hold, -1)
     for source, target in usable_pairs(gathered, groups):
-        held = guarded[np.searchsorted(hold, source.source_rows)] == source.source_rows
+        held = padded[np.searchsorted(hold, source.source_rows)] == source.source_rows
         if held.any():
             held_out.append((source[held], target[held]))
             source, target = source[~held], target[~held]
@@ -88,40 +86,30 @@ def squared_error(run: Run, gathered: Gathered, solution: Solution) -> float:
 
 
 def _squared_error(gathered: Gathered, solution: Solution, group: range) -> float:
-    return sum(
-        float(
-            squared_lengths(solution.source(source.vectors) - solution.target(target)).sum(
-                dtype=float
-            )
-        )
-        for source, target in usable_pairs(gathered, [group])
-    )
+    pairs = usable_pairs(gathered, [group])
+    errors = (solution.source(source.vectors) - solution.target(target) for source, target in pairs)
+    return sum(float(squared_lengths(error).sum(dtype=float)) for error in errors)
 
 
 def spread_of(run: Run, table: Table, *, centred: bool) -> tuple[np.ndarray, float]:
     """A centre, which is the rows' mean or the origin, and their sum of squares about it."""
-    *total, squares = run.fold(
-        "Measuring rows", partial(_totals, table), run.groups(table), operator.add
-    )
+    work = partial(_totals, table)
+    *total, squares = run.fold("Measuring rows", work, run.groups(table), operator.add)
     centre = np.array(total) / len(table) * centred
     return centre, float(squares - len(table) * centre @ centre)
 
 
-def _totals(table: Table, group: range) -> np.ndarray:
-    chunks = map(table.vectors, table.steps(group))
-    return np.sum(
-        [
-            [*rows.sum(axis=0, dtype=float), squared_lengths(rows).sum(dtype=float)]
-            for rows in chunks
-        ],
-        axis=0,
+def _totals(table: Table, group: range) -> Any:
+    return sum(
+        np.append(rows.sum(axis=0, dtype=float), squared_lengths(rows).sum(dtype=float))
+        for rows in map(table.vectors, table.steps(group))
     )
 
 
 def first_pairs(run: Run, gathered: Gathered, count: int, without: np.ndarray) -> Pairs:
     """The pairs with the lowest source rows, leaving some source rows out."""
     work = partial(_first_pairs, gathered, count, without)
-    found = run.fold("Collecting pairs", work, gathered.groups, partial(_lowest, count))
+    found = run.fold("Collecting pairs", work, gathered.groups, partial(_lowest_pairs, count))
     if found is None:
         raise only_zeros(gathered)
     return found
@@ -133,13 +121,13 @@ def _first_pairs(gathered: Gathered, count: int, without: np.ndarray, group: ran
         keep = ~np.isin(source.source_rows, without)
         if found and len(found[1]) == count:
             keep &= source.source_rows <= found[0].source_rows[-1]
-        found = _lowest(count, found, (source[keep], target[keep])) if keep.any() else found
+        found = _lowest_pairs(count, found, (source[keep], target[keep])) if keep.any() else found
     return found
 
 
-def _lowest(count: int | None, *parts: Pairs | None) -> Pairs | None:
+def _lowest_pairs(count: int | None, *parts: Pairs | None) -> Pairs | None:
     if not (present := [part for part in parts if part]):
         return None
-    source = SourceRows.together([arrivals for arrivals, _ in present])
+    source = SourceRows.concatenate([rows for rows, _ in present])
     order = np.lexsort((source.target_rows, source.source_rows))[:count]
     return source[order], np.concatenate([targets for _, targets in present])[order]

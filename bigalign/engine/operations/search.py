@@ -17,7 +17,7 @@ from bigalign.geometry.affine import squared_lengths, unit, working_type
 from bigalign.geometry.topk import CSLS_NEIGHBOURS, GAINS, TILE_ROWS, Best, offer_products, tiles
 from bigalign.table import Table, joined, split, within
 
-_FIRST_LOOKS = (32, 256)  # Most candidates are out after a few reference rows.
+_PRUNE_AFTER = (32, 256)  # Most candidates are pruned after a few reference rows.
 _ROUNDING = 1e-4  # The same product may round differently in two tiles.
 
 
@@ -30,7 +30,7 @@ class Search:
         self._penalties: np.ndarray | None = None
 
     def expect(self, queries: int) -> None:
-        """Among very many queries every row can win, so all penalties are computed, once."""
+        """With many queries few rows can be pruned, so compute every row's penalty, once."""
         if self._retrieval in GAINS and queries > 2 * TILE_ROWS and self._penalties is None:
             self._penalties = self._penalties_of(self.table)
 
@@ -38,23 +38,22 @@ class Search:
         """The k best rows for some of the queries, with their scores: a cosine, a distance, a
         CSLS value or a probability."""
         retrieval, k = self._retrieval, min(k, len(self.table))
-        if retrieval in ("cosine", "euclidean"):
-            best = self._in_tasks(queries, rows, partial(_scan, self.table, retrieval, k, None))
-            return (
-                Best.of(np.sqrt(np.maximum(-best.scores, 0)), best.ids)
-                if retrieval == "euclidean"
-                else best
-            )
 
-        near = self._in_tasks(
-            queries, rows, partial(_scan, self.table, "cosine", max(k, CSLS_NEIGHBOURS), None)
-        )
+        def scan(score: str, count: int, penalties: np.ndarray | None = None) -> Best:
+            work = partial(_scan, self.table, score, count, penalties)
+            return self._in_tasks(queries, rows, work)
+
+        if retrieval == "cosine":
+            return scan(retrieval, k)
+        if retrieval == "euclidean":
+            best = scan(retrieval, k)
+            return Best.of(np.sqrt(np.maximum(-best.scores, 0)), best.ids)
+
+        near = scan("cosine", max(k, CSLS_NEIGHBOURS))
         if self._penalties is not None:
-            best = self._in_tasks(
-                queries, rows, partial(_scan, self.table, retrieval, k, self._penalties)
-            )
+            best = scan(retrieval, k, self._penalties)
         else:
-            # The nearest k by cosine set a bar that few other rows can reach.
+            # The scores of the nearest k by cosine give a threshold that prunes most rows.
             shortlist, slots = np.unique(near.ids[:, :k], return_inverse=True)
             batches = np.array_split(
                 shortlist, math.ceil(len(shortlist) / self.table.header.chunk_rows)
@@ -62,27 +61,33 @@ class Search:
             penalties = np.concatenate(
                 [self._penalties_of(fetch_table(self._run, self.table, batch)) for batch in batches]
             )
-            bars = (GAINS[retrieval] * near.scores[:, :k] - penalties[slots.reshape(-1, k)]).min(
-                axis=1
-            )
+            penalised = GAINS[retrieval] * near.scores[:, :k] - penalties[slots.reshape(-1, k)]
+            thresholds = penalised.min(axis=1)
             work = partial(
-                _scan_contenders, self.table, self._reference, retrieval, k, bars, rows.start
+                _scan_with_pruning,
+                self.table,
+                self._reference,
+                retrieval,
+                k,
+                thresholds,
+                rows.start,
             )
             best = self._in_tasks(queries, rows, work)
-        scores = (
-            best.scores - near.density()[:, None] if retrieval == "csls" else np.exp(best.scores)
-        )
-        return Best.of(scores, best.ids)
+        if retrieval == "csls":
+            return Best.of(best.scores - near.density()[:, None], best.ids)
+        return Best.of(np.exp(best.scores), best.ids)
 
     def _in_tasks(self, queries: Table, rows: range, scan: partial[Best]) -> Best:
         blocks = [rows[block] for block in tiles(len(rows))]
         steps = list(self.table.steps())
-        lanes = min(len(steps), math.ceil(self._run.slots / math.gcd(self._run.slots, len(blocks))))
-        items = [(block, steps[lane::lanes]) for block in blocks for lane in range(lanes)]
-        sizes = [sum(map(len, lane)) for _, lane in items]
+        shards = min(
+            len(steps), math.ceil(self._run.slots / math.gcd(self._run.slots, len(blocks)))
+        )
+        items = [(block, steps[shard::shards]) for block in blocks for shard in range(shards)]
+        sizes = [sum(map(len, shard)) for _, shard in items]
         found = self._run.map("Searching", partial(_run_scan, scan, queries), items, sizes)
         return topk.stacked(
-            [reduce(operator.add, found[at : at + lanes]) for at in range(0, len(found), lanes)]
+            [reduce(operator.add, found[at : at + shards]) for at in range(0, len(found), shards)]
         )
 
     def _penalties_of(self, table: Table) -> np.ndarray:
@@ -98,8 +103,8 @@ def _read(table: Table, rows: range) -> np.ndarray:
 
 
 def _run_scan(scan: partial[Best], queries: Table, item: tuple[range, list[range]]) -> Best:
-    block, lane = item
-    return scan(block, _read(queries, block), lane)
+    block, shard = item
+    return scan(block, _read(queries, block), shard)
 
 
 def _scan(
@@ -109,7 +114,7 @@ def _scan(
     penalties: np.ndarray | None,
     block: range,
     queries: np.ndarray,
-    lane: list[range],
+    shard: list[range],
 ) -> Best:
     # A distance is a small difference of large squares, so it is taken in float64.
     is_distance = retrieval == "euclidean"
@@ -117,13 +122,11 @@ def _scan(
     queries = queries.astype(dtype)
     scaled = 2 * queries if is_distance else unit(queries) * GAINS.get(retrieval, 1)
     best = Best(len(queries), k, dtype)
-    for rows in lane:
+    for rows in shard:
         chunk = table.vectors(rows)
         for tile in tiles(len(rows)):
-            vectors, ids = (
-                chunk[tile].astype(dtype, copy=False),
-                np.arange(rows.start, rows.stop)[tile],
-            )
+            vectors = chunk[tile].astype(dtype, copy=False)
+            ids = np.arange(rows.start, rows.stop)[tile]
             if is_distance:
                 offer_products(best, scaled, vectors, ids, squared_lengths(vectors))
             else:
@@ -131,9 +134,9 @@ def _scan(
                     best, scaled, unit(vectors), ids, None if penalties is None else penalties[ids]
                 )
         advance(len(rows))
-    return (
-        Best.of(best.scores - squared_lengths(queries)[:, None], best.ids) if is_distance else best
-    )
+    if is_distance:
+        best.scores -= squared_lengths(queries)[:, None]
+    return best
 
 
 def _unit_rows(table: Table) -> Iterator[np.ndarray]:
@@ -146,42 +149,43 @@ def _all_penalties(table: Table, reference: Table, retrieval: str, rows: range) 
     return topk.penalties(retrieval, unit(_read(table, rows)), _unit_rows(reference))
 
 
-def _scan_contenders(
+def _scan_with_pruning(
     table: Table,
     reference: Table,
     retrieval: str,
     k: int,
-    bars: np.ndarray,
+    thresholds: np.ndarray,
     first_query: int,
     block: range,
     queries: np.ndarray,
-    lane: list[range],
+    shard: list[range],
 ) -> Best:
-    """Compute a row's penalty only while the row can still reach some query's bar."""
+    """Scan, dropping a row once its penalty puts it below every query's threshold."""
     scaled = unit(queries) * GAINS[retrieval]
-    bars = bars[within(block, first_query), None] - _ROUNDING
-    glance = np.split(unit(_read(reference, range(min(len(reference), TILE_ROWS)))), _FIRST_LOOKS)
+    thresholds = thresholds[within(block, first_query), None] - _ROUNDING
+    first_tile = unit(_read(reference, range(min(len(reference), TILE_ROWS))))
+    prefix = np.split(first_tile, _PRUNE_AFTER)
     best = Best(len(queries), k, working_type(queries.dtype, table.header.dtype))
-    waiting: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+    pending: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
-    def settle() -> None:
-        ids, vectors, limits = map(np.concatenate, zip(*waiting, strict=True))
-        waiting.clear()
+    def flush() -> None:
+        ids, vectors, limits = map(np.concatenate, zip(*pending, strict=True))
+        pending.clear()
         penalties = topk.penalties(retrieval, vectors, _unit_rows(reference), limits)
         left = np.isfinite(penalties)
         offer_products(best, scaled, vectors[left], ids[left], penalties[left])
 
-    for rows in lane:
+    for rows in shard:
         chunk = table.vectors(rows)
         for tile in tiles(len(rows)):
             vectors, ids = unit(chunk[tile]), np.arange(rows.start, rows.stop)[tile]
-            limits = (scaled @ vectors.T - bars).max(axis=0)
-            left = np.isfinite(topk.penalties(retrieval, vectors, glance, limits))
+            limits = (scaled @ vectors.T - thresholds).max(axis=0)
+            left = np.isfinite(topk.penalties(retrieval, vectors, prefix, limits))
             if left.any():
-                waiting.append((ids[left], vectors[left], limits[left]))
-        if sum(len(ids) for ids, _, _ in waiting) >= table.step // 2 + 1:
-            settle()  # Contenders wait for company, since each settling reads the reference.
+                pending.append((ids[left], vectors[left], limits[left]))
+        if sum(len(ids) for ids, _, _ in pending) >= table.step // 2 + 1:
+            flush()  # In large batches, since each reads the whole reference.
         advance(len(rows))
-    if waiting:
-        settle()
+    if pending:
+        flush()
     return best

@@ -1,4 +1,4 @@
-"""Some of a table's rows, chosen by how they came out of a join."""
+"""A table's rows, filtered by their matches in a join."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from bigalign.engine.operations.join import NO_ROW, JoinIndex, Matches
 from bigalign.engine.running.run import Run
-from bigalign.engine.shuffling.spill import LastLoaded
+from bigalign.engine.shuffling.spill import BucketCache
 from bigalign.engine.tables import View, read_rows
 from bigalign.table import joined, pieces
 
@@ -25,16 +25,16 @@ class Selected(View):
     """The rows that a rule keeps, in their order."""
 
     def __init__(self, run: Run, links: JoinIndex, rule: Rule) -> None:
-        self._links, self._rule, self._groups = links, rule, links.groups
+        self._index, self._rule, self._groups = links, rule, links.groups
         counts = run.map("Selecting rows", partial(_count, links, rule), self._groups)
         self._bounds = np.cumsum([0, *counts])
-        self._loaded = LastLoaded[np.ndarray]()
+        self._loaded = BucketCache[np.ndarray]()
         super().__init__(links.source, rows=int(self._bounds[-1]))
 
     def base_rows(self, rows: range) -> np.ndarray:
         def load(group: int) -> np.ndarray:
-            linked = self._links.load(self._groups[group])
-            return linked.rows[self._rule(linked)]
+            matches = self._index.load(self._groups[group])
+            return matches.rows[self._rule(matches)]
 
         return joined(
             [self._loaded.get(group, load)[part] for group, part in pieces(self._bounds, rows)]
@@ -53,5 +53,5 @@ class Selected(View):
         return read_rows(self.base, self.base_rows(rows), self.base.extras)
 
 
-def _count(links: JoinIndex, rule: Rule, group: range) -> int:
-    return int(rule(links.load(group)).sum())
+def _count(index: JoinIndex, rule: Rule, group: range) -> int:
+    return int(rule(index.load(group)).sum())

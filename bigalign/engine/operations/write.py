@@ -28,13 +28,8 @@ def write_store(run: Run, table: Table, store: Store, *, resume: bool, link: boo
     """Write every chunk, and return the number of rows that a stopped run had already left."""
     chunks = max(1, run.group_rows(table, table.header.row_bytes) // store.step)
     groups = list(split(range(len(table)), chunks * store.step))
-    return sum(
-        run.map(
-            f"Writing {store.location.name}",
-            partial(_write_chunks, table, store, resume, link),
-            groups,
-        )
-    )
+    work = partial(_write_chunks, table, store, resume, link)
+    return sum(run.map(f"Writing {store.location.name}", work, groups))
 
 
 def _write_chunks(table: Table, store: Store, resume: bool, link: bool, group: range) -> int:
@@ -56,7 +51,7 @@ def write_file(
     location: Location | None,
     name: str,
 ) -> None:
-    """One task writes the file, or standard output, while its helpers encode what comes next."""
+    """One task writes the file, or standard output, while other threads encode the next rows."""
     here = location is None
     threads = run.helper_threads(1, here=here)
     work = partial(write_rows, table, writer, compression, threads)
@@ -72,20 +67,20 @@ def write_rows(
 ) -> None:
     rows, location = part
 
-    def packed(content: Any) -> Any:
+    def compressed(content: Any) -> Any:
         return compression.compress(content) if compression else content
 
     def encode(step: range) -> list[Any]:
         words, vectors = table.words(step), table.vectors(step)
         extras = table.extras(step) if writer.keeps_columns else None
         if not writer.is_text:
-            return [packed(writer.encode(Batch(words, vectors, extras)))]
+            return [compressed(writer.encode(Batch(words, vectors, extras)))]
         pieces = map(within, split(range(len(step)), max(1, _PIECE_VALUES // table.header.dim)))
-        return [packed(writer.encode(Batch(words[piece], vectors[piece]))) for piece in pieces]
+        return [compressed(writer.encode(Batch(words[piece], vectors[piece]))) for piece in pieces]
 
     def pieces() -> Iterator[Any]:
         if preamble := writer.preamble():
-            yield packed(preamble)
+            yield compressed(preamble)
         steps = list(table.steps(rows))
         encoded = in_order((partial(encode, step) for step in steps), threads)
         for step, batch in zip(steps, encoded, strict=True):
@@ -93,12 +88,9 @@ def write_rows(
                 yield batch.pop(0)
             advance(len(step))
 
+    size = writer.expected_bytes() if location else 0
     try:
-        with (
-            location.create(writer.expected_bytes())
-            if location
-            else nullcontext(sys.stdout.buffer) as file
-        ):
+        with location.create(size) if location else nullcontext(sys.stdout.buffer) as file:
             writer.write(file, pieces())
             file.flush()
     except OSError as error:

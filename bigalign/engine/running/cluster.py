@@ -108,24 +108,24 @@ class Cluster:
         return memory.Plan(min(w["nthreads"] for w in self._workers.values()), min(groups))
 
     def require_readable(self, location: Location, remedy: str) -> None:
-        self._require(_fault_in_reading, location, location, "read", remedy)
+        self._require(_read_problem, location, location, "read", remedy)
 
     def require_writable(self, folder: Location, remedy: str) -> None:
         """A folder of the same name isn't enough: workers must see what the client wrote."""
         probe = folder / f".bigalign-probe-{uuid4().hex}"
         probe.write(b"probe")
         try:
-            self._require(_fault_in_writing, probe, folder, "share", remedy)
+            self._require(_write_problem, probe, folder, "share", remedy)
         finally:
             probe.remove()
 
     def _require(
         self, test: Callable, argument: Location, place: Location, verb: str, remedy: str
     ) -> None:
-        for address, fault in self._on_workers(test, argument).items():
-            if fault:
+        for address, problem in self._on_workers(test, argument).items():
+            if problem:
                 raise Error(
-                    f"Worker {address} can't {verb} {place}: {fault}. Workers need a shared file "
+                    f"Worker {address} can't {verb} {place}: {problem}. Workers need a shared file "
                     f"system, or an object store and its credentials. {remedy}"
                 )
 
@@ -179,14 +179,14 @@ def _explained() -> Iterator[None]:
         raise Error(_LOST) from None
 
 
-def _fault_in_reading(location: Location) -> str | None:
+def _read_problem(location: Location) -> str | None:
     try:
         return None if location.exists() else "it isn't there"
     except Exception as error:
         return redact(str(error)).rstrip(".")
 
 
-def _fault_in_writing(probe: Location) -> str | None:
+def _write_problem(probe: Location) -> str | None:
     try:
         if not probe.exists():
             return "it doesn't see what the client wrote there"

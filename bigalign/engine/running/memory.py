@@ -13,7 +13,7 @@ GROUP_COPIES = 2  # A group of rows in a shuffle, and what is made from it.
 SMALLEST_GROUP = 17 * MB
 _AMPLE_GROUP = 64 * MB  # Larger groups are no faster, unless ranges would get small.
 _AMPLE_RANGE = 2 * MB
-_KEPT_SHARE = 0.05  # Of the budget, for shuffles small enough to skip the disk.
+_SPILL_SHARE = 0.05  # Of the budget, for shuffles small enough to skip the disk.
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Needs:
 class Plan:
     threads: int
     largest_group: int
-    kept: int = 0
+    spill_memory: int = 0  # Bytes of spills that may stay in memory.
 
     def group_bytes(self, total: int) -> int:
         """The size of the groups in a shuffle of `total` bytes. Each pair of groups exchanges a
@@ -56,7 +56,7 @@ def parse_size(size: str | int) -> int:
 
 def least_memory(needs: Needs, threads: int = 1) -> int:
     task = STREAM + needs.per_task + GROUP_COPIES * SMALLEST_GROUP
-    exact = (LIBRARIES + needs.held + max(needs.alone, threads * task)) / (1 - _KEPT_SHARE)
+    exact = (LIBRARIES + needs.held + max(needs.alone, threads * task)) / (1 - _SPILL_SHARE)
     return math.ceil(exact / (10 * MB)) * 10 * MB
 
 
@@ -67,6 +67,6 @@ def plan(budget: int, cores: int, needs: Needs) -> Plan:
             f"Pass --memory {least // MB}MB or more."
         )
     threads = max(count for count in range(1, cores + 1) if least_memory(needs, count) <= budget)
-    kept = int(budget * _KEPT_SHARE)
-    share = (budget - kept - LIBRARIES - needs.held) // threads
-    return Plan(threads, (share - STREAM - needs.per_task) // GROUP_COPIES, kept)
+    spill_memory = int(budget * _SPILL_SHARE)
+    share = (budget - spill_memory - LIBRARIES - needs.held) // threads
+    return Plan(threads, (share - STREAM - needs.per_task) // GROUP_COPIES, spill_memory)

@@ -1,4 +1,4 @@
-"""Naming a process so that another on the same host can tell whether it still lives."""
+"""Tokens that identify a process, so that another on its host can tell if it still runs."""
 
 import hashlib
 import os

@@ -108,7 +108,7 @@ class Run:
         self.scratch_parent = Location.of(tempfile.gettempdir())
         self.cluster: Cluster | None = None
         self.plan = memory.Plan(1, memory.SMALLEST_GROUP)
-        self._kept = 0
+        self._spilled = 0
 
     def connect(self) -> None:
         """Use `--scheduler`, or else the scheduler that Dask is set to use."""
@@ -116,7 +116,7 @@ class Run:
         if dask.config.get("scheduler", None) in (None, "distributed", "dask.distributed"):
             address = address or dask.config.get("scheduler-address", None)
         get = None if address else _dask_scheduler()
-        client = getattr(get, "__self__", None)
+        client: Any = getattr(get, "__self__", None)
         if address or isinstance(client, getattr(sys.modules.get("distributed"), "Client", ())):
             from bigalign.engine.running.cluster import Cluster
 
@@ -149,8 +149,8 @@ class Run:
     def scratch(self, expected_bytes: int | None = None) -> Scratch | None:
         """A folder that lasts while something refers to it, or None if the data can stay in
         memory."""
-        if expected_bytes is not None and self._kept + expected_bytes < self.plan.kept:
-            self._kept += expected_bytes
+        if expected_bytes is not None and self._spilled + expected_bytes < self.plan.spill_memory:
+            self._spilled += expected_bytes
             return None
         if self._scratch is None:
             self._scratch = Scratch(self.scratch_parent / f"{PREFIX}{self.token}")
@@ -168,8 +168,9 @@ class Run:
         spread = len(table) // (4 * self.slots)
         return max(1, min(fitting, spread) // table.step) * table.step
 
-    def groups(self, table: Table) -> list[range]:
-        return list(split(range(len(table)), self.group_rows(table, table.header.row_bytes)))
+    def groups(self, table: Table, row_bytes: int = 0) -> list[range]:
+        size = self.group_rows(table, row_bytes or table.header.row_bytes)
+        return list(split(range(len(table)), size))
 
     def map(
         self,
@@ -193,11 +194,11 @@ class Run:
         merge: Callable[[T, T], T],
         sizes: Sequence[int] | None = None,
     ) -> T:
-        """The items' results, merged pairwise and in order where they are."""
+        """The items' results, merged pairwise and in order by a tree of tasks."""
         return self._compute(title, work, items, sizes, "rows", merge, False)[0]
 
     def call(self, title: str, work: Callable[[], T], size: int = 1, unit: str = "steps") -> T:
-        """One task, beside the data, with every core for its matrix products."""
+        """Run one task where the others run, with every core for its matrix products."""
         return self.map(title, operator.call, [work], [size], unit=unit)[0]
 
     def compute(self, collections: list[Any]) -> list[Any]:
@@ -263,7 +264,7 @@ class Run:
             yield
 
     def helper_threads(self, tasks: int, *, here: bool = False) -> int:
-        """The threads that each of so few tasks may use for itself."""
+        """How many threads each task may start, in a stage of only `tasks` tasks."""
         threads = min(self.plan.threads, self._cores) if here else self.plan.threads
         return max(1, min(threads, self.slots // tasks))
 

@@ -1,4 +1,4 @@
-"""Temporary folders that go away by themselves."""
+"""Temporary folders, removed when they are no longer referenced."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ class Scratch:
     needs, and no more. Pickled copies don't own it."""
 
     def __init__(self, location: Location, parent: Scratch | None = None) -> None:
-        self.location, self._parent = location, parent
+        self.location = location
         self._removals: list[Thread] = []
         location.make_folder()
         self._finalizer: weakref.finalize
         if parent is None:
             self._finalizer = weakref.finalize(self, _remove_after, self._removals, location)
         else:
-            self._finalizer = weakref.finalize(self, parent._remove_meanwhile, location)
+            self._finalizer = weakref.finalize(self, parent._remove_in_background, location)
             self._finalizer.atexit = False  # The parent's removal covers it.
 
     def child(self) -> Scratch:
@@ -38,7 +38,7 @@ class Scratch:
     def remove(self) -> None:
         self._finalizer()
 
-    def _remove_meanwhile(self, folder: Location) -> None:
+    def _remove_in_background(self, folder: Location) -> None:
         """Deleting gigabytes takes seconds, which the next stage can use."""
         if self._finalizer.alive:
             removal = Thread(target=_remove, args=(folder,))

@@ -1,4 +1,4 @@
-"""Tables that one task writes and others read back by range: the substance of every shuffle."""
+"""Shuffle files: Arrow tables that one task writes, and others read back by segment."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ class _ChecksumWriter:
     file: IO[bytes]
     size: int = 0
     checksum: int = 0
-    closed: bool = False
+    closed: bool = False  # Arrow checks it.
 
     def write(self, content: pa.Buffer | bytes) -> None:
         self.checksum = crc32(content, self.checksum)
@@ -72,11 +72,11 @@ class _ChecksumWriter:
 
 
 def _write_segment(file: IO[bytes], table: pa.Table | None) -> _ChecksumWriter:
-    tally = _ChecksumWriter(file)
+    writer = _ChecksumWriter(file)
     if table is not None:
-        with pa.ipc.new_stream(tally, table.schema) as stream:
+        with pa.ipc.new_stream(writer, table.schema) as stream:
             stream.write_table(table)
-    return tally
+    return writer
 
 
 def spill_sorted(
@@ -88,7 +88,7 @@ def spill_sorted(
 
 
 def spill_by(scratch: Scratch | None, table: pa.Table, buckets: np.ndarray, count: int) -> Spill:
-    """The same for any table. Rows keep their order within a bucket."""
+    """Spill an unsorted table, one segment to a bucket. Rows keep their order within a bucket."""
     small = buckets.astype(np.min_scalar_type(count))  # Small integers get a radix sort.
     order = np.argsort(small, kind="stable")
     return spill_sorted(scratch, table.take(order), small[order], count)
@@ -96,7 +96,7 @@ def spill_by(scratch: Scratch | None, table: pa.Table, buckets: np.ndarray, coun
 
 @dataclass(frozen=True)
 class Shuffle:
-    """What all the senders spilled. A bucket is the segments of one number."""
+    """The spills of all of a stage's tasks. Bucket n is segment n of each."""
 
     spills: Sequence[Spill]
     scratch: Scratch | None  # Kept alive by this reference.
@@ -117,7 +117,7 @@ def numbers(table: pa.Table, name: str) -> np.ndarray:
     return table[name].to_numpy()
 
 
-class LastLoaded(threading.local, Generic[T]):
+class BucketCache(threading.local, Generic[T]):
     """Each thread's most recent bucket. A task asks for the chunks of a bucket one by one."""
 
     key: int | None = None
@@ -130,4 +130,4 @@ class LastLoaded(threading.local, Generic[T]):
         return self.value
 
     def __reduce__(self) -> Any:
-        return LastLoaded, ()
+        return BucketCache, ()

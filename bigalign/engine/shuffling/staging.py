@@ -43,7 +43,7 @@ def stage_batches(scratch: Scratch | None, batches: Iterable[Batch]) -> Part:
 
 
 class Staged(Table):
-    """Batches of any length, end to end."""
+    """A table made of staged batches of any length."""
 
     def __init__(
         self, header: Header, parts: list[Part], scratch: Scratch | None, *, has_gaps: bool = False
@@ -98,9 +98,8 @@ def stage_rows(scratch: Scratch | None, table: Table, group: range) -> Part:
 
 
 def checkpoint(run: Run, table: Table, *, here: bool = False) -> Table:
-    """Compute a table once, for all that will read it."""
+    """Compute a lazy table once, and keep it in scratch space."""
     scratch = run.scratch(table.header.bytes + 32 * len(table))
-    parts = run.map(
-        "Keeping rows", partial(stage_rows, scratch, table), run.groups(table), here=here
-    )
+    work = partial(stage_rows, scratch, table)
+    parts = run.map("Keeping rows", work, run.groups(table), here=here)
     return Staged(table.header, parts, scratch)
