@@ -15,7 +15,7 @@ from bigalign.engine.running.run import Run
 from bigalign.geometry.affine import Solution
 from bigalign.geometry.chance import HeldOut
 from bigalign.geometry.picture import before_and_after
-from bigalign.geometry.topk import NOTHING
+from bigalign.geometry.topk import NO_ID
 
 SIZES = (5, 10, 20, 50, 100)
 SAMPLE_WORDS = 200
@@ -156,7 +156,7 @@ def _neighbourhoods(
     def others(ids: np.ndarray, record: np.void) -> np.ndarray:
         rows, partners = np.divmod(ids, width)
         return ids[
-            (ids != NOTHING) & (rows != record["source_row"]) & (partners != record["target_row"])
+            (ids != NO_ID) & (rows != record["source_row"]) & (partners != record["target_row"])
         ]
 
     lists = [

@@ -70,7 +70,7 @@ class JointAligner:
         sums = reduce_pairs(self._run, pairing.gathered, _SUMMATION, NOTHING_HELD).sums
         if not sums.count:
             raise only_zeros(pairing.gathered)
-        with self._run.here("Solving"):
+        with self._run.on_client("Solving"):
             reduced = lowrank.reduced(sums.moments, dim, mu)
         if reduced is None:
             reason = f"fewer than {dim + 1} eigenvalues are below 1 − μ"
@@ -154,7 +154,7 @@ class JointAligner:
             raise Error(
                 f"{total} rows can't fill {dim} dimensions. Use more words or a lower --dim."
             )
-        with self._run.here("Solving"):
+        with self._run.on_client("Solving"):
             *solved, _ = lowrank.dense(sides[0], sides[1], all_pairs, dim, self._args.mu)
         factors = lowrank.settled_signs(np.vstack(solved)) * math.sqrt(total)
         embedded: list[Table] = [

@@ -57,7 +57,7 @@ class Solver:
         return choose(sums, self._options, test[0].vectors, test[1]) if choose else {}
 
     def closed_form(self, sums: Sums, **settings: float) -> Solution:
-        with self._run.here("Solving"):
+        with self._run.on_client("Solving"):
             return self._method.solve(sums, self._options, **settings)
 
     def solve(

@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from bigalign.engine.running.owner import TOKEN, died_here
+from bigalign.engine.running.owner import TOKEN, is_dead_local_process
 from bigalign.engine.running.scratch import PREFIX
 from bigalign.errors import Error, quote
 from bigalign.location import Location
@@ -62,7 +62,7 @@ class Lease:
         holder = self._holder()
         if holder and holder["bigalign"] != self._token:  # A repeated request can meet its own.
             token, silence = holder["bigalign"], time.time() - holder["heartbeat"]
-            if not died_here(token) and silence < STALE_SECONDS:
+            if not is_dead_local_process(token) and silence < STALE_SECONDS:
                 raise Error(
                     f"{self._output} is being written by process {token.split('-')[1]} on "
                     f"{quote(str(holder.get('host')))}. Wait for it. If it was killed, try again "

@@ -13,7 +13,8 @@ from typing import Literal
 from bigalign.algorithms.fit import check_fit
 from bigalign.embeddings import Embeddings, Written
 from bigalign.engine.operations.join import join
-from bigalign.engine.running.memory import COMPILER, Needs
+from bigalign.engine.running import memory
+from bigalign.engine.running.memory import Needs
 from bigalign.engine.running.run import Run
 from bigalign.errors import Error, byte_size, counted, quote
 from bigalign.feedback import warn
@@ -94,7 +95,7 @@ def make_plan(job: Job, needs: Needs | None = None, *lineages: Lineage) -> Plan:
     compiles |= any(each.is_text for each in job.outputs)
     reading = max(getattr(each.contents, "task_bytes", 0) for each in job.inputs)
     dictionary = job.dictionary.bytes * _DICTIONARY_COPIES if job.dictionary else 0
-    job.run.make_plan(Needs(compiles * COMPILER + dictionary, reading) | (needs or Needs()))
+    job.run.make_plan(Needs(compiles * memory.COMPILER + dictionary, reading) | (needs or Needs()))
 
     wanted = [(job.run.scratch_parent, each.header.bytes) for each in job.inputs if each.reader]
     for each in lineages:

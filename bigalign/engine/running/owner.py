@@ -1,4 +1,4 @@
-"""Naming a process so that another on the same host can tell whether it still lives."""
+"""Tokens that identify a process, so that another on its host can tell if it still runs."""
 
 import hashlib
 import os
@@ -28,7 +28,7 @@ def new_token() -> str:
     return f"{_this_host()}-{os.getpid()}-{uuid4().hex[:8]}"
 
 
-def died_here(token: str) -> bool:
+def is_dead_local_process(token: str) -> bool:
     """True only if the token's process ran on this host and is gone."""
     parts = TOKEN.fullmatch(token)
     if not parts or parts[1] != _this_host():

@@ -1,16 +1,17 @@
-"""Temporary folders that go away by themselves."""
+"""Temporary folders, removed when they are no longer referenced."""
 
 from __future__ import annotations
 
 import weakref
 from contextlib import suppress
-from threading import Thread
+from threading import RLock, Thread
 from uuid import uuid4
 
-from bigalign.engine.running.owner import died_here
+from bigalign.engine.running.owner import is_dead_local_process
 from bigalign.location import Location
 
 PREFIX = "bigalign-scratch-"
+_removing = RLock()  # A folder and its parent are never deleted at the same time.
 
 
 class Scratch:
@@ -18,14 +19,13 @@ class Scratch:
     needs, and no more. Pickled copies don't own it."""
 
     def __init__(self, location: Location, parent: Scratch | None = None) -> None:
-        self.location, self._parent = location, parent
-        self._removals: list[Thread] = []
+        self.location = location
         location.make_folder()
         self._finalizer: weakref.finalize
         if parent is None:
-            self._finalizer = weakref.finalize(self, _remove_after, self._removals, location)
+            self._finalizer = weakref.finalize(self, _remove, location)
         else:
-            self._finalizer = weakref.finalize(self, parent._remove_meanwhile, location)
+            self._finalizer = weakref.finalize(self, parent._remove_in_background, location)
             self._finalizer.atexit = False  # The parent's removal covers it.
 
     def child(self) -> Scratch:
@@ -38,12 +38,11 @@ class Scratch:
     def remove(self) -> None:
         self._finalizer()
 
-    def _remove_meanwhile(self, folder: Location) -> None:
+    def _remove_in_background(self, folder: Location) -> None:
         """Deleting gigabytes takes seconds, which the next stage can use."""
         if self._finalizer.alive:
-            removal = Thread(target=_remove, args=(folder,))
-            removal.start()
-            self._removals.append(removal)
+            # The collector may call this inside `threading`, whose locks only a daemon avoids.
+            Thread(target=_remove, args=(folder,), daemon=True).start()
 
     def __getstate__(self) -> dict[str, Location]:
         return {"location": self.location}
@@ -53,16 +52,10 @@ def sweep(parent: Location) -> None:
     """Remove what killed runs on this host left behind."""
     with suppress(Exception):
         for name in parent.children():
-            if name.startswith(PREFIX) and died_here(name.removeprefix(PREFIX)):
+            if name.startswith(PREFIX) and is_dead_local_process(name.removeprefix(PREFIX)):
                 _remove(parent / name)
 
 
-def _remove_after(removals: list[Thread], location: Location) -> None:
-    for removal in removals:
-        removal.join()
-    _remove(location)
-
-
 def _remove(location: Location) -> None:
-    with suppress(Exception):  # A later run sweeps up what can't be removed now.
+    with _removing, suppress(Exception):  # A later run sweeps up what can't be removed now.
         location.remove()
