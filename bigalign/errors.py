@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-_FLAG = re.compile(r"(?<![^\s(])--([a-z][a-z-]*)(?: (\w[\w-]*))?")
+_FLAG = re.compile(r"(?<![^\s(])--([a-z][a-z-]*)(?: (\w(?:[\w.-]*\w)?))?")
 
 # Messages are written with flags. Each option enters its keyword here, with the values that a
 # message may name: True for a switch, or its choices.
@@ -18,7 +18,9 @@ def with_keywords(message: str) -> str:
         name, following = found[1].replace("-", "_"), found[2]
         if name not in KEYWORDS:
             return found[0]
-        if following in KEYWORDS[name]:
+        if following and following.replace(".", "").isdigit():
+            return f"{name}={following}"
+        if following and (following in KEYWORDS[name] or following[0].isdigit()):
             return f"{name}={following!r}"
         spelt = f"{name}=True" if True in KEYWORDS[name] else f"`{name}`"
         return f"{spelt} {following}" if following else spelt

@@ -140,7 +140,7 @@ def check_updating(printed, variables):
     assert_holds("pooled.zarr", new, atol=1e-6)
 
     top = new.words[:1000]
-    pairs = [(new.rows_of(top), old.rows_of(top)), (blended.vectors[in_old], old.vectors)]
+    pairs = [(new.rows_of(top), old.rows_of(top)), (new.vectors, blended.vectors[in_new])]
     for path, count in (("first.npz", 1), ("second.npz", 2)):
         move, _, _ = reference_fit(*map(np.vstack, zip(*pairs[:count], strict=True)))
         np.testing.assert_allclose(bigalign.Map.load(path).matrix, move(np.eye(80)), atol=1e-3)

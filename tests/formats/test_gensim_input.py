@@ -63,7 +63,7 @@ def test_gensims_own_sample_files(real_tests):
         elif path.name == "pretrained.vec":  # Its header promises rows that aren't there.
             with pytest.raises(EOFError):
                 KeyedVectors.load_word2vec_format(path)
-            with pytest.raises(bigalign.Error, match="--allow-truncated"):
+            with pytest.raises(bigalign.Error, match="allow_truncated=True"):
                 bigalign.open(path)
         else:
             options = {"binary": path.suffix == ".bin", "no_header": "glove" in path.name}

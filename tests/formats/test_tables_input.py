@@ -110,7 +110,7 @@ def test_a_folder_of_parts_is_replaced_only_if_it_is_ours(pair):
     with shrunk(100):
         pair[0].save("out/")
     assert Path("out/_SUCCESS").exists() and Path("out/part-00001.parquet").exists()
-    with pytest.raises(bigalign.Error, match="--overwrite"):
+    with pytest.raises(bigalign.Error, match="overwrite=True"):
         pair[1].save("out/")
     assert_holds(pair[1].save("out/", overwrite=True), pair[1])
     assert listing() == ["out"]

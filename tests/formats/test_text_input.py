@@ -96,7 +96,7 @@ def test_a_wrong_count_in_the_header(make):
         assert_holds(saved(make(header=b"2 3\n")), CLEAN)
     for claim in (4, 10**18):
         name = saved(make(header=b"%d 3\n" % claim))
-        assert re.search("the file has 3.*--allow-truncated", refusal(name))
+        assert re.search("the file has 3.*allow_truncated=True", refusal(name))
         assert_holds(bigalign.open(name, allow_truncated=True), CLEAN)
 
 
@@ -142,7 +142,7 @@ def test_a_bad_row_is_named_or_skipped(rng, row, cause):
     lines = Path(data.save("a.vec")).read_text().splitlines()
     saved("\n".join(["121 6", *lines[1:100], row, *lines[100:]]).encode())
     with shrunk():
-        assert re.search(f"a.vec, line 101: .*{cause}.*--skip-bad-rows", refusal("a.vec"))
+        assert re.search(f"a.vec, line 101: .*{cause}.*skip_bad_rows=True", refusal("a.vec"))
         with pytest.warns(bigalign.DataWarning, match="bad rows skipped: 1"):
             assert_holds(bigalign.open("a.vec", skip_bad_rows=True), data)
     assert len(bigalign.open("a.vec", limit=99)) == 99

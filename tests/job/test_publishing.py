@@ -23,7 +23,7 @@ def test_the_old_output_survives_a_failed_replacement(pair, name):
     broken.vectors[100, 2] = np.nan
     with shrunk():
         old.save(name)
-        with pytest.raises(bigalign.Error, match="--overwrite"):
+        with pytest.raises(bigalign.Error, match="overwrite=True"):
             new.save(name)
         with pytest.raises(bigalign.Error, match=f"row 100 .word '{new.words[100]}'.*NaN"):
             broken.save(name, overwrite=True)

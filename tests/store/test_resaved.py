@@ -104,7 +104,7 @@ def test_a_huge_chunk_is_counted_in_the_memory_plan(data):
     metadata = json.loads(path.read_text())
     metadata["chunk_grid"]["configuration"]["chunk_shape"][0] = 10**8
     path.write_text(json.dumps(metadata))
-    with pytest.raises(bigalign.Error, match="Pass --memory"):
+    with pytest.raises(bigalign.Error, match="Pass memory="):
         bigalign.convert("a.zarr", "out.vec")
 
 

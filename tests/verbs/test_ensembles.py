@@ -204,8 +204,8 @@ def test_an_extension_must_fit_its_old_map(rng):
     a, b, c = (part.embeddings for part in related(rng, dims=(4, 4, 5)))
     old = bigalign.fit(a, b, shift=True)
     for arguments, message in (
-        ({"target": b, "extend": old}, "fitted with --shift"),
-        ({"target": b, "extend": old, "shift": True, "scale": "fit"}, "with --scale match"),
+        ({"target": b, "extend": old}, "fitted with shift=True"),
+        ({"target": b, "extend": old, "shift": True, "scale": "fit"}, "with scale='match'"),
         ({"target": c, "extend": old, "shift": True}, "has 5 dimensions"),
         ({"target": b, "extend": old.inverse()}, "no moments"),
     ):

@@ -98,7 +98,7 @@ def test_too_many_dimensions_go_dense_or_are_refused(rng):
         assert bigalign.joint(*small, dim=20).dim == 20
     with pytest.raises(bigalign.Error, match="dense form has no map"):
         bigalign.joint(*small, dim=20, save_map="map.npz")
-    with pytest.raises(bigalign.Error, match=r"eigenvalues.*40,000 rows doesn't fit.*--memory"):
+    with pytest.raises(bigalign.Error, match=r"eigenvalues.*40,000 rows doesn't fit.*memory="):
         bigalign.joint(*large, dim=20)
     assert listing() == []
     for name, rows in zip("ab", small, strict=True):
