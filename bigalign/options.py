@@ -4,7 +4,7 @@ import inspect
 import math
 import numbers
 import os
-from dataclasses import KW_ONLY, Field, dataclass, field, fields
+from dataclasses import KW_ONLY, MISSING, Field, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, dataclass_transform, get_args, get_origin
 
 from bigalign.errors import KEYWORDS, UsageError
@@ -19,8 +19,8 @@ def flag(name: str) -> str:
 
 def option(default: Any, help: str, **rules: Any) -> Any:
     """A field with its line of help. Its annotation gives its type and choices. `rules` are
-    `least` and `most` for a number, `reads` for a file that no output may replace, and argparse's
-    own keywords."""
+    `least` and `most` for a number, `reads` for a file that no output may replace, `hashed=False`
+    for what a store's recipe covers in another way, and argparse's own keywords."""
     return field(default=default, metadata={"help": help, **rules})
 
 
@@ -58,13 +58,13 @@ def _checked(declared: Field, value: Any) -> Any:
         if isinstance(value, str) and value.lower() not in _SWITCH_WORDS:
             raise UsageError(f"`{name}` is {value!r}; give True or False.")
         return bool(value)
-    elif (kind := number_type(declared)) and "least" in rules:
-        least, most = rules["least"], rules.get("most", math.inf)
+    elif kind := number_type(declared):
+        least, most = rules.get("least", -math.inf), rules.get("most", math.inf)
         is_number = isinstance(value, numbers.Integral if kind is int else numbers.Real)
         if not (is_number and least <= value <= most and math.isfinite(value)):
             noun = "a whole number" if kind is int else "a number"
-            span = f"of at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
-            raise UsageError(f"{flag(name)} is {value!r}; give {noun} {span}.")
+            span = f" of at least {least:g}" if most == math.inf else f" from {least:g} to {most:g}"
+            raise UsageError(f"{flag(name)} is {value!r}; give {noun}{span * ('least' in rules)}.")
         return kind(value)
     return value
 
@@ -98,7 +98,8 @@ class Options:
         return {
             each.name: value
             for each, value in values
-            if value is not each.default and (each.default is None or value != each.default)
+            if value is not each.default
+            and (each.default in (None, MISSING) or value != each.default)
         }
 
 

@@ -8,7 +8,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ForwardRef, Literal
+from typing import TYPE_CHECKING, Any, ForwardRef, Literal, get_args
 
 from bigalign.options import (
     FitOptions,
@@ -18,6 +18,7 @@ from bigalign.options import (
     PathName,
     ReadOptions,
     RunOptions,
+    grouped_fields,
     option,
     positive,
     required,
@@ -67,6 +68,16 @@ class Verb(ReadOptions, RunOptions):
     """What every verb takes. Fields before KW_ONLY are positional, on the command line too, where
     `output` is -o."""
 
+    def own_settings(self) -> dict[str, Any]:
+        """The verb's own options that were changed, apart from the names of files."""
+        changed = self.changed(type(self))
+        return {
+            each.name: changed[each.name]
+            for each in grouped_fields(type(self))[type(self)]
+            if each.kw_only and each.name in changed and each.metadata.get("hashed", True)
+            if os.PathLike[str] not in get_args(each.type)
+        }
+
 
 class Align(FitOptions, OutputOptions, Verb):
     """move every word of SOURCE into the space of TARGET"""
@@ -106,7 +117,7 @@ class Apply(OutputOptions, Verb):
     output: PathName | None = _output()
     _: KW_ONLY
     side: Literal["source", "target"] = option("source", "which of the map's sides the input is")
-    inverse: bool = option(False, "take mapped rows back")
+    inverse: bool = option(False, "take mapped rows back", hashed=False)
 
 
 class Convert(OutputOptions, Verb):
@@ -115,7 +126,9 @@ class Convert(OutputOptions, Verb):
     input: Any = required(_INPUT)
     output: PathName | None = _output()
     _: KW_ONLY
-    only: Any = option(None, "keep the words of this list or embedding", metavar="WORDS")
+    only: Any = option(
+        None, "keep the words of this list or embedding", metavar="WORDS", hashed=False
+    )
 
 
 class Info(Verb):

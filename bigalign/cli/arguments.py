@@ -12,6 +12,7 @@ import bigalign
 from bigalign.options import RunOptions, choices_of, flag, grouped_fields, number_type
 from bigalign.signatures import Verb
 
+_OWN_RULES = ("least", "most", "reads", "hashed")
 VERBS = {verb.__name__.lower(): verb for verb in Verb.__subclasses__() if verb.__name__ != "Open"}
 
 
@@ -24,7 +25,7 @@ class Command:
 
 def _add(group: argparse._ActionsContainer, declared: Field) -> None:
     name, is_required = declared.name, declared.default is MISSING
-    rules = {k: v for k, v in declared.metadata.items() if k not in ("least", "most", "reads")}
+    rules = {k: v for k, v in declared.metadata.items() if k not in _OWN_RULES}
     if declared.type is bool:
         rules["action"] = "store_true"
     elif not is_required and declared.default is not None:

@@ -15,8 +15,8 @@ from bigalign.options import FitOptions
 @dataclass(frozen=True)
 class Method:
     solve: Callable[..., Solution]  # From sums, options and any settings.
-    grams: tuple[bool, bool] = (False, False)
-    unit_rows: bool = False
+    grams: tuple[bool, bool] = (False, False)  # Whether it needs XᵀX of the source, of the target.
+    unit_rows: bool = False  # Whether it takes rows scaled to length 1.
     choose_settings: Callable[..., dict[str, float]] | None = None  # On held-out pairs.
     # For a method that needs the rows themselves. Its `solve` then only guides --refine.
     descend: Callable[..., Solution] | None = None

@@ -74,8 +74,8 @@ def start(
     settings: dict[str, Any] | None = None,
 ) -> Iterator[Job]:
     """`inputs` are embeddings by their roles. `outputs` take vectors, and None is a lazy one.
-    `files` take anything else. `settings` are those of the verb's own arguments that decide its
-    rows: a store resumes only if they are the same. After an error nothing is published."""
+    `files` take anything else. A store resumes only with the same arguments, and the same
+    further `settings`. After an error nothing is published."""
     run, verb, warnings = Run(args), type(args).__name__.lower(), list[str]()
     writing = args if isinstance(args, OutputOptions) else OutputOptions()
     with explained(), recording(warnings), ExitStack() as cleanup:
@@ -178,7 +178,7 @@ def _options_used(args: Verb, dictionary: Dictionary | None) -> dict[str, Any]:
     used = args.changed(FitOptions) | args.changed(ReadOptions) | args.changed(OutputOptions)
     if dictionary:
         used["dictionary"] = dictionary.fingerprint()
-    return used | {"seed": args.seed}
+    return used | args.own_settings() | {"seed": args.seed}
 
 
 def _choose_scratch(run: Run, args: Verb, destinations: list[Destination]) -> None:

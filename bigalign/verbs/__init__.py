@@ -32,6 +32,7 @@ def verb(
                     f"Did you mean {close[0]!r}?" if close else f"It takes {', '.join(declared)}."
                 )
                 raise UsageError(f"{function.__name__}() has no option {name!r}. {hint}")
+            signature.bind(*positional, **keywords)  # So that a TypeError names no class of ours.
             return function(arguments(*positional, **keywords))
 
         parameters = [
@@ -51,7 +52,8 @@ def verb(
             "\n".join([inspect.getdoc(function) or "", "", "Args:", *lines])
         )
         call.__annotations__ = {name: types[name] for name in declared} | {"return": result}
-        call.__signature__ = inspect.Signature(parameters, return_annotation=result)  # type: ignore[attr-defined]
+        signature = inspect.Signature(parameters, return_annotation=result)
+        call.__signature__ = signature  # type: ignore[attr-defined]
         return call
 
     return decorate
