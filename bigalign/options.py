@@ -77,7 +77,7 @@ class Options:
         __dataclass_fields__: ClassVar[dict[str, Field]]
 
     def __init_subclass__(cls) -> None:
-        for declared in fields(dataclass(frozen=True)(cls)):
+        for declared in fields(dataclass(frozen=True, eq=False, repr=False)(cls)):
             KEYWORDS[declared.name] = (True,) if declared.type is bool else choices_of(declared)
 
     def __post_init__(self) -> None:
