@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from bigalign.errors import Error, quote
 MAX_DIM = 4096
 CHUNK_BYTES = 16 * 2**20
 MAX_CHUNK_ROWS = 2**17  # In few dimensions, the words outweigh the vectors.
+WORD_CHUNK_BYTES = 4 * 2**20  # Long keys, such as URLs or sentences, make chunks shorter still.
 
 KeyType = Literal["text", "integer", "position"]
 
@@ -43,6 +45,7 @@ class Header:
     key_type: KeyType = "text"
     weighted: bool = False
     columns: Columns | None = None
+    word_bytes: int = 16  # The mean length of a word, where words are longest.
 
     def __post_init__(self) -> None:
         check_dim(self.name, self.dim)
@@ -57,7 +60,8 @@ class Header:
 
     @property
     def chunk_rows(self) -> int:
-        return max(1, min(CHUNK_BYTES // self.row_bytes, MAX_CHUNK_ROWS))
+        by_words = WORD_CHUNK_BYTES // self.word_bytes
+        return max(1, min(CHUNK_BYTES // self.row_bytes, by_words, MAX_CHUNK_ROWS))
 
 
 @dataclass(frozen=True)
@@ -156,6 +160,15 @@ def word_bytes(words: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     _, offsets, data = words.buffers()
     bounds = np.frombuffer(offsets, np.int32)[words.offset : words.offset + len(words) + 1]
     return np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
+
+
+def densest(rows: np.ndarray, sizes: np.ndarray) -> int:
+    """`Header.word_bytes`, from the total sizes of the words before some rows."""
+    stride = max(1, len(rows) // 2**14)
+    starts, window = sizes[::stride], min(WORD_CHUNK_BYTES, sizes[-1])
+    starts = starts[starts + window <= sizes[-1]]
+    spans = np.interp(starts + window, sizes, rows) - rows[::stride][: len(starts)]
+    return max(1, math.ceil(window / max(1, spans.min())))
 
 
 def as_lists(vectors: np.ndarray) -> pa.Array:

@@ -56,6 +56,8 @@ def verdict(statistics: Statistics) -> str:
             f"Converged: two searches agree on {statistics.agreement:.0%} of the frequent words. "
             "The held-out pairs were induced too, so they flatter the map."
         )
+    elif held_out.beats_chance is None:
+        judgement = "Too few pairs were held out to judge the fit."
     elif not held_out.beats_chance:
         judgement = "No better than chance: don't rely on this map."
     elif held_out.precision >= 0.6:

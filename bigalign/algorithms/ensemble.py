@@ -90,7 +90,8 @@ class Ensemble:
     def _shared(self) -> Table:
         shared, *others = self._tables
         for table in others if shared.header.key_type != "position" else []:
-            shared = Selected(self._run, join(self._run, shared, table), Matches.paired)
+            index = join(self._run, shared, table, skip_zeros=True)
+            shared = Selected(self._run, index, Matches.paired)
             if not len(shared):
                 raise Error(
                     f"No word of {table.header.name} is in all the inputs. Use --vocabulary union."

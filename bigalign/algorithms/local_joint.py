@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.engine.operations.join import NO_ROW
-from bigalign.engine.operations.lookup import fetch_table, find_rows
+from bigalign.engine.operations.lookup import fetch_nonzero, fetch_table, find_rows
 from bigalign.engine.operations.search import Search
 from bigalign.engine.operations.spelling import with_suggestions
 from bigalign.engine.running.run import Run
@@ -17,6 +17,7 @@ from bigalign.errors import Error, quote
 from bigalign.feedback import warn
 from bigalign.formats.dictionary import Dictionary
 from bigalign.geometry.latent import latent_coefficients
+from bigalign.geometry.topk import NO_ID
 from bigalign.signatures import MAX_NEIGHBOURHOOD, Joint
 from bigalign.table import Table
 
@@ -47,12 +48,14 @@ def neighbourhoods(
 def _around(run: Run, table: Table, word: str, args: Joint) -> Neighbourhood:
     radius, size = args.radius, args.size
     row = find_rows(run, table, pa.array([word]), ignore_case=args.ignore_case)
+    if row[0] != NO_ROW and not fetch_nonzero(run, table, row)[0]:
+        raise Error(f"{table.header.name} has a row of zeros for {quote(word)}. Name another word.")
     if row[0] == NO_ROW:
         raise Error(f"{table.header.name} doesn't have {with_suggestions(run, table, [word])}.")
     centre = fetch_table(run, table, row)
     most = size or DEFAULT_SIZE if radius is None else MAX_NEIGHBOURHOOD + 1
     best = Search(run, table, "cosine", table).nearest(centre, range(1), most)
-    distances, rows = 1 - best.scores[0], best.ids[0]
+    distances, rows = 1 - best.scores[best.ids != NO_ID], best.ids[best.ids != NO_ID]
     if radius is not None:
         rows = rows[distances < radius]
         if len(rows) > MAX_NEIGHBOURHOOD:

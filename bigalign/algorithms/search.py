@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 
-from bigalign.engine.operations.lookup import fetch_table, fetch_words, find_rows
+from bigalign.engine.operations.join import NO_ROW
+from bigalign.engine.operations.lookup import fetch_nonzero, fetch_table, fetch_words, find_rows
 from bigalign.engine.operations.merge import Appended
 from bigalign.engine.operations.search import Search
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables import head
-from bigalign.geometry.topk import GAINS, TILE_ROWS
+from bigalign.errors import counted, quote
+from bigalign.feedback import warn
+from bigalign.geometry.topk import GAINS, NO_ID, TILE_ROWS
 from bigalign.signatures import MAX_K, SearchOptions
 from bigalign.table import CHUNK_BYTES, Table, split
 
@@ -55,20 +59,31 @@ class Searcher:
         )
 
     def rows_of(self, table: Table, words: list[str]) -> np.ndarray:
+        """Each word's row, or NO_ROW if it has none or a row of zeros."""
         listed = pa.array(words, pa.string())
-        return find_rows(self.run, table, listed, ignore_case=self.options.ignore_case)
+        rows = find_rows(self.run, table, listed, ignore_case=self.options.ignore_case)
+        found = np.flatnonzero(rows != NO_ROW)
+        if len(zeros := found[~fetch_nonzero(self.run, table, rows[found])]):
+            rows[zeros], distinct = NO_ROW, listed.take(zeros).unique()
+            warn(
+                f"{table.header.name} has rows of zeros, which count as missing, for "
+                f"{counted(len(distinct), 'word')} asked for, such as {quote(distinct[0].as_py())}."
+            )
+        return rows
 
     def batches(self, count: int, k: int) -> Iterator[range]:
         """Ranges of so many queries, whose vectors and results the client can hold."""
-        size = max(1, min(_RESULTS_AT_ONCE // k, CHUNK_BYTES // (4 * self.source.header.dim)))
+        word_bytes = max(self.source.header.word_bytes, self.target.header.word_bytes)
+        results = _RESULTS_AT_ONCE * _RESULT_BYTES // max(_RESULT_BYTES, 3 * word_bytes)
+        size = max(1, min(results // k, CHUNK_BYTES // (4 * self.source.header.dim)))
         self._search.prepare(count)
         return split(range(count), size - size % TILE_ROWS or size)
 
     def nearest(self, queries: Table, rows: range, k: int) -> list[list[Hit]]:
         best = self._search.nearest(queries, rows, k)
-        words = iter(fetch_words(self.run, self._search.table, best.ids.reshape(-1)))
-        lists = zip(best.scores.tolist(), best.ids.tolist(), strict=True)
-        return [[(next(words), *found) for found in zip(*pair, strict=True)] for pair in lists]
+        words = iter(fetch_words(self.run, self._search.table, best.ids[best.ids != NO_ID]))
+        lists = map(zip, best.scores.tolist(), best.ids.tolist())
+        return [[(next(words), *hit) for hit in hits if hit[1] != NO_ID] for hits in lists]
 
     def neighbors(self, rows: np.ndarray | None, k: int) -> Iterator[Neighbor]:
         """The k nearest other words to each of some source rows, or to all of them."""
@@ -89,6 +104,7 @@ class Searcher:
                 if min(map(len, others)) == k or k + spare >= most:
                     break
                 spare *= 4
-            for word, hits in zip(words, others, strict=True):
+            live = fetch_nonzero(self.run, queries, np.asarray(span))
+            for word, hits in compress(zip(words, others, strict=True), live):
                 for other, score, row in hits:
                     yield Neighbor(word, other, score, "source" if row < own_rows else "target")

@@ -40,12 +40,10 @@ class Solver:
         sums = reduced.sums
         if not sums.count and not reduced.held_out:
             raise only_zeros(gathered)
-        if sums.count and not math.isfinite(
-            sums.moments.source.spread + sums.moments.target.spread
-        ):
+        if sums.count and not sums.moments.is_within(1e-290, 1e300):
             raise Error(
-                f"{gathered.source.header.name} and {gathered.target.header.name} have values too "
-                "large to square in float32. Scale them down, or convert both with --dtype float64."
+                f"{gathered.source.header.name} or {gathered.target.header.name} has values too "
+                "large or too small to square. Scale them, or convert both with --normalize."
             )
         return sums, reduced.held_out_pairs()
 

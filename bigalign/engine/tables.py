@@ -11,8 +11,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.errors import Error, quote
-from bigalign.geometry.affine import Affine, working_type
-from bigalign.table import Header, Table, joined, non_finite_rows, require_finite, split, within
+from bigalign.geometry.affine import Affine, nonzero, working_type
+from bigalign.table import (
+    Header,
+    Table,
+    densest,
+    joined,
+    non_finite_rows,
+    require_finite,
+    split,
+    within,
+    word_bytes,
+)
 
 _CACHED_BYTES = 2**18  # Rows on their way from one array to another stay in the processor's cache.
 
@@ -21,6 +31,9 @@ class InMemory(Table):
     """The caller's NumPy or Dask array."""
 
     def __init__(self, header: Header, words: pa.Array | None, vectors: Any) -> None:
+        if words is not None:
+            bounds = word_bytes(words)[1]
+            header = replace(header, word_bytes=densest(np.arange(len(bounds)), bounds))
         self.header, self._words, self.array = header, words, vectors
 
     def vectors(self, rows: range) -> np.ndarray:
@@ -84,7 +97,9 @@ class Mapped(View):
         self._transform = transform.astype(dtype)
 
     def vectors(self, rows: range) -> np.ndarray:
-        return joined([self._transform(self.base.vectors(part)) for part in self.base.steps(rows)])
+        return joined(
+            [self._transform.of_words(self.base.vectors(part)) for part in self.base.steps(rows)]
+        )
 
 
 def mapped(table: Table, transform: Affine) -> Table:
@@ -96,13 +111,18 @@ class Cast(View):
         super().__init__(base, dtype=dtype)
 
     def vectors(self, rows: range) -> np.ndarray:
+        wide = self.base.vectors(rows)
         with np.errstate(over="ignore"):
-            vectors = self.base.vectors(rows).astype(self.header.dtype, copy=False)
-        if len(bad := non_finite_rows(vectors)):
+            vectors = wide.astype(self.header.dtype, copy=False)
+        bad, problem = non_finite_rows(vectors), "a value is too large"
+        if not len(bad) and vectors.itemsize < wide.itemsize:
+            bad = np.flatnonzero(nonzero(wide) & ~nonzero(vectors))
+            problem = "the row would become zeros, since its values are too small"
+        if len(bad):
             word = self.words(rows)[int(bad[0])].as_py()
             raise Error(
-                f"{self.header.name}, row {rows[bad[0]]} (word {quote(word)}): a value is too "
-                f"large for {self.header.dtype}. Pass a wider --dtype, or --normalize."
+                f"{self.header.name}, row {rows[bad[0]]} (word {quote(word)}): {problem} for "
+                f"{self.header.dtype}. Pass a wider --dtype, or --normalize."
             )
         return vectors
 
@@ -138,6 +158,10 @@ def read_rows(table: Table, rows: np.ndarray, read: Callable[[range], Any]) -> A
     return joined(parts)
 
 
+def read_nonzero(table: Table, rows: range) -> np.ndarray:
+    return joined([nonzero(table.vectors(part)) for part in table.steps(rows)])
+
+
 def take(table: Table, rows: np.ndarray) -> np.ndarray:
     """The vectors of some rows, in the order given. Only chunks that hold one are read."""
     vectors = np.empty((len(rows), table.header.dim), table.header.dtype)
@@ -158,7 +182,9 @@ class Named(View):
     words still match after bad rows are skipped."""
 
     def __init__(self, matrix: Table, word_list: Table) -> None:
-        super().__init__(matrix, key_type="text", columns=None)
+        super().__init__(
+            matrix, key_type="text", columns=None, word_bytes=word_list.header.word_bytes
+        )
         self._word_list = word_list
 
     def words(self, rows: range) -> pa.Array:

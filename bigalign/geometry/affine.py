@@ -21,14 +21,38 @@ def squared_lengths(rows: np.ndarray) -> np.ndarray:
     return np.einsum("...i,...i->...", rows, rows)
 
 
+def nonzero(rows: np.ndarray) -> np.ndarray:
+    """Which rows aren't all zeros, which stands for a missing word. For most rows the first value
+    is enough to tell."""
+    found = rows[:, 0] != 0
+    undecided = np.flatnonzero(~found)
+    found[undecided] = rows[undecided].any(axis=1)
+    return found
+
+
+def _factored(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | float]:
+    """Rows, their lengths, and a factor that was taken out of both where a row's squares would
+    overflow or vanish."""
+    rows = widened(rows)
+    squares, limits = squared_lengths(rows), np.finfo(rows.dtype)
+    extreme = (squares < limits.tiny / limits.eps) | np.isinf(squares)
+    if not rows[extreme].any():
+        return rows, np.sqrt(squares), 1
+    largest = np.abs(rows).max(axis=-1)
+    factors = np.where(extreme & (largest > 0), largest, 1)
+    rows = rows / factors[..., None]
+    return rows, np.sqrt(squared_lengths(rows)), factors
+
+
 def lengths(rows: np.ndarray) -> np.ndarray:
-    return np.sqrt(squared_lengths(rows))
+    _, length, factors = _factored(rows)
+    return length * factors
 
 
 def unit(rows: np.ndarray) -> np.ndarray:
     """Rows scaled to length 1. A row of zeros stays zeros."""
-    length = lengths(rows)[..., None]
-    return rows / np.where(length > 0, length, 1)
+    rows, length, _ = _factored(rows)
+    return rows / np.where(length > 0, length, 1)[..., None]
 
 
 def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -52,6 +76,13 @@ class Affine:
             fresh = self.matrix is not None
             rows = np.add(rows, self.offset.astype(rows.dtype), out=rows if fresh else None)
         return unit(rows) if self.normalize_output else rows
+
+    def of_words(self, rows: np.ndarray) -> np.ndarray:
+        """The same for an embedding's rows, where no offset may give a missing word a vector."""
+        moved = self(rows)
+        if self.offset is not None:
+            moved[~nonzero(rows)] = 0
+        return moved
 
     def astype(self, dtype: np.dtype) -> Affine:
         """The same transform, ready for many chunks of this type."""

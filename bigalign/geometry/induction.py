@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from bigalign.geometry.affine import unit
+from bigalign.geometry.affine import Affine, unit
 from bigalign.geometry.orthogonal import best_rotation
 from bigalign.geometry.topk import CSLS_NEIGHBOURS, Best, tiles, top_k
 
@@ -23,9 +23,8 @@ _ROWS_PER_DRAW = 64
 def standardised(rows: np.ndarray, centre_of: np.ndarray | None = None) -> np.ndarray:
     """Unit length, centred, and unit length again."""
     rows = unit(rows).astype(np.float32, copy=False)
-    return unit(
-        rows - (rows if centre_of is None else unit(centre_of)).mean(axis=0, dtype=np.float32)
-    )
+    centre = (rows if centre_of is None else unit(centre_of)).mean(axis=0, dtype=np.float32)
+    return unit(Affine(None, -centre).of_words(rows))
 
 
 def mutual_neighbours(source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

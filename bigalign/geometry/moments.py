@@ -104,6 +104,11 @@ class Moments:
             product(self.cross, other.cross, source_step, target_step),
         )
 
+    def is_within(self, least: float, most: float) -> bool:
+        """Whether each side's sum of squares is."""
+        squares = (s.spread + self.weight * s.mean @ s.mean for s in (self.source, self.target))
+        return all(least < each < most for each in squares)
+
     def about_origin(self) -> Moments:
         """The same sums without centring, for maps that have no offset."""
         cross = np.outer(self.weight * self.source.mean, self.target.mean)

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigalign.geometry.affine import squared_lengths, unit, working_type
+from bigalign.geometry.affine import lengths, unit, working_type
 from bigalign.geometry.moments import Moments, merged
+
+_FLOAT32_SQUARES = 1e-25, 1e35  # Sums of squares within which float32 keeps all its digits.
 
 
 @dataclass(frozen=True)
@@ -47,11 +49,20 @@ class Summation:
         """Sum pairs in which no row is all zeros."""
         if not len(source):
             return Sums()
-        dtype = float if self.in_float64 else working_type(source.dtype, target.dtype)
+        dtype = working_type(source.dtype, target.dtype)
+        if dtype == np.float32 and not self.in_float64:
+            with np.errstate(all="ignore"):
+                sums = self._in(dtype, source, target)
+            if all(each.is_within(*_FLOAT32_SQUARES) for each in vars(sums).values() if each):
+                return sums
+        with np.errstate(all="ignore"):  # The solver refuses what float64 can't hold either.
+            return self._in(np.dtype(float), source, target)
+
+    def _in(self, dtype: np.dtype, source: np.ndarray, target: np.ndarray) -> Sums:
         source, raw_target = source.astype(dtype, copy=False), target.astype(dtype, copy=False)
         weights = None
         if self.weighting != "uniform":
-            products = np.sqrt(squared_lengths(source).astype(float) * squared_lengths(raw_target))
+            products = lengths(source).astype(float) * lengths(raw_target)
             weights = products if self.weighting == "norm" else 1 / products
         source, target = (
             (unit(source), unit(raw_target)) if self.unit_rows else (source, raw_target)

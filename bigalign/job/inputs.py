@@ -11,7 +11,7 @@ from bigalign.engine.operations.ingest import ingest
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.tables import Named, head
-from bigalign.errors import Error, counted
+from bigalign.errors import Error, UsageError, counted
 from bigalign.formats.base import Reader
 from bigalign.formats.registry import FORMATS, format_of, is_word_list
 from bigalign.formats.source import Source
@@ -56,6 +56,10 @@ def open_input(
     run: Run, origin: Origin, fingerprint: str | None, role: str, options: ReadOptions, dtype: str
 ) -> Input:
     """Look at the first bytes. Text will be parsed into `dtype`."""
+    if (limit := origin.settings.get("limit")) is not None:
+        if not (limit.isascii() and limit.isdigit() and int(limit)):
+            raise UsageError(f"{origin.location}: #limit={limit} is not a number of rows above 0.")
+        options = replace(options, limit=int(limit))
     unpacked: list[Scratch] = []
 
     def unpack(source: Source) -> Source:

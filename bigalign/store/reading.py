@@ -11,7 +11,7 @@ from bigalign.errors import Error
 from bigalign.location import Location
 from bigalign.store.member import METADATA, DamagedChunk, Member, read_metadata
 from bigalign.store.resaved import Resaved
-from bigalign.table import Header, Table, float_type, require_finite
+from bigalign.table import WORD_CHUNK_BYTES, Header, Table, float_type, require_finite
 
 FORMAT = 1
 
@@ -49,8 +49,18 @@ class Store(Table):
             float_type(vectors.dtype),
             record.get("key_type", "text"),
             weighted,
+            word_bytes=record.get("word_bytes") or self._measured_word_bytes(),
         )
         self.task_bytes = vectors.array.task_bytes if isinstance(vectors, Resaved) else 0
+        # Chunks that were laid out without regard to long words are read whole all the same.
+        self.task_bytes += 4 * max(0, self.step * self.header.word_bytes - 2 * WORD_CHUNK_BYTES)
+
+    def _measured_word_bytes(self) -> int:
+        if (words := self.members.get("word")) is None:
+            sample = self._arrays["word"].read(range(min(1000, self._arrays["word"].shape[0])))
+            return sample.nbytes // len(sample) + 1
+        ends = {0, max(0, words.shape[0] // words.chunk_rows - 1)}
+        return max(words.chunk(index).size() or 0 for index in ends) // words.chunk_rows + 1
 
     @classmethod
     def open(cls, location: Location) -> Store | None:

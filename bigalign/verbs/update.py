@@ -44,7 +44,7 @@ def update(args: Update) -> Embeddings:
             output.needs_weights("the next update needs for its running mean")
 
         pairing = join_pairs(plan.run, plan.read(new), plan.read(base))
-        if len(pairing.target) == args.limit:
+        if len(pairing.target) == base.options.limit:
             warn(f"--limit applies to {base.name} too: any later rows are left out of the output.")
         maps, transform = [], IDENTITY
         if not args.no_align:

@@ -20,7 +20,7 @@ from bigalign.location import Location
 from bigalign.table import Table
 
 COLUMNS = ("word", "cosine_distance", "residual", "source_row", "target_row")
-_RECORD_BYTES = 150  # With its word, while it is sorted.
+_RECORD_BYTES = 120  # Beside its word, while it is sorted.
 _SPLITTERS = 64
 
 
@@ -28,16 +28,17 @@ def write_drift(run: Run, gathered: Gathered, solution: Solution, location: Loca
     """A line for every pair, farthest first. Records are shuffled by source row to add their
     words, and then into ranges of distance that are small enough to sort."""
     source = gathered.source
-    group_rows = run.group_rows(source, _RECORD_BYTES)
+    record_bytes = _RECORD_BYTES + 3 * source.header.word_bytes
+    group_rows = run.group_rows(source, record_bytes)
     groups = math.ceil(len(source) / group_rows)
     scratch = run.scratch(gathered.count * RECORD.itemsize)
     work = partial(_send_records, gathered, solution, scratch, group_rows, groups)
     spills, samples = zip(*run.map("Measuring drift", work, gathered.groups), strict=True)
     by_row = Shuffle(spills, scratch)
 
-    ranges = math.ceil(2 * gathered.count * _RECORD_BYTES / run.plan.largest_group)
+    ranges = math.ceil(2 * gathered.count * record_bytes / run.plan.largest_group)
     splitters = np.quantile(-np.concatenate(samples), np.arange(1, ranges) / ranges)
-    scratch = run.scratch(gathered.count * _RECORD_BYTES // 2)
+    scratch = run.scratch(gathered.count * record_bytes // 2)
     nonempty = [group for group in range(groups) if by_row.size(group)]
     add_words = partial(_add_words, source, by_row, scratch, splitters)
     spills = run.map("Sorting drift", add_words, nonempty, unit="groups")

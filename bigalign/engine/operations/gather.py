@@ -124,7 +124,7 @@ class Shuffled(Gathered):
         sent = run.map("Gathering pairs", send, index.groups)
         self._shuffle = Shuffle([spill for part in sent for spill in part.spills], scratch)
         self._touched = np.unique(np.concatenate([part.target_steps for part in sent]))
-        self._loaded = BucketCache[list[SourceRows]]()
+        self._loaded = BucketCache[int, list[SourceRows]]()
         self.sample = _sample(np.concatenate([part.sample for part in sent]), run.seed)
         self.groups = list(filter(self.touches, run.groups(target, row_bytes)))
 

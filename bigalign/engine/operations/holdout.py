@@ -13,6 +13,7 @@ from bigalign.geometry.topk import Best, offer_products
 from bigalign.table import Table
 
 MAX_CANDIDATES = 20_000
+_FEWEST_WORDS = 5  # Fewer can fail the test by bad luck.
 
 
 def score(run: Run, target: Table, pairs: Pairs, trial: Solution) -> HeldOut:
@@ -31,7 +32,7 @@ def _score(target: Table, others: int, pairs: Pairs, trial: Solution) -> HeldOut
     best = Best(len(queries), 1, queries.dtype)
     offer_products(best, queries, unit(answers[answer_pairs]), answer_rows)
     for rows in target.steps(range(others)):
-        chunk = unit(trial.target(target.vectors(rows)))
+        chunk = unit(trial.target.of_words(target.vectors(rows)))
         offer_products(best, queries, chunk, np.arange(rows.start, rows.stop))
         advance(len(rows))
 
@@ -40,5 +41,12 @@ def _score(target: Table, others: int, pairs: Pairs, trial: Solution) -> HeldOut
     beats_chance = hits_beat_chance(hits, len(queries), candidates) or cosines_beat_chance(
         mapped[word_pairs], answers[word_pairs]
     )
+    is_decidable = beats_chance or len(queries) >= _FEWEST_WORDS
     cosine = float(cosines(mapped, answers).mean(dtype=float))
-    return HeldOut(len(queries), candidates, cosine, hits / len(queries), beats_chance)
+    return HeldOut(
+        len(queries),
+        candidates,
+        cosine,
+        hits / len(queries),
+        beats_chance if is_decidable else None,
+    )

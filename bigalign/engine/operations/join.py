@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.shuffling.spill import Shuffle, Spill, column, numbers, spill_by
+from bigalign.engine.tables import read_nonzero
 from bigalign.table import Table, joined, split, word_bytes
 
 NO_ROW = -1
@@ -99,30 +100,25 @@ def hash_integers(values: np.ndarray, seed: int) -> np.ndarray:
     return mixed ^ (mixed >> np.uint64(31))
 
 
-def word_length(table: Table) -> float:
-    """The mean length of a word in bytes, from the two ends: rare words are the longer ones."""
-    steps = list(table.steps())
-    ends = [table.words(rows) for rows in {steps[0], steps[-1]}]
-    return sum(len(word_bytes(words)[0]) for words in ends) / sum(map(len, ends))
-
-
 def _group_rows(run: Run, source: Table) -> int:
     return run.group_rows(source, source.header.row_bytes + 3 * _MATCH_BYTES)
 
 
-def join(run: Run, source: Table, target: Table, *, ignore_case: bool = False) -> JoinIndex:
+def join(
+    run: Run, source: Table, target: Table, *, ignore_case: bool = False, skip_zeros: bool = False
+) -> JoinIndex:
     """Scatter both vocabularies by the hash of each word, and match each partition by itself."""
     sides = [source] if target is source else [source, target]
-    words, length = sum(map(len, sides)), max(map(word_length, sides))
-    word_cost = _HASHING_BYTES + 3 * math.ceil(length)
+    words, length = sum(map(len, sides)), max(side.header.word_bytes for side in sides)
+    word_cost = _HASHING_BYTES + 3 * length
     partitions = max(
         math.ceil(words * word_cost / run.plan.largest_group),
         min(math.ceil(words / _CACHED_WORDS), _MOST_PARTITIONS_FOR_SPEED),
     )
 
-    scratch = run.scratch(int(words * (length + 13)))
+    scratch = run.scratch(words * (length + 13))
     groups = [(n, rows) for n, side in enumerate(sides) for rows in run.groups(side, word_cost)]
-    work = partial(_scatter, sides, ignore_case, scratch, partitions)
+    work = partial(_scatter, sides, ignore_case, skip_zeros, scratch, partitions)
     spills = run.map("Hashing words", work, groups, [len(rows) for _, rows in groups])
     scattered = [
         Shuffle([s for (at, _), s in zip(groups, spills, strict=True) if at == side], scratch)
@@ -141,6 +137,7 @@ def join(run: Run, source: Table, target: Table, *, ignore_case: bool = False) -
 def _scatter(
     sides: list[Table],
     ignore_case: bool,
+    skip_zeros: bool,
     scratch: Scratch | None,
     partitions: int,
     group: tuple[int, range],
@@ -148,8 +145,12 @@ def _scatter(
     side, rows = group
     words = keys(sides[side], rows, ignore_case)
     table = pa.table({"word": words, "row": np.arange(rows.start, rows.stop)})
-    slices = split(range(len(words)), 2**13)  # Hashing takes 16 bytes for each byte of text.
+    # Hashing takes 16 bytes for each byte of text.
+    slices = split(range(len(words)), max(1, 2**17 // max(16, sides[side].header.word_bytes)))
     hashes = np.concatenate([hash_words(words[part.start : part.stop]) for part in slices])
+    if skip_zeros:
+        live = read_nonzero(sides[side], rows)
+        table, hashes = table.filter(live), hashes[live]
     return spill_by(scratch, table, hashes % np.uint64(partitions), partitions)
 
 

@@ -24,7 +24,7 @@ def _frequent(table: Table, count: int, transform: Affine = IDENTITY) -> np.ndar
     count = min(count, len(table))
     rows = np.empty((count, transform.output_dim(table.header.dim)), np.float32)
     for step in table.steps(range(count)):
-        rows[within(step)] = unit(transform(table.vectors(step)))
+        rows[within(step)] = unit(transform.of_words(table.vectors(step)))
     return rows
 
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from bigalign.engine.operations.join import NO_ROW, keys
 from bigalign.engine.running.run import Run
-from bigalign.engine.tables import in_memory, read_rows
+from bigalign.engine.tables import in_memory, read_nonzero, read_rows
 from bigalign.table import Table, joined
 
 _WORD_BYTES = 100
@@ -33,7 +33,7 @@ def find_rows(run: Run, table: Table, words: pa.Array, *, ignore_case: bool = Fa
 
 def _find_exactly(run: Run, table: Table, words: pa.Array, ignore_case: bool) -> np.ndarray:
     encoded = (pc.utf8_lower(words) if ignore_case else words).dictionary_encode()
-    groups = run.groups(table, _WORD_BYTES)
+    groups = run.groups(table, _WORD_BYTES + 3 * table.header.word_bytes)
     work = partial(_find, table, encoded.dictionary, ignore_case)
     codes, rows = run.fold(f"Searching {table.header.name}", work, groups, _earliest)
     first = np.full(len(encoded.dictionary), NO_ROW)
@@ -85,6 +85,13 @@ def fetch_words(run: Run, table: Table, rows: np.ndarray) -> list[str]:
 def fetch_vectors(run: Run, table: Table, rows: np.ndarray) -> np.ndarray:
     vectors, inverse = _fetch(run, table, rows, table.vectors)
     return vectors[inverse]
+
+
+def fetch_nonzero(run: Run, table: Table, rows: np.ndarray) -> np.ndarray:
+    if not len(rows):
+        return np.empty(0, bool)
+    found, inverse = _fetch(run, table, rows, partial(read_nonzero, table))
+    return found[inverse]
 
 
 def fetch_table(run: Run, table: Table, rows: np.ndarray) -> Table:

@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from bigalign.engine.operations.gather import Gathered
+from bigalign.engine.shuffling.spill import BucketCache
 from bigalign.engine.tables import View
-from bigalign.geometry.affine import Affine, working_type
-from bigalign.geometry.blending import Combine
+from bigalign.geometry.affine import Affine, nonzero, working_type
+from bigalign.geometry.blending import Combine, Rows
 from bigalign.table import Table, joined, pieces
 
 
@@ -28,7 +29,8 @@ class Weighted(View):
 
 
 class Merged(View):
-    """The base, with each gathered row mapped and combined into its target row."""
+    """The base, with each gathered row mapped and combined into its target row. A row of
+    zeros, on either side, has no weight."""
 
     def __init__(
         self, base: Table, gathered: Gathered, transform: Affine, weight: float, combine: Combine
@@ -36,21 +38,25 @@ class Merged(View):
         super().__init__(base, dtype=working_type(base.header.dtype), weighted=True)
         self._gathered, self._weight, self._combine = gathered, weight, combine
         self._transform = transform.astype(working_type(gathered.source.header.dtype))
+        self._last = BucketCache[range, Rows]()  # A writer asks for vectors, and then for weights.
 
-    def vectors(self, rows: range) -> np.ndarray:
+    def _merged(self, rows: range) -> Rows:
         vectors = self.base.vectors(rows).astype(self.header.dtype)
-        weights = self.base.weights(rows)
-        for source in self._gathered.source_rows_for(rows):
-            at, new = source.target_rows - rows.start, self._transform(source.vectors)
-            vectors[at] = self._combine(vectors[at], weights[at], new, self._weight)[0]
-        return vectors
-
-    def weights(self, rows: range) -> np.ndarray:
         weights = self.base.weights(rows).copy()
         for source in self._gathered.source_rows_for(rows):
-            at, no_values = source.target_rows - rows.start, np.empty((len(source), 0))
-            weights[at] = self._combine(no_values, weights[at], no_values, self._weight)[1]
-        return weights
+            source = source if (live := nonzero(source.vectors)).all() else source[live]
+            at, new = source.target_rows - rows.start, self._transform(source.vectors)
+            old = vectors[at]
+            vectors[at], weights[at] = self._combine(
+                old, weights[at] * nonzero(old), new, self._weight
+            )
+        return vectors, weights
+
+    def vectors(self, rows: range) -> np.ndarray:
+        return self._last.get(rows, self._merged)[0]
+
+    def weights(self, rows: range) -> np.ndarray:
+        return self._last.get(rows, self._merged)[1]
 
     def origin(self, rows: range) -> Table:
         return self if self._gathered.touches(rows) else self.base.origin(rows)
@@ -64,6 +70,7 @@ class Appended(Table):
         header, rows = base.header, len(base) + len(more)
         key_type = header.key_type if header.key_type == more.header.key_type else "text"
         dtype = working_type(header.dtype)
+        header = replace(header, word_bytes=max(header.word_bytes, more.header.word_bytes))
         self.header = replace(header, rows=rows, dtype=dtype, key_type=key_type, weighted=True)
 
     @property

@@ -18,7 +18,7 @@ from bigalign.engine.running.task import advance
 from bigalign.engine.shuffling.spill import Shuffle, Spill, column, numbers, spill_sorted
 from bigalign.engine.shuffling.staging import Part, Staged, stage_batches
 from bigalign.engine.tables import read_rows
-from bigalign.geometry.affine import working_type
+from bigalign.geometry.affine import nonzero, working_type
 from bigalign.table import Batch, Table, as_lists, as_matrix, split, within
 
 _SUMMED_VALUES = 2**20  # At a time, in float64.
@@ -36,7 +36,7 @@ def pooled(run: Run, index: JoinIndex) -> Table:
     send = partial(_send_sums, index, scratch, bucket_rows, buckets)
     shuffle = Shuffle(run.map("Summing instances", send, index.groups), scratch)
 
-    scratch = run.scratch(index.pairs * (header.row_bytes + 32))
+    scratch = run.scratch(index.pairs * (header.row_bytes + header.word_bytes + 24))
     nonempty = [bucket for bucket in range(buckets) if shuffle.size(bucket)]
     receive = partial(_receive_sums, index, shuffle, scratch, bucket_rows)
     parts = run.map("Pooling", receive, nonempty, [index.pairs // len(nonempty)] * len(nonempty))
@@ -54,10 +54,12 @@ def _send_sums(
 
     table = index.source
     partners = index.load(group).partners
-    firsts, slots, counts = np.unique(partners, return_inverse=True, return_counts=True)
+    firsts, slots = np.unique(partners, return_inverse=True)
+    counts = np.zeros(len(firsts), np.int64)
     sums = np.zeros((len(firsts), table.header.dim), working_type(table.header.dtype))
     for rows in table.steps(group):
         vectors, its_slots = table.vectors(rows), slots[within(rows, group.start)]
+        np.add.at(counts, its_slots, nonzero(vectors))
         for part in _slices(len(rows), table.header.dim):
             present, member = np.unique(its_slots[part], return_inverse=True)
             membership = csr_array((np.ones(len(member)), (member, np.arange(len(member)))))
@@ -73,16 +75,20 @@ def _receive_sums(
     table, start = index.source, bucket * bucket_rows
     size = min(bucket_rows, len(table) - start)
     sums, counts = np.zeros((size, table.header.dim)), np.zeros(size)
+    is_first = np.zeros(size, bool)
     for segment in shuffle.segments(bucket):
         at, its_sums = numbers(segment, "first") - start, as_matrix(column(segment, "sum"))
         counts[at] += numbers(segment, "count")
+        is_first[at] = True
         for part in _slices(len(at), table.header.dim):
             sums[at[part]] += its_sums[part]
 
     def batch(at: np.ndarray) -> Batch:
-        means = (sums[at] / counts[at, None]).astype(working_type(table.header.dtype))
+        means = (sums[at] / np.maximum(counts[at, None], 1)).astype(
+            working_type(table.header.dtype)
+        )
         return Batch(read_rows(table, at + start, table.words), means, weights=counts[at])
 
-    present = np.flatnonzero(counts)
+    present = np.flatnonzero(is_first)
     parts = split(range(len(present)), max(1, table.step // 4))
     return stage_batches(scratch, (batch(present[within(part)]) for part in parts))

@@ -13,7 +13,7 @@ import numpy as np
 from bigalign.engine.operations.gather import Gathered, Pairs, SourceRows
 from bigalign.engine.running.run import Run
 from bigalign.errors import Error
-from bigalign.geometry.affine import Solution, squared_lengths
+from bigalign.geometry.affine import Solution, lengths, nonzero, squared_lengths
 from bigalign.geometry.sums import Summation, Sums
 from bigalign.table import Table
 
@@ -39,16 +39,8 @@ def usable_pairs(gathered: Gathered, groups: Sequence[range]) -> Iterator[Pairs]
     """A row of zeros says nothing about the map, so its pair is dropped."""
     for group in groups:
         for source, target in gathered.pairs(group):
-            usable = _nonzero(source.vectors) & _nonzero(target)
+            usable = nonzero(source.vectors) & nonzero(target)
             yield (source, target) if usable.all() else (source[usable], target[usable])
-
-
-def _nonzero(vectors: np.ndarray) -> np.ndarray:
-    """Which rows aren't all zeros. For most, the first value is enough to tell."""
-    nonzero = squared_lengths(vectors[:, :1]) > 0
-    undecided = np.flatnonzero(~nonzero)
-    nonzero[undecided] = squared_lengths(vectors[undecided]) > 0
-    return nonzero
 
 
 def only_zeros(gathered: Gathered) -> Error:
@@ -88,7 +80,7 @@ def squared_error(run: Run, gathered: Gathered, solution: Solution) -> float:
 def _squared_error(gathered: Gathered, solution: Solution, group: range) -> float:
     pairs = usable_pairs(gathered, [group])
     errors = (solution.source(source.vectors) - solution.target(target) for source, target in pairs)
-    return sum(float(squared_lengths(error).sum(dtype=float)) for error in errors)
+    return sum(float(squared_lengths(lengths(error).astype(float))) for error in errors)
 
 
 def spread_of(run: Run, table: Table, *, centred: bool) -> tuple[np.ndarray, float]:
@@ -101,7 +93,7 @@ def spread_of(run: Run, table: Table, *, centred: bool) -> tuple[np.ndarray, flo
 
 def _totals(table: Table, group: range) -> Any:
     return sum(
-        np.append(rows.sum(axis=0, dtype=float), squared_lengths(rows).sum(dtype=float))
+        np.append(rows.sum(axis=0, dtype=float), squared_lengths(lengths(rows).astype(float)))
         for rows in map(table.vectors, table.steps(group))
     )
 

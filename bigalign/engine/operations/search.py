@@ -13,7 +13,7 @@ from bigalign.engine.operations.lookup import fetch_table
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.task import advance
 from bigalign.geometry import topk
-from bigalign.geometry.affine import squared_lengths, unit, working_type
+from bigalign.geometry.affine import nonzero, squared_lengths, unit, working_type
 from bigalign.geometry.topk import CSLS_NEIGHBOURS, GAINS, TILE_ROWS, Best, offer_products, tiles
 from bigalign.table import Table, joined, split, within
 
@@ -54,7 +54,7 @@ class Search:
             best = scan(retrieval, k, self._penalties)
         else:
             # The scores of the nearest k by cosine give a threshold that prunes most rows.
-            shortlist, slots = np.unique(near.ids[:, :k], return_inverse=True)
+            shortlist, slots = np.unique(near.ids[:, :k].clip(0), return_inverse=True)
             batches = np.array_split(
                 shortlist, math.ceil(len(shortlist) / self.table.header.chunk_rows)
             )
@@ -102,6 +102,12 @@ def _read(table: Table, rows: range) -> np.ndarray:
     return joined([table.vectors(part) for part in table.steps(rows)])
 
 
+def _present(vectors: np.ndarray, rows: range) -> tuple[np.ndarray, np.ndarray]:
+    """The vectors that aren't zeros, and their row numbers."""
+    live, ids = nonzero(vectors), np.arange(rows.start, rows.stop)
+    return (vectors, ids) if live.all() else (vectors[live], ids[live])
+
+
 def _run_scan(scan: partial[Best], queries: Table, item: tuple[range, list[range]]) -> Best:
     block, shard = item
     return scan(block, _read(queries, block), shard)
@@ -125,8 +131,7 @@ def _scan(
     for rows in shard:
         chunk = table.vectors(rows)
         for tile in tiles(len(rows)):
-            vectors = chunk[tile].astype(dtype, copy=False)
-            ids = np.arange(rows.start, rows.stop)[tile]
+            vectors, ids = _present(chunk[tile].astype(dtype, copy=False), rows[tile])
             if is_distance:
                 offer_products(best, scaled, vectors, ids, squared_lengths(vectors))
             else:
@@ -141,7 +146,7 @@ def _scan(
 
 def _unit_rows(table: Table) -> Iterator[np.ndarray]:
     for rows in table.steps():
-        yield unit(table.vectors(rows))
+        yield _present(unit(table.vectors(rows)), rows)[0]
         advance(0)
 
 
@@ -163,7 +168,7 @@ def _scan_with_pruning(
     """Scan, dropping a row once its penalty puts it below every query's threshold."""
     scaled = unit(queries) * GAINS[retrieval]
     thresholds = thresholds[within(block, first_query), None] - _ROUNDING
-    first_tile = unit(_read(reference, range(min(len(reference), TILE_ROWS))))
+    first_tile = next(_unit_rows(reference))[:TILE_ROWS]
     prefix = np.split(first_tile, _PRUNE_AFTER)
     best = Best(len(queries), k, working_type(queries.dtype, table.header.dtype))
     pending: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
@@ -178,7 +183,7 @@ def _scan_with_pruning(
     for rows in shard:
         chunk = table.vectors(rows)
         for tile in tiles(len(rows)):
-            vectors, ids = unit(chunk[tile]), np.arange(rows.start, rows.stop)[tile]
+            vectors, ids = _present(unit(chunk[tile]), rows[tile])
             limits = (scaled @ vectors.T - thresholds).max(axis=0)
             left = np.isfinite(topk.penalties(retrieval, vectors, prefix, limits))
             if left.any():

@@ -28,7 +28,7 @@ class Selected(View):
         self._index, self._rule, self._groups = index, rule, index.groups
         counts = run.map("Selecting rows", partial(_count, index, rule), self._groups)
         self._bounds = np.cumsum([0, *counts])
-        self._loaded = BucketCache[np.ndarray]()
+        self._loaded = BucketCache[int, np.ndarray]()
         super().__init__(index.source, rows=int(self._bounds[-1]))
 
     def base_rows(self, rows: range) -> np.ndarray:

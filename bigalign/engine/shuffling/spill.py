@@ -18,6 +18,7 @@ from bigalign.engine.running.scratch import Scratch
 from bigalign.errors import Error
 from bigalign.location import Location
 
+Key = TypeVar("Key")
 T = TypeVar("T")
 
 
@@ -117,13 +118,13 @@ def numbers(table: pa.Table, name: str) -> np.ndarray:
     return table[name].to_numpy()
 
 
-class BucketCache(threading.local, Generic[T]):
+class BucketCache(threading.local, Generic[Key, T]):
     """Each thread's most recent bucket. A task asks for the chunks of a bucket one by one."""
 
-    key: int | None = None
+    key: Key | None = None
     value: T | None = None
 
-    def get(self, key: int, load: Callable[[int], T]) -> T:
+    def get(self, key: Key, load: Callable[[Key], T]) -> T:
         if key != self.key or self.value is None:
             self.value = None  # Free the old one first.
             self.value, self.key = load(key), key

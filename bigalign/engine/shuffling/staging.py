@@ -8,12 +8,23 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.running.task import advance
 from bigalign.engine.shuffling.spill import Spill, column, numbers
-from bigalign.table import CHUNK_BYTES, Batch, Header, Table, as_lists, as_matrix, joined, pieces
+from bigalign.table import (
+    CHUNK_BYTES,
+    Batch,
+    Header,
+    Table,
+    as_lists,
+    as_matrix,
+    densest,
+    joined,
+    pieces,
+)
 
 _WORDS, _VECTORS, _EXTRAS, _SEGMENTS_PER_BATCH = range(4)
 
@@ -24,14 +35,16 @@ class Part:
 
     spill: Spill
     lengths: list[int]
+    word_sizes: list[int]
 
 
 def stage_batches(scratch: Scratch | None, batches: Iterable[Batch]) -> Part:
-    lengths = []
+    lengths, word_sizes = [], []
 
     def segments() -> Iterator[pa.Table | None]:
         for batch in filter(len, batches):
             lengths.append(len(batch))
+            word_sizes.append(pc.sum(pc.binary_length(batch.words)).as_py())
             yield pa.table(
                 {"word": batch.words} | ({} if batch.weights is None else {"weight": batch.weights})
             )
@@ -39,7 +52,7 @@ def stage_batches(scratch: Scratch | None, batches: Iterable[Batch]) -> Part:
             yield batch.extras
             advance(len(batch))
 
-    return Part(Spill.write(scratch, segments()), lengths)
+    return Part(Spill.write(scratch, segments()), lengths, word_sizes)
 
 
 class Staged(Table):
@@ -53,7 +66,9 @@ class Staged(Table):
         self._bounds = np.cumsum([0, *(length for part in parts for length in part.lengths)])
         self._extra_bytes = sum(s.size(n * _SEGMENTS_PER_BATCH + _EXTRAS) for s, n in self._batches)
         self._scratch = scratch  # Kept alive by this reference.
-        self.header = replace(header, rows=int(self._bounds[-1]))
+        sizes = np.cumsum([0, *(size for part in parts for size in part.word_sizes)])
+        word_bytes = densest(self._bounds, sizes)
+        self.header = replace(header, rows=int(self._bounds[-1]), word_bytes=word_bytes)
 
     def _read(self, rows: range, segment: int, unpack: Callable) -> np.ndarray | pa.Array:
         found = []
@@ -99,7 +114,7 @@ def stage_rows(scratch: Scratch | None, table: Table, group: range) -> Part:
 
 def checkpoint(run: Run, table: Table, *, here: bool = False) -> Table:
     """Compute a lazy table once, and keep it in scratch space."""
-    scratch = run.scratch(table.header.bytes + 32 * len(table))
+    scratch = run.scratch(table.header.bytes + (table.header.word_bytes + 24) * len(table))
     work = partial(stage_rows, scratch, table)
     parts = run.map("Keeping rows", work, run.groups(table), here=here)
     return Staged(table.header, parts, scratch)
