@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import bigalign
-from tests.support import COMMAND, process
+from tests.support import COMMAND, cli
 
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the model is measured on Linux")
 ROWS, DIM = 400_000, 256
 # On Linux a child's peak starts at its parent's size, so a small process stands in between.
 MEASURE = """
@@ -31,14 +32,24 @@ def large_stores(rng, tmp_path):
         shutil.rmtree(store)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the model is measured on Linux")
-def test_the_least_accepted_memory_holds_the_peak(large_stores):
-    line = "align a.zarr b.zarr -o out.zarr --memory"
-    least = 10**6 * int(re.search(rb"--memory (\d+)MB or more", process(f"{line} 1MB").stderr)[1])
-    assert process(f"{line} {least - 1}").returncode == 1
-    assert large_stores.nbytes > least
+def least_and_peak(line):
+    refusal = cli(f"{line} --memory 1MB").err
+    least = 10**6 * int(re.search(r"--memory (\d+)MB or more", refusal)[1])
+    assert cli(f"{line} --memory {least - 1}").status == 1
+    command = [sys.executable, "-c", MEASURE, *COMMAND, *line.split(), "--memory", str(least)]
+    done = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=120)
+    return least, int(done.stdout)
 
-    command = [sys.executable, "-c", MEASURE, *COMMAND, *line.split(), str(least)]
-    peak = int(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=120).stdout)
+
+def test_the_least_accepted_memory_holds_the_peak(large_stores):
+    least, peak = least_and_peak("align a.zarr b.zarr -o out.zarr")
+    assert large_stores.nbytes > least
     assert least / 2 < peak <= least  # Nor may the model ask for far more than is used.
     assert np.abs(bigalign.open("out.zarr").to_numpy() - large_stores).max() < 1e-3
+
+
+def test_long_keys_stay_within_the_budget(rng):
+    keys = [f"{n:04000}" for n in range(20_000)]
+    bigalign.convert(bigalign.from_arrays(keys, rng.random((len(keys), 4))), "a.parquet")
+    least, peak = least_and_peak("align a.parquet a.parquet -o out.zarr")
+    assert peak <= least and list(bigalign.open("out.zarr").words) == keys

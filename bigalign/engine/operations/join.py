@@ -19,7 +19,7 @@ from bigalign.table import Table, joined, split, word_bytes
 NO_ROW = -1
 _SOURCE, _TARGET = range(2)
 _MATCH_BYTES = 17
-_HASHING_BYTES = 110  # What joining takes for a word, beside three copies of its text.
+_HASHING_BYTES = 110  # What joining takes for a word, beside five copies of its text.
 _CACHED_WORDS = 150_000  # Hash tables for more than this fall out of the processor's cache.
 _MOST_PARTITIONS_FOR_SPEED = 64
 
@@ -110,7 +110,7 @@ def join(
     """Scatter both vocabularies by the hash of each word, and match each partition by itself."""
     sides = [source] if target is source else [source, target]
     words, length = sum(map(len, sides)), max(side.header.word_bytes for side in sides)
-    word_cost = _HASHING_BYTES + 3 * length
+    word_cost = _HASHING_BYTES + 5 * length
     partitions = max(
         math.ceil(words * word_cost / run.plan.largest_group),
         min(math.ceil(words / _CACHED_WORDS), _MOST_PARTITIONS_FOR_SPEED),
