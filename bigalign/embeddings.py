@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 from bigalign.engine.operations.arrays import as_dask_array, is_dask_array
 from bigalign.engine.tables import InMemory, View
 from bigalign.errors import Error, UnknownWord, quote
+from bigalign.keys import KEY_NAME, as_words, key_type_of
 from bigalign.location import Location
 from bigalign.mapping import Map
 from bigalign.report.rendering import render
@@ -23,8 +25,8 @@ from bigalign.table import Header, KeyType, Table, float_type, within
 class Written(View):
     """A file that a verb wrote. It is read back only if someone asks for its rows."""
 
-    def __init__(self, header: Header, location: Location, read: Callable[[], Table]) -> None:
-        self.header, self.location, self._read = header, location, read
+    def __init__(self, header: Header, path: str, read: Callable[[], Table]) -> None:
+        self.header, self.path, self._read = header, path, read
 
     @cached_property
     def base(self) -> Table:  # type: ignore[override]
@@ -175,6 +177,9 @@ def table_of(words: Any, vectors: Any, name: str) -> Table:
         words = keyed.index_to_key
         words = words if all(isinstance(key, int) for key in words) else list(map(str, words))
         vectors = keyed.vectors
+    if words is None:
+        words = _labels(vectors, name)
+    vectors = vectors.data if hasattr(vectors, "coords") and hasattr(vectors, "dims") else vectors
     try:
         vectors = vectors if is_dask_array(vectors) else np.asarray(vectors)
     except (TypeError, ValueError) as error:
@@ -193,17 +198,39 @@ def table_of(words: Any, vectors: Any, name: str) -> Table:
     return InMemory(header, keys, vectors)
 
 
+def _labels(matrix: Any, name: str) -> Any:
+    """The keys that a pandas frame or an xarray array brings with it, if any."""
+    remedy = "Pass the keys and the matrix to from_arrays."
+    for column in map(str, getattr(matrix, "column_names", getattr(matrix, "columns", ()))):
+        if KEY_NAME.fullmatch(column):
+            raise Error(f"{name} has a column {quote(column)}, which may be the key. {remedy}")
+    if hasattr(matrix, "coords") and len(getattr(matrix, "dims", ())) == 2:
+        down = matrix.dims[0]
+        found = {k: c for k, c in matrix.coords.items() if c.dims == (down,)}
+        others = [str(k) for k, c in matrix.coords.items() if c.ndim and k not in found]
+        unclear = list(map(str, found)) if len(found) > 1 and down not in found else []
+        if not KEY_NAME.fullmatch(str(down)):
+            unclear += [k for k in others if not found or KEY_NAME.fullmatch(k)]
+        if unclear:
+            raise Error(f"{name}: the key may be any of {', '.join(map(quote, unclear))}. {remedy}")
+        return found.get(down, next(iter(found.values()))).values if found else None
+    index = getattr(matrix, "index", None)
+    if index is None or not hasattr(index, "name"):
+        return None
+    is_default = index.name is None and np.array_equal(index, np.arange(len(index)))
+    return None if is_default else np.asarray(index)
+
+
 def _keys(words: Any) -> tuple[pa.Array, KeyType]:
     remedy = "Give a string or an integer for each row."
     try:
         if not isinstance(words, pa.Array | pa.ChunkedArray):
             is_numbers = isinstance(words, np.ndarray) and words.dtype.kind in "iu"
-            words = pa.array(words if is_numbers else list(words))
-        is_integer = pa.types.is_integer(words.type)
+            words = pa.array(
+                words if is_numbers else [str(w) if isinstance(w, UUID) else w for w in words]
+            )
         if pa.types.is_floating(words.type) or words.null_count:
             raise Error(f"Some words are missing, or are floats. {remedy}")
-        keys = words.cast(pa.string())
+        return as_words(words), key_type_of(words.type) or "text"
     except (pa.ArrowException, TypeError, UnicodeError) as error:
         raise Error(f"The words can't be read as text ({error}). {remedy}") from None
-    keys = keys.combine_chunks() if isinstance(keys, pa.ChunkedArray) else keys
-    return keys, "integer" if is_integer else "text"

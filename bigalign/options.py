@@ -194,7 +194,10 @@ class OutputOptions(Options):
 
     _: KW_ONLY
     format: (
-        Literal["zarr", "vec", "glove", "bin", "parquet", "npy", "safetensors", "csv", "tsv"] | None
+        Literal[
+            "zarr", "vec", "glove", "bin", "parquet", "npy", "safetensors", "csv", "tsv", "jsonl"
+        ]
+        | None
     ) = option(None, "the output's format, where its name doesn't say")
     dtype: Literal["float16", "float32", "float64"] | type | None = option(
         None, "the type of the numbers written (float32)"

@@ -23,15 +23,21 @@ KeyType = Literal["text", "integer", "position"]
 
 @dataclass(frozen=True)
 class Columns:
-    """The columns of a Parquet input, which a Parquet output keeps."""
+    """The columns of an input table, which an output table keeps."""
 
     schema: pa.Schema
     key: str | None
     vector: str
+    dimensions: tuple[str, ...] = ()  # If each has a column; `vector` is then the group's name.
+
+    @property
+    def used(self) -> list[str]:
+        return [*([] if self.key is None else [self.key]), *(self.dimensions or [self.vector])]
 
     @property
     def others(self) -> list[str]:
-        return [name for name in self.schema.names if name not in (self.key, self.vector)]
+        used = set(self.used)
+        return [name for name in self.schema.names if name not in used]
 
 
 @dataclass(frozen=True)

@@ -181,12 +181,12 @@ class Named(View):
     """A matrix with the words of a list. The matrix's keys are its row numbers in the file, so
     words still match after bad rows are skipped."""
 
-    def __init__(self, matrix: Table, word_list: Table) -> None:
+    def __init__(self, matrix: Table, word_list: Table, skip: int = 0) -> None:
         super().__init__(
             matrix, key_type="text", columns=None, word_bytes=word_list.header.word_bytes
         )
-        self._word_list = word_list
+        self._word_list, self._skip = word_list, skip
 
     def words(self, rows: range) -> pa.Array:
-        numbers = self.base.words(rows).cast(pa.int64()).to_numpy()
+        numbers = self.base.words(rows).cast(pa.int64()).to_numpy() + self._skip
         return self._word_list.words(range(numbers[0], numbers[-1] + 1)).take(numbers - numbers[0])

@@ -18,6 +18,7 @@ from bigalign.table import Batch, Header, non_finite_rows
 
 BLOCK_BYTES = 4 * 2**20
 MAX_WORD_BYTES = 65_536
+NOT_FINITE = "a value is missing, NaN or infinite"
 
 # What a reader tolerates, and reports once with a count.
 SKIPPED = "bad rows skipped"
@@ -80,7 +81,7 @@ class Reader(ABC):
         if not self.options.skip_bad_rows and row < (self.options.limit or np.inf):
             word = None if self.header.key_type == "position" else batch.words[int(bad[0])].as_py()
             place = f"row {row}" if word is None else f"row {row} (word {quote(word)})"
-            raise self.bad_row(place, cause(int(bad[0])) or "a value is missing, NaN or infinite")
+            raise self.bad_row(place, cause(int(bad[0])) or NOT_FINITE)
         if self.options.skip_bad_rows:  # Otherwise they lie past the limit.
             decoded.anomalies[SKIPPED] += len(bad)
         return Decoded(batch.take(np.delete(np.arange(len(batch)), bad)), decoded.anomalies)

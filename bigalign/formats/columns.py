@@ -7,18 +7,23 @@ from collections import Counter
 from dataclasses import dataclass
 
 from bigalign.errors import Error
+from bigalign.feedback import warn
 from bigalign.formats.base import choose
 from bigalign.formats.cells import cells_of
 from bigalign.formats.lines import head_lines
 from bigalign.formats.source import Source
 from bigalign.formats.text import NUMBER
+from bigalign.keys import KEY_NAME
 
 SAMPLE_LINES = 60
 _INTEGER = re.compile(rb"\d+")
 _LIST = re.compile(rb"[\[({][-+.,\deE\s]*\d[-+.,\deE\s]*[\])}]")
-_KEY_NAME = re.compile(
-    rb"(.*[ _])?(word|token|term|key|id|index|name|label|text)s?|", re.IGNORECASE
-)
+_FLOAT = rb"[-+]?\d*\.\d+(?:[eE][-+]?\d+)?"
+_VALUE = rb"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+# Without brackets, two numbers need their points: 0,5 is one number.
+_BARE_LIST = re.compile(rb"%b(?:[,;| ]+%b){2,}+|%b[,;| ]+%b" % (_VALUE, _VALUE, _FLOAT, _FLOAT))
+WORD_AND_VALUE = re.compile(rb"(.*[^ \t:|=])[ \t:|=]+(%b)" % _VALUE)
+_KEY_NAME = re.compile(KEY_NAME.pattern.encode() + b"|")
 
 
 def _is_number(cell: bytes) -> bool:
@@ -26,13 +31,16 @@ def _is_number(cell: bytes) -> bool:
 
 
 def _list_length(cell: bytes) -> int:
-    return len(cell[1:-1].replace(b",", b" ").split())
+    return len(re.findall(rb"[^\s,;|(){}[\]]+", cell))
 
 
 def count_values(line: bytes, separator: bytes) -> int:
     """How many numbers a line holds when it is split in this way."""
     cells = cells_of(line, separator)
     lists = [_list_length(cell) for cell in cells if _LIST.fullmatch(cell)]
+    # In text vectors, a word may be a comma or end in one.
+    if len(cells) > 1 and not lists and separator + b" " not in line:
+        lists = [_list_length(cell) for cell in cells[1:] if _BARE_LIST.fullmatch(cell)]
     return sum(lists) + sum(map(_is_number, cells)) if len(cells) > 1 else 0
 
 
@@ -48,6 +56,8 @@ class Layout:
     decimal_comma: bool
     order: list[int] | None  # For headings out of order, as in d1, d10, d2.
     ignored: tuple[str, ...]  # The names of the other columns.
+    key_holds_value: bool  # Another separator follows the word, as in "cat 0.1,0.2".
+    literal_quotes: bool  # They are part of the words.
 
 
 def find_layout(source: Source, separator: bytes) -> Layout:
@@ -58,6 +68,8 @@ def find_layout(source: Source, separator: bytes) -> Layout:
     ]
     numbered = [(n, cells) for n, cells in numbered if not re.fullmatch(rb"sep=.?", cells[0])]
     widths = Counter(len(cells) for _, cells in numbered if any(map(_holds_values, cells)))
+    if not widths:
+        raise Error(f"{source}: its first lines hold no numbers. Check that it is a vector file.")
     width = max(widths, key=lambda width: (widths[width], width))
 
     def is_title(cells: list[bytes]) -> bool:
@@ -81,6 +93,13 @@ def find_layout(source: Source, separator: bytes) -> Layout:
         for n, column in enumerate(columns)
         if 2 * sum(bool(_LIST.fullmatch(c)) for c in column) > len(column)
     ]
+    numeric = sum(all(map(_is_number, column)) for column in columns)
+    lists = lists or [
+        labels[n]
+        for n, column in enumerate(columns)
+        if 2 * sum(bool(_BARE_LIST.fullmatch(c)) and _list_length(c) > numeric for c in column)
+        > len(column)
+    ]
     if lists:
         start = labels.index(choose(source, "vector", "column of lists", lists))
         values = range(start, start + 1)
@@ -93,25 +112,45 @@ def find_layout(source: Source, separator: bytes) -> Layout:
         n for n in others if not _is_row_index(columns[n], names[n] if names else None, len(others))
     ]
     key = None
-    if keys or "key" in source.settings:
+    if source.settings.get("key", "1" if keys else ""):
         texts = [labels[n] for n in keys if not all(map(_is_number, columns[n]))]
         likely = texts if len(texts) == 1 and not lists else [labels[n] for n in keys]
         default = likely[0] if len(likely) == 1 else None
         noun = "column that could hold the words"
         key = labels.index(choose(source, "key", noun, [labels[n] for n in others], default))
     sample = b" ".join(cell for n in values for cell in columns[n])
+    key_holds_value = (
+        (key, values.start, names, lists) == (0, 1, None, [])
+        and "key" not in source.settings
+        and _end_in_values(columns[0])
+    )
+    if key_holds_value:
+        warn(f"{source}: the number that ends each word is read as a value. If not, add #key=1.")
     return Layout(
         separator,
         numbered[0][0] + bool(names),
         key,
         values,
         width,
-        dim,
+        dim + key_holds_value,
         bool(lists),
         decimal_comma=not lists and sample.count(b",") > sample.count(b"."),
         order=_order(names[values.start : values.stop]) if names else None,
         ignored=tuple(labels[n] for n in keys if n != key),
+        key_holds_value=key_holds_value,
+        literal_quotes=separator == b"\t" and key is not None and _has_stray_quotes(source, key),
     )
+
+
+def _end_in_values(words: tuple[bytes, ...]) -> bool:
+    found = [match[2] for word in words if (match := WORD_AND_VALUE.fullmatch(word))]
+    return len(found) == len(words) > 1 and 2 * sum(b"." in value for value in found) > len(found)
+
+
+def _has_stray_quotes(source: Source, column: int) -> bool:
+    """Whether a word has quotes that no writer of quoted cells would leave, as in "cat"@en."""
+    cells = (b"".join(line.split(b"\t", column + 1)[column:][:1]) for line in head_lines(source))
+    return any(re.match(rb' *"(?:[^"]|"")*+" *[^ ]', cell) for cell in cells)
 
 
 def _order(names: list[bytes]) -> list[int] | None:
@@ -122,7 +161,7 @@ def _order(names: list[bytes]) -> list[int] | None:
 
 
 def _holds_values(cell: bytes) -> bool:
-    return _is_number(cell) or bool(_LIST.fullmatch(cell))
+    return _is_number(cell) or bool(_LIST.fullmatch(cell) or _BARE_LIST.fullmatch(cell))
 
 
 def _is_sequence(cells: tuple[bytes, ...] | list[bytes]) -> bool:
@@ -150,10 +189,12 @@ def _is_heading(source: Source, rows: list[list[bytes]]) -> bool:
         return True
     if len(first) - start < 3 or any(all(map(_INTEGER.fullmatch, row[start:])) for row in rest):
         return False
-    if start and first[start - 1].decode(errors="replace") != source.settings.get("key"):
+    if start and source.settings.get("key") not in [
+        c.decode(errors="replace") for c in first[:start]
+    ]:
         raise Error(
             f"{source}: the first row counts up from {int(first[start])}, so it may be a heading "
-            "or a vector. If it is a heading, name its first cell `word`. If not, put one above it."
+            "or a vector. If it is a heading, add #key=NAME. If not, put one above it."
         )
     return True
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from bigalign.errors import Error
 from bigalign.formats.base import EMPTY_WORD, Decoded, Writer
 from bigalign.formats.cells import cells_of, find_separator, leading_cells
-from bigalign.formats.columns import SAMPLE_LINES, count_values, find_layout
+from bigalign.formats.columns import SAMPLE_LINES, WORD_AND_VALUE, count_values, find_layout
 from bigalign.formats.compression import by_name
 from bigalign.formats.lines import Lines, head_lines
 from bigalign.formats.source import Source
@@ -57,7 +57,7 @@ class TableReader(LineReader):
         self.header = Header(str(source), rows, layout.dim, precision, key_type)  # type: ignore[arg-type]
         self.blank = b' \t\r"' + layout.separator
         if layout.in_one_cell:
-            self._as_text = bytes.maketrans(b"[](){},", b" " * 7)
+            self._as_text = bytes.maketrans(b"[](){},;|", b" " * 9)
         else:  # The other mark becomes one that no number has, since it would group thousands.
             self._as_text = bytes.maketrans(
                 *((b",.", b".,") if layout.decimal_comma else (b"", b""))
@@ -75,6 +75,10 @@ class TableReader(LineReader):
             stop = layout.values.stop + max(0, len(cells) - layout.width)  # A surplus must show.
             values = b" ".join(cells[layout.values.start : stop])
         word = cells[layout.key] if layout.key is not None and layout.key < len(cells) else b""
+        if layout.literal_quotes:
+            word = b"".join(line.split(separator)[layout.key :][:1])
+        if layout.key_holds_value and (found := WORD_AND_VALUE.fullmatch(word)):
+            word, values = found[1], b"%b %b" % (found[2], values)
         return word, values.translate(self._as_text)
 
     def decode(self, lines: Lines, wanted: float) -> Decoded:

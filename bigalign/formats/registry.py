@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bigalign.errors import UsageError
-from bigalign.formats import csv, fasttext, matrix, parquet, text, word2vec
+from bigalign.formats import csv, fasttext, jsonl, matrix, parquet, text, word2vec
 from bigalign.formats.base import Reader, Writer
 from bigalign.formats.compression import by_name
 from bigalign.formats.lines import head_lines
 from bigalign.formats.source import Source, as_utf8
-from bigalign.formats.unsupported import refuse_unsupported
+from bigalign.formats.unsupported import refuse_unread_text, refuse_unsupported
 from bigalign.location import Location
 
 
@@ -31,6 +31,9 @@ FORMATS = {
     "safetensors": Format(
         (".safetensors",), matrix.is_safetensors, matrix.SafetensorsReader, matrix.SafetensorsWriter
     ),
+    "jsonl": Format(
+        (".jsonl", ".ndjson"), jsonl.is_json_lines, jsonl.JsonLinesReader, jsonl.JsonLinesWriter
+    ),
     "bin": Format(
         (".bin",), word2vec.is_word2vec_binary, word2vec.BinaryReader, word2vec.BinaryWriter
     ),
@@ -45,7 +48,10 @@ def format_of(source: Source) -> str:
     """The name of a file's format, detected from its content."""
     if not matrix.is_safetensors(source):  # It starts with a length, which can look like anything.
         refuse_unsupported(str(source), as_utf8(source.head))
-    return next((name for name, kind in FORMATS.items() if kind.recognises(source)), "vec")
+    found = next((name for name, kind in FORMATS.items() if kind.recognises(source)), "vec")
+    if issubclass(FORMATS[found].reader, text.LineReader):
+        refuse_unread_text(str(source), as_utf8(source.head[:65536]))
+    return found
 
 
 def is_word_list(source: Source) -> bool:

@@ -6,6 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 
@@ -14,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.errors import Error, counted, quote
+from bigalign.feedback import warn
 from bigalign.formats import base
 from bigalign.formats.base import Block, Decoded, Reader, Writer, decode_words
 from bigalign.formats.lines import MAX_LINE_BYTES, Lines, head_lines, read_lines
@@ -26,6 +28,7 @@ COUNTS = re.compile(rb"[ \t]*(\d{1,30})[ \t]+(\d{1,30})[ \t\r]*")
 NUMBER = re.compile(rb"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 _FIELD = re.compile(rb"[^ \t]+")
 _INTEGER = re.compile(rb"[-+]?\d+")
+_JOINED = re.compile(rb"[^ \t]+[|:=]-?\d\.\d+(e[-+]?\d+)?[ \t]")
 _SAMPLE_LINES = 200
 _MAX_NUMBERS_IN_WORD = 4  # More than this are values, as when two lines have run together.
 
@@ -160,6 +163,10 @@ class TextReader(LineReader):
         if len(lines[first]) > MAX_LINE_BYTES:
             raise Lines(b"", source, 0, 0).too_long(first)
         rows = [line for line in lines[first:] if line.strip()]
+        comments = len(list(takewhile(lambda line: line.startswith(b"#"), lines[first:])))
+        is_bare = not COUNTS.fullmatch(lines[first]) and self._is_bare(rows[comments:])
+        if is_bare:
+            self.skip, rows = first + comments, [b"w " + row for row in rows[comments:]]
         sample = rows[1 :: math.ceil(len(rows) / _SAMPLE_LINES)]
         counts = COUNTS.fullmatch(lines[first])
         if counts:
@@ -170,9 +177,43 @@ class TextReader(LineReader):
         elif not (dim := infer_dim([rows[0], *sample])):
             raise self._not_vectors(rows[0], first)
         estimate = (source.size or 0) * len(rows) // len(source.head)
-        self.header = Header(str(source), estimate, dim, precision)
+        self.header = Header(
+            str(source), estimate, dim, precision, "position" if is_bare else "text"
+        )
+        is_joined = not counts and len(rows) > 2 and all(map(_JOINED.match, sample))
+        if is_joined and "key" not in source.settings:
+            raise Error(
+                f"{source}: every word ends in a separator and a number, which may be its first "
+                "value. Put a space or a tab after each word, or add #key=1 to keep them."
+            )
         if source.is_seekable and source.size and not options.limit:
             self.segments = max(1, source.size // SEGMENT_BYTES)
+
+    def _is_bare(self, rows: list[bytes]) -> bool:
+        """Whether the rows are numbers alone, as np.savetxt writes them."""
+        settings, fields = self.source.settings, [row.split() for row in rows[:_SAMPLE_LINES]]
+        if not fields or settings.get("key") or not all(NUMBER.fullmatch(f[0]) for f in fields):
+            return False
+        whole = sum(bool(_INTEGER.fullmatch(row[0])) for row in fields)
+        if "key" in settings:
+            return True
+        if "words" in settings:
+            return whole < len(fields) or all(_INTEGER.fullmatch(row[-1]) for row in fields)
+        if len(fields) < 2 or 2 * whole >= len(fields) or min(map(len, fields)) < 2:
+            return False
+        warn(
+            f"{self.source} has numbers alone, so its rows pair by position. If the first column "
+            "is the key, add #key=1; if not, #words=FILE or an empty #key=."
+        )
+        return True
+
+    def decode(self, lines: Lines, wanted: float) -> Decoded:
+        if self.header.key_type != "position":
+            return self.parse(lines, wanted)
+        text = re.sub(rb"(?m)^(?=[ \t]*[^\s#])", b"w ", re.sub(rb"(?m)^#.*", b"", lines.text))
+        decoded = self.parse(replace(lines, text=text), wanted, [b""] * text.count(b"\n"))
+        del decoded.anomalies[base.EMPTY_WORD]
+        return decoded
 
     def _check_header_dim(self, dim: int, sample: list[bytes], line: int) -> None:
         vectors = [trailing_numbers(row) for row in sample]

@@ -12,9 +12,11 @@ _IS_PICKLE = (
 )
 MAP_MEMBERS = {"format.npy", "matrix.npy"}  # These make a zip file one of our maps.
 _SAVE_AS_UTF8 = "is UTF-16 or UTF-32 text. Save it as UTF-8."
+_IS_SPARSE = "holds sparse rows, which bigalign doesn't read. Export a dense matrix."
 OTHER_ARCHIVES = {  # By how the name of a zip file's member ends.
     ("xl/workbook.xml", "META-INF/manifest.xml"): "is a spreadsheet. Save the sheet as CSV UTF-8.",
     ("/data.pkl",): _IS_PICKLE,
+    ("indptr.npy",): _IS_SPARSE,
 }
 _SIGNATURES = {
     rb"\s*\Z": "is empty. Download or export it again.",
@@ -28,7 +30,30 @@ _SIGNATURES = {
     rb"(?s).{257}ustar(\x0000|  \x00)": "is a tar archive. Extract the vector file from it first.",
     rb"\xd0\xcf\x11\xe0": "is an Excel workbook. Save the sheet as CSV UTF-8.",
     rb"\x89HDF": "is an HDF5 file. Export its matrix as .npy and its words as a list.",
+    rb"ARROW1\0\0|\xff{4}..\0\0\x10\0{3}": "is an Arrow or Feather file. Save it as Parquet.",
+    rb"%%MatrixMarket matrix coordinate": _IS_SPARSE,
 }
+_UNREAD_TEXT = {  # Sought near the start of what would be read as text or CSV.
+    rb"\A(.*\n){0,2}.*[ \t,](\d+:-?[\d.][-\d.e]*[ \t,])\d+:-?[\d.][-\d.e]* *\r?\n"
+    rb"|\(\d+, ?\[\d[\d, ]*\], ?\[-?\d": _IS_SPARSE,
+    rb"\A(\d+ ){6}[^\d\s] [^\d\s]\r?\n": (
+        "is a floret table, whose rows are hash buckets and not words. Use the .vec file that "
+        "floret writes beside it."
+    ),
+    rb"\.\d{0,20}(e[-+]\d+)?,?\s{1,20}\.\.\.,?\s+-?\d+\.\d*[-+e\d]*[,\s]+-?\d+\.": (
+        "has '...' in place of values: NumPy or PyTorch shortened the vectors in printing them, "
+        "and the rest are lost. Export them again as lists, with tolist(), or as Parquet."
+    ),
+    rb'\A\s*(\[\s*(\{\s*"|\[\s*-?\d)|\{\s*\n\s*".*":)': (
+        "is one JSON document. Save it as JSON Lines, with one object to a line."
+    ),
+}
+
+
+def refuse_unread_text(name: str, start: bytes) -> None:
+    for pattern, message in _UNREAD_TEXT.items():
+        if re.search(pattern, start):
+            raise Error(f"{name} {message}")
 
 
 def refuse_unsupported(name: str, head: bytes, *, cr_ends_lines: bool = False) -> None:

@@ -11,10 +11,13 @@ from bigalign.engine.operations.ingest import ingest
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.tables import Named, head
-from bigalign.errors import Error, UsageError, counted
+from bigalign.errors import Error, UsageError, counted, quote
+from bigalign.feedback import warn
 from bigalign.formats.base import Reader
 from bigalign.formats.registry import FORMATS, format_of, is_word_list
 from bigalign.formats.source import Source
+from bigalign.formats.text import LineReader
+from bigalign.formats.vocabularies import is_name, vocabulary_reader
 from bigalign.formats.wordlist import WordListReader
 from bigalign.job.origins import Origin
 from bigalign.options import ReadOptions
@@ -85,7 +88,7 @@ def open_input(
             kind = FORMATS[format := format_of(source)].reader
             source = unpack(source) if kind.needs_seek and not source.is_seekable else source
             contents = kind(source, options, np.dtype("float64" if origin.is_float64 else dtype))
-            contents.has_word_list = origin.word_list is not None and format != "csv"
+            contents.has_word_list = bool(origin.word_list) and not issubclass(kind, LineReader)
 
     header = contents.header
     name = str(origin.location) if origin.location else header.name
@@ -120,14 +123,19 @@ def read_input(run: Run, given: Input, *, extras: bool) -> Table:
 
 
 def _named(run: Run, given: Input, matrix: Table, word_list: Source) -> Table:
-    words = ingest(run, WordListReader(word_list))
+    words = ingest(run, vocabulary_reader(word_list))
     promised = given.reader.promised_rows if given.reader else len(matrix)
     rows = promised or int(matrix.words(range(len(matrix) - 1, len(matrix)))[0].as_py()) + 1
     is_whole = promised or not given.options.changed(ReadOptions)
-    surplus = words.steps(range(rows, len(words))) if is_whole else []
+    first, after = (words.words(range(n, n + 1))[0].as_py() for n in (0, min(rows, len(words) - 1)))
+    # Only the count tells a lone heading from a word.
+    skip = int(bool(is_whole and len(words) > rows and after and is_name(first)))
+    surplus = words.steps(range(rows + skip, len(words))) if is_whole else []
     if len(words) < rows or any(any(words.words(part).to_pylist()) for part in surplus):
         raise Error(
             f"{word_list} has {counted(len(words), 'line')} and {given.name} has "
-            f"{counted(rows, 'row')}. Give one word to a line for each row, with no heading."
+            f"{counted(rows, 'row')}. Give one word to a line for each row."
         )
-    return Named(matrix, words)
+    if skip:
+        warn(f"{word_list} has one line too many, so {quote(first)} is taken for a heading.")
+    return Named(matrix, words, skip)

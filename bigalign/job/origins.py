@@ -9,7 +9,7 @@ from typing import Any
 
 from bigalign.embeddings import Embeddings, Written, table_of
 from bigalign.errors import Error
-from bigalign.formats.parquet import parts_of
+from bigalign.formats.folders import parts_of
 from bigalign.formats.source import Source, is_pipe, open_source, require_present, split_settings
 from bigalign.formats.wordlist import word_list_beside
 from bigalign.location import Location
@@ -44,7 +44,7 @@ class Origin:
         if self.location is None or is_pipe(self.location):
             return None
         if isinstance(self.table, Store):
-            store = Store.open(self.location)
+            store = Store.open(self.location, self.settings)
             own = store.fingerprint() if store else ""
         else:
             own = self.location.fingerprint()
@@ -59,8 +59,10 @@ def locate(given: Any, role: str) -> Origin:
     if not isinstance(given, Embeddings):
         return Origin(table=table_of(None, given, f"the {role}"))
     table = given._table
-    is_saved = isinstance(table, Store | Written)
-    origin = _at_path(table.location.url) if is_saved else Origin(table=table)  # type: ignore[attr-defined]
+    if isinstance(table, Store | Written):
+        origin = _at_path(table.path if isinstance(table, Written) else table.location.url)
+    else:
+        origin = Origin(table=table)
     return replace(origin, depends_on=given._reads, is_float64=given.dtype == "float64")
 
 
@@ -69,9 +71,11 @@ def _at_path(name: str) -> Origin:
     location = Location.of(path)
     require_present(location)
     origin = Origin(location, settings, word_list=_word_list(location, settings.get("words")))
+    if origin.word_list and "column" in settings:
+        origin.word_list.settings["column"] = settings["column"]
     if is_pipe(location) or not location.is_folder():
         return origin
-    if (store := Store.open(location)) is not None:
+    if (store := Store.open(location, settings)) is not None:
         return replace(origin, table=store)
     if is_zarr(location):
         return replace(origin, table=ForeignArray(location, settings))

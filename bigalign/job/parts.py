@@ -9,7 +9,7 @@ from bigalign.engine.operations.write import write_rows
 from bigalign.engine.running.run import Run
 from bigalign.errors import Error
 from bigalign.formats.base import Writer
-from bigalign.formats.parquet import SUCCESS, UNFINISHED
+from bigalign.formats.folders import SUCCESS, UNFINISHED
 from bigalign.job.destinations import FileDestination, exists_error
 from bigalign.location import Location
 from bigalign.table import Table, split

@@ -149,7 +149,11 @@ def _result(job: Job, output: Output, table: Table | None, findings: Findings) -
         table = Store.open(output.destination.location)
     elif table is not None and (location := output.location):
         header = replace(table.header, name=str(location))
-        table = Written(header, location, partial(_read_back, location.url, header.dtype.type))
+        path = location.url
+        if output.is_text and output.keeps_columns and (columns := header.columns):
+            path += f"#key={columns.key or ''}"  # JSON Lines can't record which field it is.
+            path += "" if columns.dimensions else f",vector={columns.vector}"
+        table = Written(header, path, partial(_read_back, path, header.dtype.type))
     else:
         reads = [place for each in job.inputs for place in each.origin.read_in_place]
     assert table is not None

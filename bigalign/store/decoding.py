@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import base64
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from gzip import BadGzipFile
 from itertools import product
 from typing import Any, TypeVar
@@ -13,8 +15,9 @@ import pyarrow as pa
 
 from bigalign.errors import Error
 from bigalign.faults import is_storage_error, with_retries
+from bigalign.keys import as_words
 from bigalign.location import Location
-from bigalign.table import Header, float_type, within
+from bigalign.table import Header, KeyType, float_type, within
 
 T = TypeVar("T")
 _CONCURRENT_CHUNKS = 10  # Zarr's default.
@@ -69,6 +72,32 @@ class ZarrArray:
         self._array = array
         self.shape: tuple[int, ...] = array.shape
         self.dtype: np.dtype = array.dtype
+        names = getattr(array.metadata, "dimension_names", None)
+        names = names or array.attrs.get("_ARRAY_DIMENSIONS")
+        is_named = isinstance(names, list | tuple) and len(names) == len(self.shape)
+        self.dimensions: list[str | None] = list(names) if is_named else [None] * len(self.shape)
+        self.key_type: KeyType = "integer" if self.dtype.kind in "iu" else "text"
+
+    @property
+    def can_hold_keys(self) -> bool:
+        """xarray stores times as integers, counted from a time that differs between files."""
+        is_time = " since " in str(self._array.attrs.get("units"))
+        return self.dtype.kind in "TUSOiu" and not is_time
+
+    def _missing(self, values: np.ndarray) -> np.ndarray | None:
+        """Where numbers equal what xarray writes in place of a missing one."""
+        attrs = self._array.attrs
+        marks = [attrs.get("_FillValue"), attrs.get("missing_value")]
+        if "_ARRAY_DIMENSIONS" in attrs:  # In Zarr 2 it is the fill value, whose default is 0.
+            marks.append(self._array.metadata.fill_value or None)
+        if isinstance(marks[0], str):  # In Zarr 3, a double in base64.
+            with suppress(ValueError):
+                (marks[0],) = np.frombuffer(base64.b64decode(marks[0]), "<f8")
+        marks = [mark for mark in marks if isinstance(mark, int | float | np.number)]
+        marks = [mark for mark in marks if not math.isnan(mark)]
+        if not marks or values.dtype.kind not in "fiu":
+            return None
+        return np.isin(values, np.array(marks).astype(values.dtype))
 
     def require_unpacked(self, name: str) -> None:
         if packing := PACKING.intersection(self._array.attrs):
@@ -99,11 +128,17 @@ class ZarrArray:
         return _decoded(lambda: np.asarray(self._array[within(rows)]))
 
     def numbers(self, rows: range) -> np.ndarray:
-        return np.ascontiguousarray(self._read(rows), float_type(self.dtype))
+        values = self._read(rows)
+        if (missing := self._missing(values)) is not None:
+            values = np.where(missing, np.nan, values)
+        return np.ascontiguousarray(values, float_type(self.dtype))
 
     def words(self, rows: range) -> pa.Array:
-        keys = self._read(rows).tolist()
-        return pa.array(
-            [k.decode(errors="backslashreplace") if isinstance(k, bytes) else str(k) for k in keys],
-            pa.string(),
-        )
+        values = self._read(rows)
+        if (missing := self._missing(values)) is not None and missing.any():
+            raise Error(
+                f"The Zarr array {self._array.basename!r}, row {rows[missing.argmax()]}: the key "
+                "is missing, as it equals _FillValue. Give every row a key."
+            )
+        keys = [key if isinstance(key, bytes) else str(key) for key in values.tolist()]
+        return as_words(pa.array(keys))

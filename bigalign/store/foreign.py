@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from bigalign.errors import Error, choose_one
 from bigalign.location import Location
-from bigalign.store.decoding import Undecodable, ZarrArray, arrays_in
+from bigalign.store.coordinates import find_keys
+from bigalign.store.decoding import Undecodable, arrays_in
 from bigalign.table import Header, KeyType, Table, float_type, require_finite
 
 _MARKERS = ("zarr.json", ".zarray", ".zgroup")
@@ -33,16 +34,12 @@ class ForeignArray(Table):
         )
         self._vectors = vectors = arrays[choose_one(name, settings, "vector", "matrix", matrices)]
         vectors.require_unpacked(name)
-        keys = sorted(
-            k
-            for k, a in arrays.items()
-            if a.shape == vectors.shape[:1] and a.dtype.kind in "TUSOiu"
-        )
-        self._keys: ZarrArray | None = None
-        key_type: KeyType = "position"
-        if (keys and "words" not in settings) or "key" in settings:
-            self._keys = arrays[choose_one(name, settings, "key", "array of words", keys)]
-            key_type = "integer" if self._keys.dtype.kind in "iu" else "text"
+        # An array named by itself has its coordinates beside it.
+        if list(arrays) == [location.name] and any(vectors.dimensions) and is_zarr(location.parent):
+            arrays = arrays_in(location.parent)
+        key = find_keys(name, settings, vectors, arrays)
+        self._keys = None if key is None else arrays[key]
+        key_type: KeyType = self._keys.key_type if self._keys else "position"
         self.header = Header(
             name, vectors.shape[0], vectors.shape[1], float_type(vectors.dtype), key_type
         )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +11,11 @@ import pyarrow as pa
 
 from bigalign.errors import Error
 from bigalign.location import Location
+from bigalign.store.coordinates import find_keys
+from bigalign.store.decoding import arrays_in
 from bigalign.store.member import METADATA, DamagedChunk, Member, read_metadata
 from bigalign.store.resaved import Resaved
-from bigalign.table import WORD_CHUNK_BYTES, Header, Table, float_type, require_finite
+from bigalign.table import WORD_CHUNK_BYTES, Header, Table, float_type, positions, require_finite
 
 FORMAT = 1
 
@@ -63,8 +67,9 @@ class Store(Table):
         return max(words.chunk(index).size() or 0 for index in ends) // words.chunk_rows + 1
 
     @classmethod
-    def open(cls, location: Location) -> Store | None:
-        """The finished store at this place; None if there is something else."""
+    def open(cls, location: Location, settings: dict[str, str] | None = None) -> Store | None:
+        """The finished store at this place; None if there is something else. An input has
+        `settings`, and takes the keys that another tool has added to it."""
         if (record := record_of(location)) is None:
             return None
         if not record.get("complete"):
@@ -72,7 +77,30 @@ class Store(Table):
                 f"{location} is unfinished: the run that writes it has stopped or is still going. "
                 "Run the same command again to finish it."
             )
-        return cls(location, record)
+        store = cls(location, record)
+        if settings is not None and ("key" in settings or store.header.key_type == "position"):
+            store._take_added_keys(settings)
+        return store
+
+    def _take_added_keys(self, settings: dict[str, str]) -> None:
+        arrays = arrays_in(self.location)
+        if "word" not in arrays:  # A server that lists nothing.
+            return
+        if self.header.key_type == "position" and self._has_row_numbers():
+            del arrays["word"]
+        key = find_keys(self.header.name, settings, arrays["vectors"], arrays)
+        if key is None:
+            self.header = replace(self.header, key_type="position")
+        elif key != "word" or self.header.key_type == "position":
+            self._arrays["word"] = Resaved(self.location / key, holds_words=True)
+            self.members.pop("word", None)
+            self.header = replace(self.header, key_type=arrays[key].key_type)
+
+    def _has_row_numbers(self) -> bool:
+        ends = (range(min(len(self), 1000)), range(len(self) - 1, len(self)))
+        with suppress(DamagedChunk):  # Whatever reads those rows will report it.
+            return all(self.words(rows).equals(positions(rows)) for rows in ends)
+        return True
 
     @property
     def step(self) -> int:

@@ -34,6 +34,7 @@ CANNOT_HOLD = {
     "safetensors": "\t\r\n",
     "csv": "\r\n",
     "tsv": "\r\n",
+    "jsonl": "",
 }
 NAMES = ["zarr", "parquet", "parquet/", *CANNOT_HOLD, "vec.bz2", "bin.xz", "csv.zst", "npy.gz"]
 
@@ -160,7 +161,7 @@ def test_npy_with_a_word_list(pair, layout):
         assert_holds(opened, Data(np.delete(data.words, 7), np.delete(data.vectors, 7, 0)))
     with pytest.raises(bigalign.Error, match="would shift all that follow"):
         bigalign.open("a.npy", skip_bad_rows=True)
-    Path("words.txt").write_text("\n".join(["word", *data.words]))
+    Path("words.txt").write_text("\n".join(["surplus", *data.words]))
     with pytest.raises(bigalign.Error, match=r"121 lines and a\.npy has 120 rows"):
         bigalign.open("a.npy#words=words.txt", skip_bad_rows=True)
 

@@ -1,0 +1,90 @@
+"""A folder of Parquet parts: which files are its rows, and the columns in their paths."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from bigalign.errors import Error, quote
+from bigalign.location import Location
+
+SUCCESS, UNFINISHED = "_SUCCESS", "_UNFINISHED"
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_HIDDEN = re.compile(r"(^|/)(\.|_(?![^/]*=))")  # `_name=value` is a partition.
+_NAMED = re.compile(r"(?i)\.(parquet|parq|pq)(\.(gzip|snappy|zstd?|lz4|br))?$")
+_LEFT_OVER = re.compile(r"(?i)(\.(tmp|temp|bak|old|orig|part|partial|crdownload|_COPYING_)|~)$")
+_LOGS = {
+    r"_delta_log/": "a Delta",
+    r"metadata/[^/]*\.metadata\.json": "an Iceberg",
+    r"\.hoodie/": "a Hudi",
+    r"_spark_metadata/": "a Spark streaming",
+    r"_committed_\d+$": "a Databricks",
+}
+
+
+def _refuse_logged(folder: Location, files: list[str]) -> None:
+    """A table with a log keeps files that are no longer part of it."""
+    root = folder
+    while "=" in root.name:
+        root = root.parent
+    logs = [root / "_delta_log", root / ".hoodie"] if root is not folder else []
+    logs += [root.parent / "metadata"] if root.name == "data" else []
+    with suppress(PermissionError):
+        files = files + [f"{log.name}/{n}" for log in logs if log.is_folder() for n in log.files()]
+    for pattern, kind in _LOGS.items():
+        found = [name for name in files if re.search(f"(^|/){pattern}", name)]
+        if len(found) > (kind == "a Databricks"):  # Its first commit has replaced nothing.
+            raise Error(
+                f"{folder} belongs to {kind} table, whose files include deleted and replaced "
+                "rows. Export the table's current version as plain Parquet."
+            )
+
+
+def _starts_as_parquet(file: Location) -> bool:
+    with file.open() as stream:
+        return stream.read(4) == b"PAR1"
+
+
+def parts_of(folder: Location) -> list[Location]:
+    """The Parquet files below a folder, in the order of their numbers."""
+    files = folder.files()
+    if UNFINISHED in files:
+        raise Error(f"{folder} is unfinished. Run the command that writes it again.")
+    _refuse_logged(folder, files)
+    in_progress = any(re.search(r"(^|/)(_temporary/|\.spark-staging)", name) for name in files)
+    if in_progress or (SUCCESS not in files and (folder / "_temporary").exists()):
+        raise Error(
+            f"{folder} is unfinished: it holds a job's _temporary or staging folder, so rows may "
+            "be missing. Let the job finish, or run it again."
+        )
+    files = [name for name in files if not _HIDDEN.search(name)]
+    found = [name for name in files if _NAMED.search(name) or _starts_as_parquet(folder / name)]
+    if left_over := next(filter(_LEFT_OVER.search, found), None):
+        raise Error(f"{folder}: {quote(left_over)} is a copy or unfinished. Move or rename it.")
+    # A damaged part is known by its name, and is reported when it is read.
+    patterns = {re.sub(r"\d+", "0", name) for name in found}
+    names = [name for name in files if re.sub(r"\d+", "0", name) in patterns]
+    names.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+    return [folder / name for name in names]
+
+
+def partition_columns(paths: list[str]) -> dict[str, pa.Array]:
+    """For each `name=value/` in the parts' paths, its value for every part."""
+    found = [dict(re.findall(r"([^/=]+)=([^/]*)/", path)) for path in paths]
+    return {
+        unquote(name): _typed([each.get(name, _NULL) for each in found])
+        for name in dict.fromkeys(name for each in found for name in each)
+    }
+
+
+def _typed(values: list[str]) -> pa.Array:
+    """The first type that gives the same text back, so that `007` stays a string."""
+    texts = pa.array([None if value == _NULL else unquote(value) for value in values], pa.string())
+    for kind in (pa.int32(), pa.int64(), pa.date32(), pa.bool_()):
+        with suppress(pa.ArrowInvalid):
+            if (typed := texts.cast(kind)).cast(pa.string()).equals(texts):
+                return typed
+    return texts

@@ -1,0 +1,149 @@
+"""Arrow tables as batches of words and vectors, and back, whatever holds the tables."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigalign.errors import Error, counted, quote
+from bigalign.formats import base
+from bigalign.formats.base import Decoded
+from bigalign.formats.schemas import OUR_COLUMNS, is_spark_vector, item_type, unnested
+from bigalign.keys import as_keys, as_words, key_type_of
+from bigalign.table import Batch, Columns, Header, as_lists, positions
+
+_SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
+
+
+def _lists(name: str, columns: Columns, table: pa.Table) -> pa.Array:
+    if columns.dimensions:
+        values = [table[n].cast(pa.float64(), safe=False).to_numpy() for n in columns.dimensions]
+        return as_lists(np.stack(values, axis=1))
+    lists = table[columns.vector].combine_chunks()
+    if not is_spark_vector(lists.type):
+        return getattr(lists, "storage", lists)
+    if pc.any(pc.equal(pc.struct_field(lists, "type"), 0)).as_py():
+        raise Error(
+            f"{name}: {quote(columns.vector)} holds sparse vectors, which bigalign doesn't read. "
+            "Make them dense, with Spark's vector_to_array."
+        )
+    return pc.struct_field(lists, "values")
+
+
+def header_of(name: str, rows: int, columns: Columns, sample: Iterable[pa.Table]) -> Header:
+    """The dimension is the commonest length in the first table of `sample` that has vectors."""
+    schema = columns.schema
+    items = [schema.field(n).type for n in columns.dimensions]
+    items = items or [item_type(schema.field(columns.vector).type)]
+    size = max(item.bit_width // 8 if pa.types.is_floating(item) else 4 for item in items)
+    key_type = None if columns.key is None else key_type_of(schema.field(columns.key).type)
+    for table in sample:
+        lists = _lists(name, columns, unnested(name, table, columns.used))
+        if lengths := Counter(filter(None, pc.list_value_length(lists).to_pylist())):
+            dim, dtype = lengths.most_common(1)[0][0], np.dtype(f"f{size}")
+            return Header(name, rows, dim, dtype, key_type or "position", columns=columns)
+    raise Error(f"{name}: the column {quote(columns.vector)} is empty. Export it again.")
+
+
+def decode(
+    header: Header, table: pa.Table, first_row: int, *, extras: bool
+) -> tuple[Decoded, Callable[[int], str | None]]:
+    """The rows, with NaN in each that is unusable, and a function that says why one is."""
+    columns, dim, count = header.columns, header.dim, len(table)
+    assert columns is not None
+    table = unnested(header.name, table, columns.used)
+    rows = range(first_row, first_row + count)
+    words = positions(rows) if columns.key is None else as_words(table[columns.key])
+    lists = _lists(header.name, columns, table)
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    word_lengths = pc.binary_length(words).fill_null(-1).to_numpy()
+    usable = (lengths == dim) & (word_lengths >= 0) & (word_lengths <= base.MAX_WORD_BYTES)
+    values = (lists if usable.all() else lists.filter(usable)).flatten()
+    with np.errstate(over="ignore"):
+        vectors = values.to_numpy(zero_copy_only=False).astype(header.dtype, copy=False)
+    vectors = vectors.reshape(-1, dim)
+    if not usable.all():
+        found, vectors = vectors, np.full((count, dim), np.nan, header.dtype)
+        vectors[usable] = found
+
+    def cause(row: int) -> str | None:
+        if word_lengths[row] < 0:
+            return "the key is null"
+        if word_lengths[row] > base.MAX_WORD_BYTES:
+            return f"the key is longer than {base.MAX_WORD_BYTES:,} bytes"
+        if not usable[row]:
+            return f"found {counted(int(lengths[row]), 'value')}, expected {dim}"
+        return None
+
+    others = None
+    if extras and columns.others:
+        schema = pa.schema([columns.schema.field(name) for name in columns.others])
+        try:
+            others = pa.table([table[name] for name in schema.names], schema=schema)
+        except (pa.ArrowException, ValueError) as error:
+            raise Error(
+                f"{header.name}: a column has other types from row {first_row} on ({error}). "
+                "Export all the rows alike."
+            ) from None
+    anomalies = Counter({base.EMPTY_WORD: int((word_lengths == 0).sum())})
+    return Decoded(Batch(words, vectors, others), anomalies), cause
+
+
+def output_columns(header: Header, *, as_list: bool = False) -> Columns:
+    """The input's columns, if it had any, with a vector of this header's type and dimension."""
+    item = pa.from_numpy_dtype(header.dtype)
+    kind = pa.list_(item, header.dim)
+    key = pa.int64() if header.key_type == "integer" else pa.string()
+    keys = [] if header.key_type == "position" else [("word", key)]
+    plain = Columns(pa.schema([*keys, ("vector", kind)]), "word" if keys else None, "vector")
+    columns = header.columns or plain
+    vector, dimensions, fields = columns.vector, set(columns.dimensions), list(columns.schema)
+    # Other tools' metadata may state the old dimension; pandas's only names the index.
+    metadata = columns.schema.metadata or {}
+    kept = [b"pandas"]
+    if len(dimensions) == header.dim and not as_list:
+        fields = [f.with_type(item) if f.name in dimensions else f for f in fields]
+    elif dimensions:
+        fields, vector = [f for f in fields if f.name not in dimensions], "vector"
+        while any(field.name == vector for field in fields):
+            vector += "_"
+        fields, dimensions = [*fields, pa.field(vector, kind)], set()
+    else:
+        old = columns.schema.field(vector).type
+        if is_spark_vector(old) and not as_list:
+            kind = old
+            kept += [] if b"num_attrs" in metadata.get(_SPARK_SCHEMA, b"") else [_SPARK_SCHEMA]
+        elif pa.types.is_fixed_size_list(old):
+            kind = pa.list_(old.value_field.with_type(item), header.dim)
+        elif pa.types.is_list(old) or pa.types.is_large_list(old):
+            listed = pa.list_ if pa.types.is_list(old) else pa.large_list
+            kind = listed(old.value_field.with_type(item))
+        fields = [f.with_type(kind) if f.name == vector else f for f in fields]
+    metadata = {k: v for k, v in metadata.items() if k in kept}
+    schema = pa.schema(fields, metadata | {OUR_COLUMNS: json.dumps([columns.key, vector])})
+    return Columns(schema, columns.key, vector, columns.dimensions if dimensions else ())
+
+
+def encode(name: str, columns: Columns, batch: Batch) -> pa.Table:
+    """The inverse of `decode`, for what `output_columns` gave."""
+    schema, count = columns.schema, len(batch)
+    values = {n: batch.extras[n] for n in columns.others if batch.extras is not None}
+    if columns.dimensions:
+        values |= zip(columns.dimensions, np.ascontiguousarray(batch.vectors.T), strict=True)
+    elif is_spark_vector(kind := schema.field(columns.vector).type):
+        dense = [pa.repeat(1, count), pa.nulls(count), pa.nulls(count), as_lists(batch.vectors)]
+        children = [child.cast(field.type) for child, field in zip(dense, kind, strict=True)]
+        values[columns.vector] = pa.StructArray.from_arrays(children, fields=list(kind))
+    else:
+        values[columns.vector] = as_lists(batch.vectors).cast(kind)
+    if columns.key is not None:
+        try:
+            values[columns.key] = as_keys(batch.words, schema.field(columns.key).type)
+        except ValueError as error:
+            raise Error(f"{name}: {error}. Write a format whose keys are text.") from None
+    return pa.table([values[name] for name in schema.names], schema=schema)

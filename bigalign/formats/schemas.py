@@ -1,0 +1,163 @@
+"""Which columns of an Arrow schema hold the key and the vector."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigalign.errors import Error, choose_one, quote
+from bigalign.feedback import warn
+from bigalign.keys import KEY_NAME, key_type_of
+from bigalign.table import Columns
+
+OUR_COLUMNS = b"bigalign"  # Schema metadata that names the key and the vector.
+UNNAMED_INDEX = "__index_level_0__"  # As pandas stores it.
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def is_spark_vector(kind: pa.DataType) -> bool:
+    return pa.types.is_struct(kind) and kind.names == ["type", "size", "indices", "values"]
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
+
+
+def item_type(kind: pa.DataType) -> pa.DataType | None:
+    """The type of the numbers, if this is a type of vectors."""
+    kind = kind.field("values").type if is_spark_vector(kind) else kind
+    kind = getattr(kind, "storage_type", kind)
+    return kind.value_type if is_list(kind) and _is_number(kind.value_type) else None
+
+
+def _children(field: pa.Field) -> list[pa.Field]:
+    kind = field.type.value_type if is_list(field.type) else field.type
+    if not pa.types.is_struct(kind) or is_spark_vector(kind):
+        return []
+    return [pa.field(f"{field.name}.{child.name}", child.type) for child in kind]
+
+
+def _leaves(fields: Iterable[pa.Field]) -> Iterator[pa.Field]:
+    for field in fields:
+        yield from _leaves(children) if (children := _children(field)) else [field]
+
+
+def leads_to(column: str, paths: Iterable[str | None]) -> bool:
+    return any(f"{path}.".startswith(f"{column}.") for path in paths if path is not None)
+
+
+def unnested(name: str, table: pa.Table, paths: Collection[str | None]) -> pa.Table:
+    """The table with structs spread into columns, as far as is needed to reach dotted paths."""
+    for index, field in enumerate(table.schema):
+        if leads_to(field.name, paths) and (children := _children(field)):
+            column = table[index].combine_chunks()
+            if is_list(field.type):
+                lengths = pc.list_value_length(column)
+                if (pc.max(lengths).as_py() or 0) > 1:
+                    raise Error(
+                        f"{name}: a row has several entries in {quote(field.name)}. Export one "
+                        "vector to a row, each with its own key."
+                    )
+                column = pc.list_element(pc.if_else(pc.equal(lengths, 1), column, None), 0)
+            table = table.remove_column(index)
+            for offset, pair in enumerate(zip(children, column.flatten(), strict=True)):
+                table = table.add_column(index + offset, *pair)
+            return unnested(name, table, paths)
+    return table
+
+
+def _numbered_columns(fields: list[pa.Field]) -> dict[str, tuple[str, ...]]:
+    """Groups such as d0, d1, d2, in the order of their numbers, under names such as `d*`."""
+    groups = defaultdict(list)
+    for field in fields:
+        found = re.fullmatch(r"(.*?)(\d{1,9})(\D*)", field.name)
+        if found and _is_number(field.type) and not field.name.startswith("__index_level_"):
+            groups[f"{found[1]}*{found[3]}"].append((int(found[2]), field.name))
+    return {k: tuple(n for _, n in sorted(group)) for k, group in groups.items() if len(group) > 1}
+
+
+def _find_vector(
+    name: str, settings: dict[str, str], fields: list[pa.Field], recorded: str | None
+) -> tuple[str, tuple[str, ...]]:
+    items = {field.name: item for field in fields if (item := item_type(field.type))}
+    groups = _numbered_columns([field for field in fields if field.name != settings.get("key")])
+    if not items and not groups:
+        floats = [f.name for f in fields if pa.types.is_floating(f.type)]
+        if len(floats := [n for n in floats if not KEY_NAME.fullmatch(n)]) > 1:
+            groups = {"*": tuple(floats)}
+            if "vector" not in settings:
+                warn(f"{name}: the vector is taken to be {', '.join(map(quote, floats))}.")
+    likely = [column for column, item in items.items() if pa.types.is_floating(item)]
+    default = recorded if recorded in items else likely[0] if len(likely) == 1 else None
+    noun = "column of number lists, or set of numbered columns"
+    vector = choose_one(name, settings, "vector", noun, [*items, *groups], default)
+    return vector, () if vector in items else groups[vector]
+
+
+def find_key(
+    name: str,
+    settings: dict[str, str],
+    fields: list[pa.Field],
+    recorded: str | None = None,
+    partitions: Collection[str] = (),
+    setting: str = "key",
+) -> str | None:
+    """None if there is no key, or if an empty `#key=` asks for positions."""
+    if settings.get(setting) == "":
+        return None
+    types = {field.name: field.type for field in _leaves(fields)}
+    keys = [column for column, kind in types.items() if key_type_of(kind)]
+    likely = [f.name for f in fields if f.name in keys and f.name not in partitions]
+    if len(likely) > 1 and key_type_of(types.get(UNNAMED_INDEX, pa.null())) == "integer":
+        likely.remove(UNNAMED_INDEX)  # Row numbers, left by a filter or a shuffle.
+    if {"id", "custom_id", "response"} <= {field.name for field in fields}:
+        likely = ["custom_id"]  # In OpenAI's batch output, `id` is the request's.
+    unfit = [
+        column
+        for column, kind in types.items()
+        if column not in likely and not is_list(kind) and kind not in (pa.null(), pa.bool_())
+    ]
+    rivals = [column for column in unfit if column not in keys and KEY_NAME.fullmatch(column)]
+    default = recorded if recorded in keys else likely[0] if len(likely) == 1 else None
+    if setting in settings or recorded in keys or (likely and not rivals):
+        noun = "column of strings, integers, UUIDs or bytes"
+        return choose_one(name, settings, setting, noun, keys, default)
+    if unfit and "words" not in settings:
+        listed = ", ".join(f"{quote(n)} ({types[n]})" for n in [*likely, *unfit][:20])
+        raise Error(
+            f"{name}: can't tell whether the key is one of {listed}. Name it with #{setting}=NAME; "
+            "it must hold strings, integers, UUIDs or bytes. An empty #key= pairs by position."
+        )
+    return None
+
+
+def find_columns(
+    name: str, settings: dict[str, str], schema: pa.Schema, partitions: Collection[str] = ()
+) -> Columns:
+    leaves = list(_leaves(schema))
+    if len({field.name for field in leaves}) < len(leaves):
+        raise Error(f"{name} has two columns of the same name. Rename one.")
+    try:
+        key, vector = map(json.dumps, json.loads((schema.metadata or {})[OUR_COLUMNS]))
+    except (KeyError, ValueError, TypeError):
+        key = vector = ""
+    names = {json.dumps(field.name): field.name for field in leaves}
+    vector, dimensions = _find_vector(name, settings, leaves, names.get(vector))
+    paths = dimensions or (vector,)
+    rest = [field for field in schema if field.name not in paths]
+    settings = {"key": ""} | settings if key == "null" else settings
+    found = find_key(name, settings, rest, names.get(key), partitions)
+    schema = unnested(name, _no_rows(schema), [found, *paths]).schema
+    return Columns(schema, found, vector, dimensions)
+
+
+def _no_rows(schema: pa.Schema) -> pa.Table:
+    return pa.Table.from_batches([], schema)
