@@ -40,7 +40,8 @@ def count_values(line: bytes, separator: bytes) -> int:
     lists = [_list_length(cell) for cell in cells if _LIST.fullmatch(cell)]
     # In text vectors, a word may be a comma or end in one.
     if len(cells) > 1 and not lists and separator + b" " not in line:
-        lists = [_list_length(cell) for cell in cells[1:] if _BARE_LIST.fullmatch(cell)]
+        after = cells if separator == b"\t" else cells[1:]
+        lists = [_list_length(cell) for cell in after if _BARE_LIST.fullmatch(cell)]
     return sum(lists) + sum(map(_is_number, cells)) if len(cells) > 1 else 0
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from itertools import islice
 
@@ -18,6 +19,8 @@ from bigalign.formats.source import Source
 from bigalign.formats.text import COUNTS, NUMBER, LineReader, print_rows, trailing_numbers
 from bigalign.options import ReadOptions
 from bigalign.table import Batch, Header
+
+_TOTALS = "rows that look like a spreadsheet's totals, kept as words"
 
 
 def _separator(source: Source) -> bytes | None:
@@ -97,6 +100,13 @@ class TableReader(LineReader):
         )
         if self._layout.key is None:
             del decoded.anomalies[EMPTY_WORD]
+        vectors = decoded.batch.vectors
+        if len(vectors) > 2 and vectors[-1].any():
+            sums = vectors[:-1].sum(axis=0, dtype=np.float64)
+            is_named = re.search(r"(?i)total|sum", decoded.batch.words[-1].as_py())
+            decoded.anomalies[_TOTALS] += bool(
+                is_named and np.allclose(vectors[-1], sums, 0.01, 0.01)
+            )
         if order := self._layout.order:
             decoded.batch = Batch(decoded.batch.words, decoded.batch.vectors.take(order, axis=1))
         return decoded

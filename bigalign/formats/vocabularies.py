@@ -145,7 +145,7 @@ def _counts_reader(source: Source, lines: list[bytes]) -> Reader | None:
         settings = "Add ,column=1 to leave the number out, or ,column=line to keep it."
         if counts != sorted(counts, reverse=True):
             raise Error(
-                f"{source}: every line ends in a number, as {quote(found[0][0].decode('latin1'))} "
+                f"{source}: every line ends in a number, as {quote(found[0][0].decode(errors='replace'))} "
                 f"does, which may be a count or part of the word. {settings}"
             )
         warn(f"{source}: the number that ends each line is taken for a count. {settings}")
@@ -162,11 +162,19 @@ def vocabulary_reader(source: Source) -> Reader:
     if source.head.startswith(np.lib.format.MAGIC_PREFIX):
         raise Error(f"{source} is a NumPy array. Save the words as text, JSON or Parquet.")
     plain = WordListReader(source)
+    if b"\r" in source.head.strip() and b"\n" not in source.head:
+        raise Error(f"{source} ends its lines with CR alone. Save it with LF or CRLF line endings.")
     if not (lines := [line for line in head_lines(source)[:1000] if line.strip(b" \t,;")]):
         return plain
     for separator in (b"\t", b",", b";"):
         if reader := _table_reader(source, lines, separator):
             return reader
-    if source.name.endswith(".csv"):
-        plain = WordListReader(source, 0, partial(_cell, b"\n", 0))  # One column, perhaps quoted.
+    if (is_csv := source.name.endswith(".csv")) or all(line.endswith(b" ") for line in lines):
+        plain = WordListReader(
+            source, 0, partial(_cell, b"\n", 0) if is_csv else bytes.rstrip
+        )  # Quoted or padded.
+    elif padded := next((line for line in lines if line.endswith(b" ")), None):
+        warn(
+            f"{source}: words such as {quote(padded.decode(errors='replace'))} end in a space, kept."
+        )
     return _counts_reader(source, lines) or plain

@@ -134,7 +134,8 @@ def _named(run: Run, given: Input, matrix: Table, word_list: Source) -> Table:
     if len(words) < rows or any(any(words.words(part).to_pylist()) for part in surplus):
         raise Error(
             f"{word_list} has {counted(len(words), 'line')} and {given.name} has "
-            f"{counted(rows, 'row')}. Give one word to a line for each row."
+            f"{counted(rows, 'row')}. Give one word to a line for each row, with no "
+            "titles, totals or blank lines."
         )
     if skip:
         warn(f"{word_list} has one line too many, so {quote(first)} is taken for a heading.")

@@ -27,7 +27,7 @@ def refused(name, message):
         bigalign.open(name)
 
 
-def write(name="a.parquet", **columns):
+def write(name="a.parquet", /, **columns):
     Path(name).parent.mkdir(parents=True, exist_ok=True)
     pq.write_table(pa.table(columns), name)
 
@@ -61,7 +61,7 @@ def test_a_range_index_is_the_key(index):
         assert_holds(
             bigalign.convert("a.parquet", "b.parquet"), Data(list(map(str, index)), MATRIX)
         )
-    pd.testing.assert_index_equal(pd.read_parquet("b.parquet").index, index)
+    pd.testing.assert_index_equal(pd.read_parquet("b.parquet").index, index, exact="equiv")
     assert_holds(bigalign.convert(pd.DataFrame(MATRIX, index)), Data(list(map(str, index)), MATRIX))
 
 
@@ -171,6 +171,13 @@ def test_another_separator_after_the_word(marks, name):
     assert_holds(name, TREES)
 
 
+def test_a_list_before_the_word_and_a_row_of_totals():
+    rows = zip([*WORDS, "Total"], [*ROWS, MATRIX.sum(axis=0)], strict=True)
+    Path("a.tsv").write_text("".join(f"{','.join(map(str, row))}\t{k}\n" for k, row in rows))
+    with pytest.warns(bigalign.DataWarning, match="totals"):
+        assert_holds("a.tsv", Data([*WORDS, "Total"], [*ROWS, MATRIX.sum(axis=0)]))
+
+
 def test_quotes_that_belong_to_the_words():
     Path("a.tsv").write_text('"oak"\t0.5\t1.5\n"elm"@en\t2.5\t3.5\n')
     assert_holds("a.tsv", Data(['"oak"', '"elm"@en'], [[0.5, 1.5], [2.5, 3.5]]))
@@ -193,6 +200,7 @@ def test_savetxt(options):
         ("w.json", json.dumps(WORDS, indent=1)),
         ("w.jsonl", "\n".join(json.dumps({"id": word}) for word in WORDS)),
         ("w.txt", "token\noak\nelm\nash\nfir\n"),
+        ("w.txt", "oak \nelm \nash \nfir \n"),
         ("w.txt", "oak 9\nelm 9\nash 2\nfir 1\n"),
         ("w.txt,column=1", "oak 1\nelm 9\nash 2\nfir 1\n"),
         ("w.tsv", "Freq\tLemma\n1\toak\n5\telm\n2\tash\n1\tfir\n"),

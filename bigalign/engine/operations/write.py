@@ -76,7 +76,8 @@ def write_rows(
         if not writer.is_text:
             return [compressed(writer.encode(Batch(words, vectors, extras)))]
         pieces = map(within, split(range(len(step)), max(1, _PIECE_VALUES // table.header.dim)))
-        return [compressed(writer.encode(Batch(words[piece], vectors[piece]))) for piece in pieces]
+        batches = (Batch(words[at], vectors[at], extras and extras[at]) for at in pieces)
+        return [compressed(writer.encode(batch)) for batch in batches]
 
     def pieces() -> Iterator[Any]:
         if preamble := writer.preamble():
