@@ -40,11 +40,11 @@ _UNREAD_TEXT = {  # Sought near the start of what would be read as text or CSV.
         "is a floret table, whose rows are hash buckets and not words. Use the .vec file that "
         "floret writes beside it."
     ),
-    rb"\.\d{0,20}(e[-+]\d+)?,?\s{1,20}\.\.\.,?\s+-?\d+\.\d*[-+e\d]*[,\s]+-?\d+\.": (
+    rb"\[[-+.\de,\s]{3,200} \.\.\.,?\s[-+.\de,\s]{0,200}\.[-+\de ]{0,30}\]": (
         "has '...' in place of values: NumPy or PyTorch shortened the vectors in printing them, "
         "and the rest are lost. Export them again as lists, with tolist(), or as Parquet."
     ),
-    rb'\A\s*(\[\s*(\{\s*"|\[\s*-?\d)|\{\s*\n\s*".*":)': (
+    rb'\A\s*(\[\s*(\{\s*"|\[\s*-?\d\S*,)|\{\s*\n\s*".*":)': (
         "is one JSON document. Save it as JSON Lines, with one object to a line."
     ),
 }

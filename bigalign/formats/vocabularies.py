@@ -143,10 +143,11 @@ def _counts_reader(source: Source, lines: list[bytes]) -> Reader | None:
             return None
         counts = [int(match[3]) for match in found]
         settings = "Add ,column=1 to leave the number out, or ,column=line to keep it."
+        example = quote(found[0][0].decode(errors="replace"))
         if counts != sorted(counts, reverse=True):
             raise Error(
-                f"{source}: every line ends in a number, as {quote(found[0][0].decode(errors='replace'))} "
-                f"does, which may be a count or part of the word. {settings}"
+                f"{source}: every line ends in a number, as {example} does, which may be a count "
+                f"or part of the word. {settings}"
             )
         warn(f"{source}: the number that ends each line is taken for a count. {settings}")
     return WordListReader(source, skip, _uncounted)
@@ -173,8 +174,6 @@ def vocabulary_reader(source: Source) -> Reader:
         plain = WordListReader(
             source, 0, partial(_cell, b"\n", 0) if is_csv else bytes.rstrip
         )  # Quoted or padded.
-    elif padded := next((line for line in lines if line.endswith(b" ")), None):
-        warn(
-            f"{source}: words such as {quote(padded.decode(errors='replace'))} end in a space, kept."
-        )
+    elif padded := sum(line.endswith(b" ") for line in lines):
+        warn(f"{source}: words that end in a space, kept: at least {padded:,}.")
     return _counts_reader(source, lines) or plain

@@ -178,6 +178,13 @@ def test_a_list_before_the_word_and_a_row_of_totals():
         assert_holds("a.tsv", Data([*WORDS, "Total"], [*ROWS, MATRIX.sum(axis=0)]))
 
 
+def test_brackets_and_dots_are_words():
+    data = Data(["[[", "[", "...", "]"], MATRIX)
+    assert_holds(
+        bigalign.convert(bigalign.from_arrays(data.words, MATRIX), "a", format="glove"), data
+    )
+
+
 def test_quotes_that_belong_to_the_words():
     Path("a.tsv").write_text('"oak"\t0.5\t1.5\n"elm"@en\t2.5\t3.5\n')
     assert_holds("a.tsv", Data(['"oak"', '"elm"@en'], [[0.5, 1.5], [2.5, 3.5]]))
