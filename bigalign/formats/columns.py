@@ -58,6 +58,7 @@ class Layout:
     order: list[int] | None  # For headings out of order, as in d1, d10, d2.
     ignored: tuple[str, ...]  # The names of the other columns.
     key_holds_value: bool  # Another separator follows the word, as in "cat 0.1,0.2".
+    row_numbers: bool  # The first column seems to hold them, and there is no key.
     literal_quotes: bool  # They are part of the words.
 
 
@@ -84,7 +85,7 @@ def find_layout(source: Source, separator: bytes) -> Layout:
     names = first if len(first) == width and len(rows) > 1 and _is_heading(source, rows) else None
     columns = list(zip(*rows[1 if names else 0 :], strict=True))
     labels = (
-        [name.decode(errors="backslashreplace") for name in names]
+        [name.decode(errors="backslashreplace") or str(n + 1) for n, name in enumerate(names)]
         if names
         else [str(n + 1) for n in range(width)]
     )
@@ -112,8 +113,14 @@ def find_layout(source: Source, separator: bytes) -> Layout:
     keys = [
         n for n in others if not _is_row_index(columns[n], names[n] if names else None, len(others))
     ]
+    if not keys and others and columns[others[0]][0] != b"0" and "words" not in source.settings:
+        keys = others[:1]  # Numbered from 1, they could be ids.
     key = None
-    if source.settings.get("key", "1" if keys else ""):
+    if source.settings.get("key") == "":  # Positions, unless a column of keys has that heading.
+        key = next(
+            (n for n in keys if names and not names[n] and not _is_sequence(columns[n])), None
+        )
+    elif keys or "key" in source.settings:
         texts = [labels[n] for n in keys if not all(map(_is_number, columns[n]))]
         likely = texts if len(texts) == 1 and not lists else [labels[n] for n in keys]
         default = likely[0] if len(likely) == 1 else None
@@ -139,6 +146,7 @@ def find_layout(source: Source, separator: bytes) -> Layout:
         order=_order(names[values.start : values.stop]) if names else None,
         ignored=tuple(labels[n] for n in keys if n != key),
         key_holds_value=key_holds_value,
+        row_numbers=others == [0] and key is None and not source.settings.keys() & {"key", "words"},
         literal_quotes=separator == b"\t" and key is not None and _has_stray_quotes(source, key),
     )
 

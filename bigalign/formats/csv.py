@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 import pyarrow.compute as pc
@@ -84,6 +84,16 @@ class TableReader(LineReader):
             word, values = found[1], b"%b %b" % (found[2], values)
         return word, values.translate(self._as_text)
 
+    def _check_row_numbers(self, lines: Lines, rows: list[tuple[int, bytes]]) -> None:
+        """A filtered frame's index can count up for long before its first gap."""
+        cells = [(n, next(leading_cells(row, self._layout.separator))[0]) for n, row in rows]
+        for (_, before), (line, cell) in pairwise(cells):
+            if before.isdigit() and cell not in (b"0", b"%d" % (int(before[:30]) + 1)):
+                raise Error(
+                    f"{self.source}, {lines.place(line)}: the first column stops counting rows, "
+                    "so it may be the key. Add #key=1, or an empty #key= to pair by position."
+                )
+
     def decode(self, lines: Lines, wanted: float) -> Decoded:
         starts, ends = lines.spans()
         rows = [lines.text[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
@@ -94,6 +104,8 @@ class TableReader(LineReader):
                     f"{self.source}, {lines.place(line)}: a quoted cell runs past the end of the "
                     "line. Take the line breaks out of the cells, or export the table as Parquet."
                 )
+        if self._layout.row_numbers:
+            self._check_row_numbers(lines, [(n, rows[n]) for n, row in enumerate(split) if row])
         text = b"".join(b"w %b\n" % row[1] if row else b"\n" for row in split)
         decoded = self.parse(
             replace(lines, text=text), wanted, [row[0] if row else b"" for row in split]

@@ -64,6 +64,7 @@ def decode(
     word_lengths = pc.binary_length(words).fill_null(-1).to_numpy()
     usable = (lengths == dim) & (word_lengths >= 0) & (word_lengths <= base.MAX_WORD_BYTES)
     values = (lists if usable.all() else lists.filter(usable)).flatten()
+    values = values.flatten()[0] if pa.types.is_struct(values.type) else values
     with np.errstate(over="ignore"):
         vectors = values.to_numpy(zero_copy_only=False).astype(header.dtype, copy=False)
     vectors = vectors.reshape(-1, dim)

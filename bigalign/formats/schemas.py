@@ -35,12 +35,17 @@ def item_type(kind: pa.DataType) -> pa.DataType | None:
     """The type of the numbers, if this is a type of vectors."""
     kind = kind.field("values").type if is_spark_vector(kind) else kind
     kind = getattr(kind, "storage_type", kind)
-    return kind.value_type if is_list(kind) and _is_number(kind.value_type) else None
+    if not is_list(kind):
+        return None
+    item = kind.value_type
+    if pa.types.is_struct(item) and item.names in (["element"], ["item"]):  # As BigQuery has them.
+        item = item[0].type
+    return item if _is_number(item) else None
 
 
 def _children(field: pa.Field) -> list[pa.Field]:
     kind = field.type.value_type if is_list(field.type) else field.type
-    if not pa.types.is_struct(kind) or is_spark_vector(kind):
+    if not pa.types.is_struct(kind) or item_type(field.type):
         return []
     return [pa.field(f"{field.name}.{child.name}", child.type) for child in kind]
 

@@ -186,6 +186,8 @@ class TextReader(LineReader):
                 f"{source}: every word ends in a separator and a number, which may be its first "
                 "value. Put a space or a tab after each word, or add #key=1 to keep them."
             )
+        if len(sample) > 2 and all(re.match(rb"\S+[:,;|][ \t]", row) for row in sample):
+            warn(f"{source}: every word ends in a mark such as ':', which is kept as part of it.")
         if source.is_seekable and source.size and not options.limit:
             self.segments = max(1, source.size // SEGMENT_BYTES)
 
@@ -199,6 +201,11 @@ class TextReader(LineReader):
             return True
         if "words" in settings:
             return whole < len(fields) or all(_INTEGER.fullmatch(row[-1]) for row in fields)
+        if len(fields) > 1 and all(_INTEGER.fullmatch(value) for row in fields for value in row):
+            warn(
+                f"{self.source} has whole numbers alone, and the first column is taken for the "
+                "key. If it is, add #key=1; if not, #words=FILE or an empty #key=."
+            )
         if len(fields) < 2 or 2 * whole >= len(fields) or min(map(len, fields)) < 2:
             return False
         warn(

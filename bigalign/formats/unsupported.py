@@ -44,6 +44,13 @@ _UNREAD_TEXT = {  # Sought near the start of what would be read as text or CSV.
         "has '...' in place of values: NumPy or PyTorch shortened the vectors in printing them, "
         "and the rest are lost. Export them again as lists, with tolist(), or as Parquet."
     ),
+    rb'[,;\t]"\[ *-?\d+\.[-+.\de ]+\r?\n +-?\d': (
+        "has vectors as NumPy prints them, over several lines. Export them again as lists, with "
+        "tolist(), or as Parquet."
+    ),
+    rb"\A\d+ \d+\r?\n[^\n]+[ \t](-?\d\.[-\de]+,)+-?\d\.[-\de]+\r?\n": (
+        "has a word2vec header, but commas between its values. Remove the first line."
+    ),
     rb'\A\s*(\[\s*(\{\s*"|\[\s*-?\d\S*,)|\{\s*\n\s*".*":)': (
         "is one JSON document. Save it as JSON Lines, with one object to a line."
     ),

@@ -185,6 +185,20 @@ def test_brackets_and_dots_are_words():
     )
 
 
+def test_an_index_in_csv_that_is_not_row_numbers():
+    pd.DataFrame(MATRIX, range(1, 5)).to_csv("a.csv")
+    assert_holds("a.csv", Data("1234", MATRIX))
+    ids, matrix = [*range(99), 150], np.tile(MATRIX, (25, 1))
+    pd.DataFrame(matrix, ids).to_csv("a.csv")
+    refused("a.csv", "line 101: the first column stops counting")
+    assert_holds("a.csv#key=1", Data(list(map(str, ids)), matrix))
+
+
+def test_lists_as_bigquery_nests_them():
+    write(k=WORDS, v=[{"list": [{"element": value} for value in row]} for row in ROWS])
+    assert_holds(bigalign.convert("a.parquet", "b.parquet"), TREES)
+
+
 def test_quotes_that_belong_to_the_words():
     Path("a.tsv").write_text('"oak"\t0.5\t1.5\n"elm"@en\t2.5\t3.5\n')
     assert_holds("a.tsv", Data(['"oak"', '"elm"@en'], [[0.5, 1.5], [2.5, 3.5]]))
@@ -241,6 +255,8 @@ def test_word_lists_that_leave_a_choice():
         ('k,v\noak,"(9,[1,4],[0.5,1.0])"\n', "sparse"),
         ("2 2 4 5 2 2166136261 < >\n0 0.5 1.5\n1 0.5 2.5\n", "floret"),
         (f'k,v\noak,"{np.arange(2000) / 7}"\n', r"'\.\.\.'"),
+        (f'k,v\noak,"{np.arange(30) / 7}"\n', "several lines"),
+        ("1 2\noak\t0.5,1.5\n", "commas between"),
         (json.dumps([{"k": "oak", "v": [0.5, 1]}]), "JSON Lines"),
     ],
 )
