@@ -85,7 +85,7 @@ def find_layout(source: Source, separator: bytes) -> Layout:
     names = first if len(first) == width and len(rows) > 1 and _is_heading(source, rows) else None
     columns = list(zip(*rows[1 if names else 0 :], strict=True))
     labels = (
-        [name.decode(errors="backslashreplace") or str(n + 1) for n, name in enumerate(names)]
+        [name.decode(errors="backslashreplace") or f"column{n + 1}" for n, name in enumerate(names)]
         if names
         else [str(n + 1) for n in range(width)]
     )
@@ -146,7 +146,10 @@ def find_layout(source: Source, separator: bytes) -> Layout:
         order=_order(names[values.start : values.stop]) if names else None,
         ignored=tuple(labels[n] for n in keys if n != key),
         key_holds_value=key_holds_value,
-        row_numbers=others == [0] and key is None and not source.settings.keys() & {"key", "words"},
+        row_numbers=bool(names)
+        and others == [0]
+        and key is None
+        and not source.settings.keys() & {"key", "words"},
         literal_quotes=separator == b"\t" and key is not None and _has_stray_quotes(source, key),
     )
 

@@ -91,7 +91,7 @@ class TableReader(LineReader):
             if before.isdigit() and cell not in (b"0", b"%d" % (int(before[:30]) + 1)):
                 raise Error(
                     f"{self.source}, {lines.place(line)}: the first column stops counting rows, "
-                    "so it may be the key. Add #key=1, or an empty #key= to pair by position."
+                    "so it may be the key. Add #key=column1, or an empty #key= to pair by position."
                 )
 
     def decode(self, lines: Lines, wanted: float) -> Decoded:

@@ -191,7 +191,7 @@ def test_an_index_in_csv_that_is_not_row_numbers():
     ids, matrix = [*range(99), 150], np.tile(MATRIX, (25, 1))
     pd.DataFrame(matrix, ids).to_csv("a.csv")
     refused("a.csv", "line 101: the first column stops counting")
-    assert_holds("a.csv#key=1", Data(list(map(str, ids)), matrix))
+    assert_holds("a.csv#key=column1", Data(list(map(str, ids)), matrix))
 
 
 def test_lists_as_bigquery_nests_them():
