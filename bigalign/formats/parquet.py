@@ -130,6 +130,7 @@ class Parts:
 
 class ParquetReader(Reader):
     needs_seek = True
+    most_bytes = None  # Keys and other columns can be any multiple of their encoded size.
 
     def __init__(self, source: Source, options: ReadOptions, precision: np.dtype) -> None:
         super().__init__(source, options, precision)
@@ -139,10 +140,6 @@ class ParquetReader(Reader):
         sample = (table for n in range(count) for table in parts.tables(n, self._used, 64))
         self.header = records.header_of(str(source), parts.firsts[-1], columns, sample)
         self.segments = 1 if options.limit else count
-
-    @property
-    def most_bytes(self) -> int | None:
-        return None if self.keeps_extras else 2 * self.header.bytes + 2**20
 
     def blocks(self, segment: int) -> Iterator[Block]:
         parts, paths = self._parts, None if self.keeps_extras else self._used
