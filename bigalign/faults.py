@@ -30,10 +30,23 @@ def redact(text: str) -> str:
     return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", text)
 
 
+def errno_of_status(status: int) -> int:
+    """What an HTTP status means for a file. Only EIO is retried."""
+    if status in (404, 410):
+        return errno.ENOENT
+    if status in (400, 401, 403):  # Some servers answer a wrong signature with 400.
+        return errno.EACCES
+    return errno.EIO if status >= 500 or status in (408, 429) else errno.EINVAL
+
+
 def _is_transient(error: Exception) -> bool:
+    if (http := sys.modules.get("aiohttp")) and isinstance(error, http.ClientResponseError):
+        return errno_of_status(error.status) == errno.EIO
     kinds: tuple[type, ...] = _FATAL_KINDS
     if boto := sys.modules.get("botocore.exceptions"):  # Optional, and loaded if it raised this.
         kinds += (boto.NoCredentialsError, boto.ParamValidationError, boto.ProfileNotFound)
+    if ssh := sys.modules.get("paramiko"):
+        kinds += (ssh.SSHException,)
     is_fatal = isinstance(error, kinds) or getattr(error, "errno", None) in _FATAL
     return is_storage_error(error) and not is_fatal
 
@@ -55,7 +68,12 @@ def with_retries(work: Callable[[], T]) -> T:
 def is_storage_error(error: BaseException) -> bool:
     """Whether this is an OSError, or an error from an object store's client library."""
     library = type(error).__module__.partition(".")[0]
-    return isinstance(error, OSError) or library in ("aiobotocore", "aiohttp", "botocore")
+    return isinstance(error, OSError) or library in (
+        "aiobotocore",
+        "aiohttp",
+        "botocore",
+        "paramiko",
+    )
 
 
 def explain(error: Exception) -> Error:
@@ -68,6 +86,9 @@ def explain(error: Exception) -> Error:
         errno.EFBIG: "Raise the limit on file size, or write to another disk.",
         errno.ENOENT: "Check the path.",
     }.get(error.errno or 0, "Check the path and its permissions, and run the command again.")
+    if "://" in str(error.filename) and error.errno in (errno.EACCES, errno.EIO, errno.EINVAL):
+        is_refused = error.errno == errno.EACCES
+        remedy = f"Check the URL{' and its credentials' if is_refused else ', or try later'}."
     place = f"{error.filename}: " if error.filename else ""
     cause = str(error.strerror or error).rstrip(".") or type(error).__name__
     return Error(redact(f"{place}{cause}. {remedy}"))

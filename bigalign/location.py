@@ -13,15 +13,28 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial, wraps
-from typing import IO, Any, TypeVar, cast
+from typing import IO, Any, Literal, TypeVar, cast
 from uuid import uuid4
 
 import numpy as np
 
+from bigalign import disk
 from bigalign.errors import Error
 from bigalign.faults import redact, with_retries
 
 Operation = TypeVar("Operation", bound=Callable[..., Any])
+# When a local file must reach the disk: never, by a later `flush`, or before it takes its name.
+Sync = Literal["never", "later", "now"]
+_SAME_SCHEMES = {
+    "s3a": "s3",
+    "s3n": "s3",
+    "gcs": "gs",
+    "abfs": "az",
+    "ssh": "sftp",
+    "local": "file",
+}
+# What S3, local files, Azure and HTTP call the fields that change with a file.
+_VERSIONS = ("ETag", "mtime", "LastModified", "etag", "last_modified", "Last-Modified")
 _REMOTE_BLOCK_BYTES = 16 * 2**20
 _COPY_PART_BYTES = 50 * 2**20
 _MOST_UPLOAD_PARTS = 10_000
@@ -32,8 +45,8 @@ def _retried(operation: Operation) -> Operation:
     """Retry an operation on remote storage. Each of them is safe to repeat."""
 
     @wraps(operation)
-    def retried(location: Location, *arguments: Any) -> Any:
-        attempt = partial(operation, location, *arguments)
+    def retried(location: Location, *arguments: Any, **options: Any) -> Any:
+        attempt = partial(operation, location, *arguments, **options)
         return attempt() if location.is_local else with_retries(attempt)
 
     return cast(Operation, retried)
@@ -49,24 +62,54 @@ class Location:
     @classmethod
     def of(cls, name: str | os.PathLike[str]) -> Location:
         name = os.fspath(name)
-        if "://" in name and not name.startswith("file://"):
-            if re.match(r"s3a?://([^/]*@|[^/:]+:[^@]*@)", name):  # An S3 client would echo them.
+        scheme, is_url, rest = name.partition("://")
+        scheme = _SAME_SCHEMES.get(scheme.lower(), scheme.lower())
+        if is_url and scheme != "file":
+            if scheme == "s3" and re.match(
+                r"[^/]*@|[^/:]+:[^@]*@", rest
+            ):  # An S3 client would echo them.
                 raise Error(
                     f"{redact(name)}: credentials can't stand in an S3 URL. Set AWS_ACCESS_KEY_ID "
                     "and AWS_SECRET_ACCESS_KEY."
                 )
-            return cls(name.rstrip("/"), redact(name).rstrip("/"))
-        path = os.path.realpath(os.path.expanduser(name.removeprefix("file://")))
+            path, query = cls(f"{scheme}://{rest}", "").path_and_query
+            return cls(path.rstrip("/") + query, redact(name.removesuffix(query)).rstrip("/"))
+        path = os.path.realpath(os.path.expanduser(rest if is_url else name))
+        path, name = (each.replace(os.path.sep, "/") for each in (path, name))
         return cls(path, name.rstrip("/") or name)
 
     def __str__(self) -> str:
         return self.label
 
     def __truediv__(self, child: str) -> Location:
-        return Location(f"{self.url.rstrip('/')}/{child}", f"{self.label}/{child}")
+        path, query = self.path_and_query
+        return Location(f"{path.rstrip('/')}/{child}{query}", f"{self.label}/{child}")
 
     def plus(self, suffix: str) -> Location:
-        return Location(self.url + suffix, self.label + suffix)
+        path, query = self.path_and_query
+        return Location(path + suffix + query, self.label + suffix)
+
+    @property
+    def path_and_query(self) -> tuple[str, str]:
+        """A query, often a token, stays at the end of every URL that is made from this one."""
+        path = self.url.partition("?")[0] if self.is_http else self.url
+        return path, self.url[len(path) :]
+
+    @property
+    def is_http(self) -> bool:
+        return self.url.startswith(("http://", "https://"))
+
+    @property
+    def is_read_only(self) -> bool:
+        """Over these protocols fsspec can't make a file appear whole or not at all."""
+        return self.is_http or self.url.startswith(("sftp://", "ftp://"))
+
+    def require_writable(self) -> None:
+        if self.is_read_only:
+            raise Error(
+                f"{self}: this kind of URL is read, but not written. Name a local path or an "
+                "object store."
+            )
 
     @property
     def is_local(self) -> bool:
@@ -78,16 +121,27 @@ class Location:
 
     @property
     def parent(self) -> Location:
-        if not self.is_local and "/" not in self.url.partition("://")[2]:
+        path, query = self.path_and_query
+        if not self.is_local and "/" not in path.partition("://")[2]:
             return self  # A bucket.
-        return Location(os.path.dirname(self.url), os.path.dirname(self.label) or ".")
+        return Location(os.path.dirname(path) + query, os.path.dirname(self.label) or ".")
 
     def holds(self, other: Location) -> bool:
-        return other.url == self.url or other.url.startswith(self.url + "/")
+        return other._as_prefix().startswith(self._as_prefix())
+
+    def _as_prefix(self) -> str:
+        """One spelling for one place: without fsspec's caches, and on Windows without case."""
+        if self.is_local:
+            return os.path.normcase(self.url.rstrip("/") + "/")
+        if chained := re.match(r"(?:\w+::)+(.*)", self.url):
+            return Location.of(chained[1])._as_prefix()
+        return self.path_and_query[0] + "/"
 
     @property
     def storage_options(self) -> dict[str, Any]:
-        if self.is_local or self.url.startswith("http"):
+        if self.is_http:
+            return {"params": self.path_and_query[1][1:]}
+        if self.is_local or self.url.startswith("sftp://"):  # It hands all options to SSH.
             return {}
         # Other processes write beside us, so a cached listing would be a stale one.
         options: dict[str, Any] = {"use_listings_cache": False}
@@ -100,6 +154,10 @@ class Location:
 
         if self.is_local:
             return fsspec.filesystem("file"), self.url
+        if self.is_http:
+            from bigalign.web import WebFileSystem
+
+            return WebFileSystem(), self.url
         try:
             return fsspec.url_to_fs(self.url, **self.storage_options)
         except ImportError as error:
@@ -125,15 +183,19 @@ class Location:
     def size(self) -> int | None:
         return (self._info() or {}).get("size")
 
+    def has_ranges(self) -> bool:
+        """Whether a part of the file can be read without all that precedes it."""
+        return not self.is_http or (self._info() or {}).get("has_ranges", False)
+
     @_retried
     def fingerprint(self) -> str:
         """Changes when the file does: its size with its ETag or time."""
 
         def size_and_version(info: dict[str, Any]) -> str:
-            version = info.get("ETag") or info.get("mtime") or info.get("LastModified")
-            return f"{info.get('size')}:{version or _UNKNOWN_VERSION}"
+            version = next(filter(None, map(info.get, _VERSIONS)), _UNKNOWN_VERSION)
+            return f"{info.get('size')}:{version}"
 
-        if not self.is_folder():
+        if self.is_http or not self.is_folder():
             return size_and_version(self._info() or {})
         filesystem, path = self._resolve()
         found = sorted(filesystem.find(path, detail=True).items())
@@ -164,8 +226,9 @@ class Location:
         if self.is_local:
             return open(self.url, "rb")
         filesystem, path = self._resolve()
-        # fsspec's own readline takes no limit.
-        return io.BufferedReader(filesystem.open(path, "rb", block_size=_REMOTE_BLOCK_BYTES))
+        file = filesystem.open(path, "rb", block_size=_REMOTE_BLOCK_BYTES)
+        # fsspec's own readline takes no limit. SSH's files are no `io` streams, and buffered.
+        return io.BufferedReader(file) if isinstance(file, io.IOBase) else file  # type: ignore[type-var]
 
     @_retried
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
@@ -188,9 +251,15 @@ class Location:
         if self.is_local:
             os.makedirs(self.url, exist_ok=True)
 
+    @property
+    def safe_bytes(self) -> float:
+        """How much `create` takes, with room to spare, if it isn't told what to expect."""
+        return np.inf if self.is_local else _REMOTE_BLOCK_BYTES * _MOST_UPLOAD_PARTS // 2
+
     @contextmanager
-    def create(self, expected_bytes: int = 0) -> Iterator[IO[bytes]]:
+    def create(self, expected_bytes: int = 0, sync: Sync = "later") -> Iterator[IO[bytes]]:
         """Write a file that appears whole or not at all."""
+        self.require_writable()
         if not self.is_local:
             filesystem, path = self._resolve()
             block_size = max(_REMOTE_BLOCK_BYTES, 2 * expected_bytes // _MOST_UPLOAD_PARTS)
@@ -206,9 +275,14 @@ class Location:
             return
         temporary = f"{self.url}.{uuid4().hex[:8]}.tmp"
         try:
-            with open(temporary, "wb") as file:
+            raw = (io.FileIO if sync == "never" else disk.WriteBackFile)(temporary, "wb")
+            with io.BufferedWriter(raw) as file:
                 yield file
-            os.replace(temporary, self.url)
+            if sync == "now":
+                disk.flush(temporary)
+                Location(temporary, self.label).move_to(self)
+            else:
+                os.replace(temporary, self.url)
         except OSError as error:
             if error.filename in (None, temporary):
                 error.filename = self.label
@@ -217,10 +291,16 @@ class Location:
             with suppress(OSError):
                 os.remove(temporary)
 
-    @_retried
-    def write(self, *parts: Any) -> None:
+    def flush(self) -> None:
+        """Wait until this file or folder would outlast a power loss. An upload already would."""
         if self.is_local:
-            with self.create() as file:
+            disk.flush_tree(self.url)
+
+    @_retried
+    def write(self, *parts: Any, sync: Sync = "later") -> None:
+        self.require_writable()
+        if self.is_local:
+            with self.create(sync=sync) as file:
                 file.writelines(parts)
         else:
             filesystem, path = self._resolve()
@@ -260,6 +340,7 @@ class Location:
     def move_to(self, destination: Location) -> None:
         if self.is_local:
             os.replace(self.url, destination.url)
+            disk.flush(destination.parent.url)
         else:
             self.copy_to(destination, self.size() or 0)
             self.remove()

@@ -47,7 +47,7 @@ class Map:
         with explained():
             if location.exists() and not overwrite:
                 raise Error(f"{location} exists. Pass overwrite=True, or choose another name.")
-            location.write(self._dump())
+            location.write(self._dump(), sync="now")
 
     def transform(self, rows: Any, *, side: str = "source") -> Any:
         """Map one vector or a matrix of rows. NumPy in, NumPy out; Dask in, Dask out."""

@@ -7,9 +7,7 @@
 
 x-process: &process
   image: bigalign
-  build:
-    context: ..
-    dockerfile: deploy/Dockerfile
+  pull_policy: never  # The scheduler's service builds it.
   user: "${BIGALIGN_UID:-1000}"  # The owner of the certificates.
   working_dir: /tmp
   volumes:
@@ -35,6 +33,9 @@ x-process: &process
 services:
   scheduler:
     <<: *process
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
     command: dask scheduler --protocol tls --port 8786 --no-dashboard --dashboard-address 127.0.0.1:0
   worker:
     <<: *process

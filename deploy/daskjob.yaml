@@ -12,7 +12,9 @@ metadata:
 spec:
   job:
     spec:
-      restartPolicy: OnFailure  # The same command resumes.
+      # A pod's restarts have no limit, so a mistyped URL would hold the workers for ever. After a
+      # failure, read the log, delete the job and apply it again: a store resumes.
+      restartPolicy: Never
       securityContext: &not-root {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
       volumes: &volumes
         - name: certs

@@ -8,14 +8,34 @@ Paths must be on a file system that the compute nodes share, or in an object sto
 
 import argparse
 import sys
+import threading
+import time
 from pathlib import Path
 
+import dask
+from dask.utils import parse_timedelta
 from dask_jobqueue import SLURMCluster
 from distributed import Client, Security
 
 import bigalign.cli
 
 NO_DASHBOARD = "127.0.0.1:0"
+
+
+def replace_ended_jobs(cluster, jobs, done):
+    """Submit a new job for each whose workers have come and gone, as at its walltime. Dask goes
+    on counting such a job, even when it adapts. One that never had a worker would fail again."""
+    grace = parse_timedelta(dask.config.get("distributed.deploy.lost-worker-timeout"))
+    last_seen = {}
+    while not done.wait(min(1, grace / 4)):
+        for worker in list(cluster.scheduler_info["workers"].values()):
+            name = worker["name"]  # A job's name, with a suffix if it has several processes.
+            job = name if name in cluster.worker_spec else name.rpartition("-")[0]
+            last_seen[job] = time.monotonic()
+        for job in [job for job, seen in last_seen.items() if time.monotonic() - seen > grace]:
+            del last_seen[job]
+            cluster.sync(cluster.scale_down, [job])
+            cluster.scale(jobs=jobs)
 
 
 def main():
@@ -59,8 +79,13 @@ def main():
             print(cluster.job_script())
             return 0
         cluster.scale(jobs=arguments.jobs)
-        with Client(cluster):
-            return bigalign.cli.main(arguments.command)
+        done = threading.Event()
+        threading.Thread(target=replace_ended_jobs, args=(cluster, arguments.jobs, done)).start()
+        try:
+            with Client(cluster):
+                return bigalign.cli.main(arguments.command)
+        finally:
+            done.set()
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGPIPE
     except (KeyboardInterrupt, Terminated) as stop:
         number = signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT
-        return console.fail("Stopped. Run the same command again to go on.", 128 + number)
+        return console.fail(" ".join(["Stopped.", *getattr(stop, "__notes__", [])]), 128 + number)
     finally:
         signal.signal(signal.SIGTERM, handler)
         listener.reset(token)

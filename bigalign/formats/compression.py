@@ -40,7 +40,11 @@ COMPRESSIONS = (
     Compression("bzip2", (".bz2",), rb"BZh[1-9](1AY&SY|\x17rE8P)", bz2.open, bz2.compress),
     Compression("xz", (".xz",), rb"\xfd7zXZ\x00", lzma.open, partial(lzma.compress, preset=1)),
     Compression(
-        "zstd", (".zst", ".zstd"), rb"\x28\xb5\x2f\xfd|[P-_]\*M\x18", zstd.open, zstd.compress
+        "zstd",
+        (".zst", ".zstd"),
+        rb"\x28\xb5\x2f\xfd|[P-_]\*M\x18",
+        zstd.open,
+        partial(zstd.compress, options={zstd.CompressionParameter.checksum_flag: 1}),
     ),
 )
 

@@ -78,6 +78,7 @@ class Source:
         self.size: int | None = None  # Of the plain bytes; an estimate when they are compressed.
         self._pipe: IO[bytes] | None = None
         self.is_pipe = is_pipe(location)
+        self._has_ranges = location.has_ranges()
         raw = sys.stdin.buffer if location.label == "-" else self._open_raw()
         start = raw.read(16)
         self.is_zip = start.startswith((b"PK\x03\x04", b"PK\x05\x06"))
@@ -96,7 +97,7 @@ class Source:
 
     @property
     def is_seekable(self) -> bool:
-        return not (self.is_pipe or self.is_zip or self.compression)
+        return self._has_ranges and not (self.is_pipe or self.is_zip or self.compression)
 
     def _open_raw(self) -> IO[bytes]:
         if self.is_pipe:  # The resolved path of /dev/fd/63 names no file.
@@ -189,7 +190,7 @@ class Source:
                 yield plain
 
     def unpack_to(self, location: Location) -> None:
-        with self.open() as plain, location.create() as file:
+        with self.open() as plain, location.create(self.size or 0, sync="never") as file:
             shutil.copyfileobj(plain, file, HEAD_BYTES)
 
 

@@ -30,6 +30,7 @@ class Findings:
 def check_places(destinations: list[Destination], protected: list[Location]) -> None:
     taken: list[Location] = []
     for place in (destination.location for destination in destinations):
+        place.require_writable()
         for others, problem in ((protected, "an input"), (taken, "another output")):
             if any(
                 place.holds(other) or other.holds(place) or place.plus(".partial").holds(other)
@@ -51,6 +52,14 @@ def lease_all(run: Run, destinations: list[Destination], cleanup: ExitStack) -> 
         leases.append(Lease(destination.location, run.token, run.scratch_parent))
         cleanup.callback(leases[-1].release)
         cleanup.callback(destination.abandon)
+
+    def note_resuming(kind: object, stop: BaseException | None, traceback: object) -> None:
+        if stop and not isinstance(stop, Exception):  # Ctrl-C or a signal.
+            notes = (each.how_to_resume for each in destinations)
+            if note := next(filter(None, notes), None):
+                stop.add_note(note)
+
+    cleanup.push(note_resuming)
     return leases
 
 

@@ -21,6 +21,8 @@ def exists_error(location: Location) -> Error:
 
 
 class FileDestination:
+    how_to_resume = None
+
     def __init__(self, location: Location, run: Run) -> None:
         self.location, self.draft = location, draft_of(location, run.token)
         self.is_current = False
@@ -42,6 +44,7 @@ class FileDestination:
     def publish(self) -> None:
         if not self.draft.exists():
             return
+        self.draft.flush()
         if self.companion and self.companion.location.exists():
             # Two files can't be renamed at once, and a matrix must never meet the wrong words.
             self.location.remove()
@@ -64,10 +67,18 @@ class StoreDestination:
         self.store: Store | None = None  # After `claim`: what the same command left, if anything.
         self.is_current = False
         self._recipe: str | None = None
+        self._overwrite = False
+
+    @property
+    def how_to_resume(self) -> str | None:
+        """None unless a later run would keep what this one has written."""
+        if not (self.store and self._recipe) or self.is_current:
+            return None
+        return f"Run the same command {'without --overwrite' if self._overwrite else 'again'} to go on."
 
     def claim(self, overwrite: bool, recipe: str | None) -> None:
         """Two runs have the same `recipe` exactly when they would write the same."""
-        self._recipe = recipe
+        self._recipe, self._overwrite = recipe, overwrite
         for place in (self.location, self._partial):
             if place.exists() and not (
                 place.is_folder() and (record_of(place) or place.is_empty())

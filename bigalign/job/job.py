@@ -184,6 +184,7 @@ def _options_used(args: Verb, dictionary: Dictionary | None) -> dict[str, Any]:
 def _choose_scratch(run: Run, args: Verb, destinations: list[Destination]) -> None:
     if args.scratch is not None:
         run.scratch_parent = Location.of(args.scratch)
+        run.scratch_parent.require_writable()
         run.scratch_parent.make_folder()
     elif destinations:
         run.scratch_parent = destinations[0].location.parent
@@ -198,7 +199,7 @@ def _connect(run: Run, args: Verb, origins: list[Origin], destinations: list[Des
             cluster.require_readable(place, "Put the input in such a place.")
         for folder in {destination.location.parent for destination in destinations}:
             cluster.require_writable(folder, "Put the output in such a place.")
-        remote = [place for place in places if not place.is_local]
+        remote = [place for place in places if not (place.is_local or place.is_read_only)]
         if remote and args.scratch is None and not destinations:
             run.scratch_parent = remote[0].parent
             sweep(run.scratch_parent)

@@ -76,7 +76,7 @@ class Lease:
         self.confirm()
 
     def _remove_drafts(self) -> None:
-        """With the lock held, any draft of this output is a dead run's."""
+        """With the lock held, any draft of this output is a dead run's, or a killed worker's."""
         draft = re.compile(
             rf"{re.escape(self._output.url.rpartition('/')[2])}\.{TOKEN.pattern}\.partial"
         )
@@ -101,4 +101,6 @@ class Lease:
         self._heart.join()
         with suppress(Exception):  # A lock left behind goes stale by itself.
             if self._is_ours():
+                if self._output.is_local:  # An unfinished upload leaves no file.
+                    self._remove_drafts()
                 self._lock.remove()

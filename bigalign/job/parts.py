@@ -52,11 +52,14 @@ class PartsDestination(FileDestination):
         parts = [(rows, self.draft / f"part-{n:05}.parquet") for n, rows in enumerate(ranges)]
         work = partial(write_rows, table, writer, None, 1)
         self._run.map(f"Writing {self.location.name}", work, parts, list(map(len, ranges)))
+        for name in set(self.draft.children()) - {place.name for _, place in parts}:
+            (self.draft / name).remove()  # What a killed worker was writing.
 
     def publish(self) -> None:
         final = self.location
         if final.is_local:
-            (self.draft / SUCCESS).write(_SIGNATURE)
+            self.draft.flush()
+            (self.draft / SUCCESS).write(_SIGNATURE, sync="now")
             if _is_ours(final):
                 final.move_to(self._retired)
             self.draft.move_to(final)

@@ -47,11 +47,11 @@ def arrays_in(location: Location) -> dict[str, ZarrArray]:
             # Zarr would take a local path with "::" for a chain of URLs.
             zarr.storage.LocalStore(location.url, read_only=True)
             if location.is_local
-            else location.url,
+            else location.path_and_query[0],
             mode="r",
             storage_options=location.storage_options or None,
             # Consolidated metadata may be stale, but HTTP has no other way to list a group.
-            use_consolidated=None if location.url.startswith("http") else False,
+            use_consolidated=None if location.is_http else False,
         )
         return dict(node.arrays()) if isinstance(node, zarr.Group) else {location.name: node}
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +18,7 @@ import pyarrow as pa
 from fastcrc import crc32
 
 from bigalign.errors import Error
-from bigalign.location import Location
+from bigalign.location import Location, Sync
 from bigalign.store.decoding import PACKING
 from bigalign.table import joined, split, within
 
@@ -57,7 +58,15 @@ def read_metadata(node: Location) -> dict[str, Any] | None:
     return metadata
 
 
-def write_metadata(node: Location, *, is_group: bool, **arguments: Any) -> None:
+def has_metadata(node: Location) -> bool:
+    with suppress(PermissionError):  # A bucket's answer for a missing key, if it can't be listed.
+        return (node / METADATA).exists()
+    return False
+
+
+def write_metadata(
+    node: Location, *, is_group: bool, sync: Sync = "later", **arguments: Any
+) -> None:
     """Zarr builds the document in memory, and `Location` writes it atomically, with retries."""
     import zarr
 
@@ -65,7 +74,7 @@ def write_metadata(node: Location, *, is_group: bool, **arguments: Any) -> None:
     create = zarr.create_group if is_group else zarr.create_array
     create(store=zarr.storage.MemoryStore(files), zarr_format=3, **arguments)
     node.make_folder()
-    (node / METADATA).write(files[METADATA].to_bytes())
+    (node / METADATA).write(files[METADATA].to_bytes(), sync=sync)
 
 
 def _checksum(content: np.ndarray) -> bytes:

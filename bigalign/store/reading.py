@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from bigalign.errors import Error
 from bigalign.location import Location
-from bigalign.store.member import METADATA, DamagedChunk, Member, read_metadata
+from bigalign.store.member import DamagedChunk, Member, has_metadata, read_metadata
 from bigalign.store.resaved import Resaved
 from bigalign.table import Header, Table, float_type, require_finite
 
@@ -30,7 +30,7 @@ class Store(Table):
                 f"format {FORMAT}. Upgrade bigalign."
             )
         self.location, self.record = location, record
-        weighted = record.get("weighted") or (location / "weight" / METADATA).exists()
+        weighted = record.get("weighted") or has_metadata(location / "weight")
         self._arrays: dict[str, Member | Resaved] = {
             name: Member.open(location / name)
             or Resaved(location / name, holds_words=name == "word")
@@ -104,10 +104,11 @@ class Store(Table):
 
     def missing_chunks(self) -> list[str]:
         """A message for each chunk that a listing lacks. No chunk is read."""
-        present = {(self.location / name).url for name in self.location.files()}
+        can_list = not self.location.is_http
+        present = {self.location / name for name in self.location.files()} if can_list else ()
         return [
             f"{chunk} is missing"
             for array in self._arrays.values()
             for chunk in array.chunks()
-            if chunk.url not in present
+            if not (chunk in present if can_list else chunk.exists())
         ]

@@ -10,7 +10,7 @@ from uuid import uuid4
 import numpy as np
 
 from bigalign.errors import Error
-from bigalign.location import Location
+from bigalign.location import Location, Sync
 from bigalign.store.member import METADATA, Member, write_metadata
 from bigalign.store.reading import FORMAT, Store, record_of
 from bigalign.table import Header, Table
@@ -18,8 +18,8 @@ from bigalign.table import Header, Table
 ForEach = Callable[[Callable[[str], None], Sequence[str]], object]
 
 
-def _write_record(location: Location, record: dict[str, Any]) -> None:
-    write_metadata(location, is_group=True, attributes={"bigalign": record})
+def _write_record(location: Location, record: dict[str, Any], sync: Sync = "later") -> None:
+    write_metadata(location, is_group=True, sync=sync, attributes={"bigalign": record})
 
 
 def create(
@@ -92,14 +92,15 @@ def finish(store: Store) -> None:
                 (store.location / name).remove()
     if missing := store.missing_chunks():
         raise Error(f"{missing[0]} though it was written. Check --scheduler's workers' storage.")
-    _write_record(store.location, store.record | {"complete": True})
+    store.location.flush()
+    _write_record(store.location, store.record | {"complete": True}, "now")
 
 
 def discard(location: Location) -> None:
     """Remove the folder if it is a store. It is marked unfinished before anything is deleted."""
     if (record := record_of(location)) is None:
         return
-    _write_record(location, record | {"complete": False, "recipe": None})
+    _write_record(location, record | {"complete": False, "recipe": None}, "now")
     for name in location.children():
         if name != METADATA:
             (location / name).remove()

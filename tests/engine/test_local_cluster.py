@@ -1,8 +1,15 @@
+import os
+import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+from pathlib import Path
+
 import dask
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, worker_client
 
 import bigalign
 from tests.support import aligned_by_numpy, assert_holds, cli, listing, related, shrunk
@@ -87,3 +94,58 @@ def test_a_closed_client_is_a_clear_error(cluster, rng):
     with dask.config.set(scheduler=client), pytest.raises(bigalign.Error, match="was lost"):
         bigalign.convert(source.embeddings, "out.vec")
     assert listing() == []
+
+
+@pytest.mark.parametrize("has_seceded", [False, True])
+def test_tasks_that_fill_the_cluster_can_call_a_verb(cluster, rng, tmp_path, has_seceded):
+    source, _ = related(rng, dtype=np.float32)
+    source.save("a.zarr")
+    address = cluster.scheduler_address
+
+    def convert(name):
+        with worker_client() if has_seceded else nullcontext():
+            bigalign.convert(tmp_path / "a.zarr", tmp_path / name, scheduler=address)
+
+    with Client(cluster, set_as_default=False) as client:
+        workers = enumerate(client.nthreads())
+        for future in [client.submit(convert, f"{n}.zarr", workers=[w]) for n, w in workers]:
+            future.result(timeout=30)
+    assert_holds("0.zarr", source), assert_holds("1.zarr", source)
+
+
+@pytest.mark.parametrize("name", ["parts/", "out.parquet"])
+def test_a_worker_killed_while_it_writes_leaves_no_file(cluster, rng, tmp_path, name):
+    source, _ = related(rng, dtype=np.float32)
+    source.save("a.zarr")
+    Path("fuse").touch()
+
+    def die_at_the_first_rename():
+        def hook(event, arguments):
+            if event == "os.rename" and ".partial" in str(arguments[0]):
+                with suppress(FileNotFoundError):
+                    os.remove(tmp_path / "fuse")
+                    os.kill(os.getpid(), signal.SIGKILL)
+
+        sys.addaudithook(hook)
+
+    with Client(cluster) as client:
+        client.wait_for_workers(2, timeout=60)
+        client.run(die_at_the_first_rename)
+        bigalign.convert("a.zarr", name)
+    assert listing() == ["a.zarr", name.rstrip("/")] and not list(Path().rglob("*.tmp"))
+    assert_holds(name, source)
+
+
+def test_an_adaptive_cluster_starts_from_no_workers(rng):
+    source, target = related(rng)
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False}
+    with (
+        ThreadPoolExecutor(1) as pool,
+        LocalCluster(n_workers=0, threads_per_worker=1, **local) as cluster,
+        Client(cluster),
+    ):
+        cluster.adapt(minimum=0, maximum=2, interval="20ms")
+        call = pool.submit(
+            bigalign.align, source.embeddings, target.embeddings, "o.zarr", workers=2
+        )
+        assert_holds(call.result(timeout=30), aligned_by_numpy(source, target), atol=1e-5)

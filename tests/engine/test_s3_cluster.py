@@ -10,9 +10,12 @@ from types import SimpleNamespace
 
 import dask.distributed
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import bigalign
+from bigalign.engine.running.scratch import Scratch
+from bigalign.engine.shuffling.spill import Spill
 from bigalign.location import Location
 from tests import servers
 from tests.servers import wait_until
@@ -257,6 +260,26 @@ def test_a_store_with_folder_markers_is_replaced(site):
         s3fs.S3FileSystem().call_s3("put_object", Bucket="bucket", Key=key, Body=b"")
     assert_holds(TARGET.save(place, overwrite=True), TARGET)
     assert names_in(Location.of("s3://bucket/marked")) == ["out.zarr"]
+
+
+def test_another_spelling_of_an_input_is_not_overwritten(site):
+    SOURCE.save("s3://bucket/alias/a.vec")
+    for name in ("s3a://bucket/alias/a.vec", "simplecache::s3://bucket/alias/a.vec"):
+        done = cli(f"convert {name} -o s3://bucket/alias/a.vec --limit 5 --overwrite")
+        assert done.status == 1 and "lies in an input" in done.err
+    assert_holds("s3a://bucket/alias/a.vec", SOURCE)
+
+
+def test_a_spill_never_needs_more_parts_than_an_upload_has(site, monkeypatch, rng):
+    monkeypatch.setattr("bigalign.location._REMOTE_BLOCK_BYTES", 5 * 2**20)
+    monkeypatch.setattr("bigalign.location._MOST_UPLOAD_PARTS", 2)
+    scratch = Scratch(Location.of("s3://bucket/spills"))
+    tables = [pa.table({"x": rng.random(2**18)}) for _ in range(8)]
+    spill = Spill.write(scratch, tables)
+    assert [spill.read(number) for number in range(8)] == tables
+    for info in s3fs.S3FileSystem().find("bucket/spills", detail=True).values():
+        assert info["size"] <= 2 * 5 * 2**20
+    scratch.remove()
 
 
 def test_credentials_reach_no_output_and_no_message(site):

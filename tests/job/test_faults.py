@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import bigalign
+from bigalign.engine.running.run import Run
 from tests.servers import wait_until
 from tests.support import (
     aligned_by_numpy,
@@ -56,6 +57,7 @@ def test_a_stopped_run_resumes_and_keeps_its_chunks(expected, number):
     else:
         assert (running.returncode, "Traceback" in printed) == (128 + number, False)
         assert listing() == ["a.vec", "b.zarr", "out.zarr"]
+        assert printed.endswith("Stopped. Run the same command again to go on.\n")
     assert cli("info out.zarr").status == 1
 
     before = chunks("out.zarr")
@@ -67,6 +69,26 @@ def test_a_stopped_run_resumes_and_keeps_its_chunks(expected, number):
     assert sum(chunks("out.zarr")[path] == written for path, written in before.items()) >= 5
     assert_holds("out.zarr", expected, atol=1e-5)
     assert listing() == ["a.vec", "b.zarr", "out.zarr"]
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("convert a.vec -o out.vec", ""),
+        ("info a.vec", ""),
+        ("convert a.vec -o out.zarr", ""),  # Nothing is written before the file has been read.
+        (
+            "convert b.zarr -o out.zarr --overwrite",
+            " Run the same command without --overwrite to go on.",
+        ),
+    ],
+)
+def test_only_what_resumes_is_said_to(rng, monkeypatch, line, advice):
+    source, target = related(rng)
+    source.save("a.vec"), target.save("b.zarr")
+    monkeypatch.setattr(Run, "_compute_locally", lambda *_: signal.raise_signal(signal.SIGTERM))
+    done = cli(line)
+    assert (done.status, done.err) == (128 + signal.SIGTERM, f"error: Stopped.{advice}\n")
 
 
 @pytest.mark.parametrize("change", ["option", "input"])

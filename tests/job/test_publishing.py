@@ -1,6 +1,7 @@
 """An output appears whole or not at all, and nothing finished is lost."""
 
 import gc
+import os
 import shutil
 from pathlib import Path
 
@@ -106,3 +107,35 @@ def test_a_lazy_result_protects_the_store_that_it_reads(pair):
     lazy = bigalign.align(pair[0].save("a.zarr"), pair[1].embeddings)
     with pytest.raises(bigalign.Error, match="an input"):
         bigalign.convert(bigalign.convert(lazy), "a.zarr", overwrite=True)
+
+
+@pytest.mark.parametrize("name", ["out.zarr", "out.npy", "parts/", "map.npz"])
+def test_an_output_is_on_disk_before_it_counts_as_whole(pair, monkeypatch, name):
+    source = pair[0].save("a.vec.gz")
+    mapping = bigalign.fit(source, pair[1].embeddings)
+    flushed, by_rename = [], {}
+    fsync, replace = os.fsync, os.replace
+
+    def recording_replace(old, new):
+        by_rename[Path(new)] = set(flushed)
+        replace(old, new)
+
+    monkeypatch.setattr(os, "fsync", lambda fd: (fsync(fd), flushed.append(os.fstat(fd).st_ino)))
+    monkeypatch.setattr(os, "replace", recording_replace)
+    with shrunk(1000):
+        mapping.save(name) if name == "map.npz" else bigalign.convert(source, name, memory="30kB")
+    output = Path(name).resolve()
+    last = output / "zarr.json" if name == "out.zarr" else output
+    assert {path.stat().st_ino for path in (output, *output.rglob("*"))} <= by_rename[last]
+    assert flushed[-1] == last.parent.stat().st_ino
+    assert len(flushed) <= len(list(Path().rglob("*"))) + 3  # No scratch file.
+
+
+def test_no_flipped_bit_of_a_zstd_output_reads_as_other_vectors(pair, rng):
+    content = Path(pair[0].save("a.bin.zst")).read_bytes()
+    for position in rng.integers(100, len(content), 10):
+        damaged = bytearray(content)
+        damaged[position] ^= 1
+        Path("a.bin.zst").write_bytes(damaged)
+        with pytest.raises(bigalign.Error, match="zstd"):
+            bigalign.open("a.bin.zst")

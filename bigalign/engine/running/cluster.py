@@ -6,7 +6,7 @@ import os
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 from uuid import uuid4
 
@@ -16,7 +16,7 @@ from distributed.comm import CommClosedError
 
 from bigalign.engine.running import memory
 from bigalign.engine.running.task import stop_stage
-from bigalign.errors import Error, byte_size
+from bigalign.errors import Error, byte_size, counted
 from bigalign.faults import redact
 from bigalign.feedback import listener
 from bigalign.location import Location
@@ -25,7 +25,7 @@ from bigalign.version import __version__
 # Dask pauses a worker at 80% of its limit.
 _USABLE_SHARE = 0.75
 _STOPPING_SECONDS = 20
-_LOST = "The connection to the scheduler was lost. Run the same command to resume."
+_LOST = "The connection to the scheduler was lost. Run the command again."
 # Evaluated by name, since a process without bigalign couldn't unpickle a function of ours.
 _VERSION = (
     "__import__('importlib.util').util.find_spec('bigalign') and __import__('bigalign').__version__"
@@ -34,14 +34,18 @@ _VERSION = (
 
 class Cluster:
     def __init__(self, client: distributed.Client, workers: int | None, owned: bool) -> None:
-        self._client, self._owned = client, owned
+        self._client, self._cleanup = client, ExitStack()
+        if owned:
+            self._cleanup.callback(client.close)
         if client.status != "running":
             raise Error(_LOST)
         try:
-            if len(client.nthreads()) < (wanted := workers or 1):
-                listener.get().note(f"Waiting for the cluster to have {wanted} workers.")
-                client.wait_for_workers(wanted)
-            self._workers = client.scheduler_info(n_workers=-1)["workers"]
+            # A caller that is itself a task gives up its thread, which our tasks may need.
+            with suppress(ValueError, KeyError):  # It is no task, or has done so already.
+                distributed.secede()
+                self._cleanup.callback(distributed.rejoin)
+            with _explained():
+                self._workers = self._wait_for(workers or 1)
             self.slots = sum(worker["nthreads"] for worker in self._workers.values())
             self._check_versions()
         except BaseException:
@@ -66,8 +70,22 @@ class Cluster:
         return cls(client, workers, True)
 
     def close(self) -> None:
-        if self._owned:
-            self._client.close()
+        self._cleanup.close()
+
+    def _wait_for(self, wanted: int) -> dict[str, Any]:
+        """An adaptive cluster starts a worker only for a task, and no more than its tasks need."""
+        client = self._client
+        adaptive = getattr(client.cluster, "_adaptive", None)
+        if getattr(adaptive, "periodic_callback", None):
+            wanted = 1
+        if len(client.nthreads()) < wanted:
+            listener.get().note(f"Waiting for the cluster to have {counted(wanted, 'worker')}.")
+        while len(workers := client.scheduler_info(n_workers=-1)["workers"]) < wanted:
+            demand = client.submit(int, pure=False)
+            self._cleanup.callback(demand.release)  # Its result keeps a worker between stages.
+            demand.result()
+            client.wait_for_workers(wanted)
+        return workers
 
     def _check_versions(self) -> None:
         versions = {"the scheduler": self._client.run_on_scheduler(eval, _VERSION, {})}
@@ -173,7 +191,7 @@ def _explained() -> Iterator[None]:
     except distributed.KilledWorker as error:
         raise Error(
             f"A task ended {error.allowed_failures + 1} workers in turn, probably for lack of "
-            "memory. Raise their --memory-limit, and run the same command to resume."
+            "memory. Raise their --memory-limit, and run the command again."
         ) from None
     except (distributed.CancelledError, ClosedClientError, CommClosedError, ConnectionError):
         raise Error(_LOST) from None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import IO, Any, Generic, TypeVar
@@ -23,34 +23,47 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Spill:
-    """Numbered segments, each an Arrow stream with a checksum, in one file or in memory."""
+    """Numbered segments, each an Arrow stream with a checksum, in files or in memory."""
 
-    content: Location | bytes
+    content: dict[int, Location] | bytes  # Each file by the offset at which it starts.
     offsets: np.ndarray
     checksums: np.ndarray
 
     @classmethod
     def write(cls, scratch: Scratch | None, segments: Iterable[pa.Table | None]) -> Spill:
-        location = scratch.new_file() if scratch else None
-        buffer = io.BytesIO()
-        with location.create() if location else nullcontext(buffer) as file:
-            written = [_write_segment(file, segment) for segment in segments]
+        files: dict[int, Location] = {}
+        written: list[_ChecksumWriter] = []
+        file: IO[bytes]
+        file = buffer = io.BytesIO()
+        size, limit = 0, 0.0
+        with ExitStack() as current:
+            for segment in segments:
+                if scratch and size >= limit:  # An upload has only so many parts.
+                    current.close()
+                    files[size] = location = scratch.new_file()
+                    file = current.enter_context(location.create(sync="never"))
+                    limit = size + location.safe_bytes
+                written.append(_write_segment(file, segment))
+                size += written[-1].size
         offsets = np.cumsum([0, *(segment.size for segment in written)])
         checksums = np.array([segment.checksum for segment in written], np.uint32)
-        return cls(location or buffer.getvalue(), offsets, checksums)
+        return cls(files or buffer.getvalue(), offsets, checksums)
 
     def size(self, segment: int) -> int:
         return int(self.offsets[segment + 1] - self.offsets[segment])
 
     def read(self, segment: int) -> pa.Table:
         start, stop = map(int, self.offsets[segment : segment + 2])
+        place = None
         if isinstance(self.content, bytes):
             content = np.frombuffer(self.content, np.uint8)[start:stop]
         else:
-            content = self.content.read_array(start, stop)
+            first = max(offset for offset in self.content if offset <= start)
+            place = self.content[first]
+            content = place.read_array(start - first, stop - first)
         if crc32(content) != self.checksums[segment]:
             raise Error(
-                f"{self.content!s:.200}: the temporary file was damaged while in use. Run the "
+                f"{place or 'Memory'}: the temporary file was damaged while in use. Run the "
                 "command again, with --scratch on another disk if it recurs."
             )
         return pa.ipc.open_stream(pa.py_buffer(content)).read_all()
