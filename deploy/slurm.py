@@ -25,9 +25,10 @@ NO_DASHBOARD = "127.0.0.1:0"
 def replace_ended_jobs(cluster, jobs, done):
     """Submit a new job for each whose workers have come and gone, as at its walltime. Dask goes
     on counting such a job, even when it adapts. One that never had a worker would fail again."""
-    grace = parse_timedelta(dask.config.get("distributed.deploy.lost-worker-timeout"))
+    # Dask cancels a lost job by its name after this timeout, and a new job may reuse the name.
+    grace = 2 * parse_timedelta(dask.config.get("distributed.deploy.lost-worker-timeout"))
     last_seen = {}
-    while not done.wait(min(1, grace / 4)):
+    while not done.wait(min(1, grace / 8)):
         for worker in list(cluster.scheduler_info["workers"].values()):
             name = worker["name"]  # A job's name, with a suffix if it has several processes.
             job = name if name in cluster.worker_spec else name.rpartition("-")[0]

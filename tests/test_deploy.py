@@ -72,7 +72,7 @@ def test_the_daskjob_fits_the_operators_schema():
 def test_the_slurm_batch_script_starts_workers_and_replaces_those_that_end(rng, tmp_path):
     """Stand-ins for sbatch and scancel run the generated script here."""
     for name, script in {
-        "sbatch": 'cp "$1" job.sh; setsid bash job.sh >/dev/null 2>&1 </dev/null & echo $! | tee -a ids',
+        "sbatch": 'cp "$1" job.sh; setsid bash job.sh &>/dev/null </dev/null & echo $!|tee -a ids',
         "scancel": 'kill -KILL -- "-$1"; true',
     }.items():
         Path(name).write_text(f"#!/bin/bash\n{script}\n")

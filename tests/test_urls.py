@@ -47,6 +47,7 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         with suppress(ConnectionError):
             self.wfile.write(content[: site.cut] if self.command == "GET" else b"")
+        return None
 
     do_HEAD = do_GET
 

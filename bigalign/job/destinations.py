@@ -74,7 +74,8 @@ class StoreDestination:
         """None unless a later run would keep what this one has written."""
         if not (self.store and self._recipe) or self.is_current:
             return None
-        return f"Run the same command {'without --overwrite' if self._overwrite else 'again'} to go on."
+        how = "without --overwrite" if self._overwrite else "again"
+        return f"Run the same command {how} to go on."
 
     def claim(self, overwrite: bool, recipe: str | None) -> None:
         """Two runs have the same `recipe` exactly when they would write the same."""

@@ -141,7 +141,7 @@ def test_an_adaptive_cluster_starts_from_no_workers(rng):
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False}
     with (
         ThreadPoolExecutor(1) as pool,
-        LocalCluster(n_workers=0, threads_per_worker=1, **local) as cluster,
+        LocalCluster(n_workers=0, threads_per_worker=1, protocol="tcp://", **local) as cluster,
         Client(cluster),
     ):
         cluster.adapt(minimum=0, maximum=2, interval="20ms")
