@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 import pyarrow.compute as pc
@@ -11,13 +12,15 @@ import pyarrow.compute as pc
 from bigalign.errors import Error
 from bigalign.formats.base import EMPTY_WORD, Decoded, Writer
 from bigalign.formats.cells import cells_of, find_separator, leading_cells
-from bigalign.formats.columns import SAMPLE_LINES, count_values, find_layout
+from bigalign.formats.columns import SAMPLE_LINES, WORD_AND_VALUE, count_values, find_layout
 from bigalign.formats.compression import by_name
 from bigalign.formats.lines import Lines, head_lines
 from bigalign.formats.source import Source
 from bigalign.formats.text import COUNTS, NUMBER, LineReader, print_rows, trailing_numbers
 from bigalign.options import ReadOptions
 from bigalign.table import Batch, Header
+
+_TOTALS = "rows that look like a spreadsheet's totals, kept as words"
 
 
 def _separator(source: Source) -> bytes | None:
@@ -57,7 +60,7 @@ class TableReader(LineReader):
         self.header = Header(str(source), rows, layout.dim, precision, key_type)  # type: ignore[arg-type]
         self.blank = b' \t\r"' + layout.separator
         if layout.in_one_cell:
-            self._as_text = bytes.maketrans(b"[](){},", b" " * 7)
+            self._as_text = bytes.maketrans(b"[](){},;|", b" " * 9)
         else:  # The other mark becomes one that no number has, since it would group thousands.
             self._as_text = bytes.maketrans(
                 *((b",.", b".,") if layout.decimal_comma else (b"", b""))
@@ -75,7 +78,21 @@ class TableReader(LineReader):
             stop = layout.values.stop + max(0, len(cells) - layout.width)  # A surplus must show.
             values = b" ".join(cells[layout.values.start : stop])
         word = cells[layout.key] if layout.key is not None and layout.key < len(cells) else b""
+        if layout.literal_quotes:
+            word = b"".join(line.split(separator)[layout.key :][:1])
+        if layout.key_holds_value and (found := WORD_AND_VALUE.fullmatch(word)):
+            word, values = found[1], b"%b %b" % (found[2], values)
         return word, values.translate(self._as_text)
+
+    def _check_row_numbers(self, lines: Lines, rows: list[tuple[int, bytes]]) -> None:
+        """A filtered frame's index can count up for long before its first gap."""
+        cells = [(n, next(leading_cells(row, self._layout.separator))[0]) for n, row in rows]
+        for (_, before), (line, cell) in pairwise(cells):
+            if before.isdigit() and cell not in (b"0", b"%d" % (int(before[:30]) + 1)):
+                raise Error(
+                    f"{self.source}, {lines.place(line)}: the first column stops counting rows, "
+                    "so it may be the key. Add #key=column1, or an empty #key= to pair by position."
+                )
 
     def decode(self, lines: Lines, wanted: float) -> Decoded:
         starts, ends = lines.spans()
@@ -87,12 +104,21 @@ class TableReader(LineReader):
                     f"{self.source}, {lines.place(line)}: a quoted cell runs past the end of the "
                     "line. Take the line breaks out of the cells, or export the table as Parquet."
                 )
+        if self._layout.row_numbers:
+            self._check_row_numbers(lines, [(n, rows[n]) for n, row in enumerate(split) if row])
         text = b"".join(b"w %b\n" % row[1] if row else b"\n" for row in split)
         decoded = self.parse(
             replace(lines, text=text), wanted, [row[0] if row else b"" for row in split]
         )
         if self._layout.key is None:
             del decoded.anomalies[EMPTY_WORD]
+        vectors = decoded.batch.vectors
+        if len(vectors) > 2 and vectors[-1].any():
+            sums = vectors[:-1].sum(axis=0, dtype=np.float64)
+            is_named = re.search(r"(?i)total|sum", decoded.batch.words[-1].as_py())
+            decoded.anomalies[_TOTALS] += bool(
+                is_named and np.allclose(vectors[-1], sums, 0.01, 0.01)
+            )
         if order := self._layout.order:
             decoded.batch = Batch(decoded.batch.words, decoded.batch.vectors.take(order, axis=1))
         return decoded
