@@ -11,9 +11,13 @@ import pyarrow as pa
 
 from bigalign.errors import Error
 from bigalign.location import Location
+<<<<<<< HEAD
+from bigalign.store.member import DamagedChunk, Member, has_metadata, read_metadata
+=======
 from bigalign.store.coordinates import find_keys
 from bigalign.store.decoding import arrays_in
 from bigalign.store.member import METADATA, DamagedChunk, Member, read_metadata
+>>>>>>> main
 from bigalign.store.resaved import Resaved
 from bigalign.table import WORD_CHUNK_BYTES, Header, Table, float_type, positions, require_finite
 
@@ -34,7 +38,7 @@ class Store(Table):
                 f"format {FORMAT}. Upgrade bigalign."
             )
         self.location, self.record = location, record
-        weighted = record.get("weighted") or (location / "weight" / METADATA).exists()
+        weighted = record.get("weighted") or has_metadata(location / "weight")
         self._arrays: dict[str, Member | Resaved] = {
             name: Member.open(location / name)
             or Resaved(location / name, holds_words=name == "word")
@@ -142,10 +146,11 @@ class Store(Table):
 
     def missing_chunks(self) -> list[str]:
         """A message for each chunk that a listing lacks. No chunk is read."""
-        present = {(self.location / name).url for name in self.location.files()}
+        can_list = not self.location.is_http
+        present = {self.location / name for name in self.location.files()} if can_list else ()
         return [
             f"{chunk} is missing"
             for array in self._arrays.values()
             for chunk in array.chunks()
-            if chunk.url not in present
+            if not (chunk in present if can_list else chunk.exists())
         ]
