@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigalign.algorithms.pairing import Pairing, pair_rows
-from bigalign.algorithms.solver import NOTHING_HELD, Solver, rows_to_hold
+from bigalign.algorithms.solver import NOTHING_HELD, Solver, reduce, rows_to_hold
 from bigalign.engine.operations import learning
 from bigalign.engine.operations.gather import Pairs
 from bigalign.engine.operations.reduce import first_pairs
 from bigalign.engine.running.run import Run
 from bigalign.errors import PoorFit
 from bigalign.geometry.induction import LEAST_AGREEMENT
+from bigalign.geometry.sums import Sums
 from bigalign.table import Table
 
 _UNSUPERVISED_ROUNDS = 3
@@ -36,7 +37,12 @@ def refine(
     run: Run, solver: Solver, source: Table, target: Table, seed: Pairing | None, rounds: int
 ) -> Refined:
     hold = NOTHING_HELD if seed is None else rows_to_hold(seed)
-    sums, test = (None, None) if seed is None else solver.reduce(seed.gathered, hold)
+
+    def sums_of(pairing: Pairing, hold: np.ndarray = NOTHING_HELD) -> tuple[Sums, Pairs | None]:
+        evidence = reduce(run, pairing.gathered, [solver], hold)
+        return evidence.sums[solver.summation], evidence.held
+
+    sums, test = (None, None) if seed is None else sums_of(seed, hold)
     # A dictionary stays in every round. Words that are merely spelt alike only start the first.
     trusted = seed.rows if seed and seed.rows is not None else np.empty((2, 0), np.int64)
     training = trusted[:, ~np.isin(trusted[0], hold)]
@@ -57,10 +63,10 @@ def refine(
                 "the frequent words. Nothing was written. Both inputs must list frequent words "
                 "first. Try another --seed, or a --dictionary of 25 pairs with --refine 5."
             )
-        sums, _ = solver.reduce(with_trusted(induced, training).gathered)
+        sums, _ = sums_of(with_trusted(induced, training))
 
     for remaining in reversed(range(rounds or _UNSUPERVISED_ROUNDS)):
         induced = learning.induce(run, source, target, solver.closed_form(sums))
         if remaining:
-            sums, _ = solver.reduce(with_trusted(induced, training).gathered)
+            sums, _ = sums_of(with_trusted(induced, training))
     return Refined(with_trusted(induced, trusted), test, agreement, seed.count if seed else 0)

@@ -1,20 +1,23 @@
-"""One method's way from pairs to their moments, and from moments to a solution."""
+"""From pairs to their moments, and by one method from moments to a solution."""
 
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from bigalign.algorithms.pairing import Pairing
 from bigalign.engine.operations import learning
-from bigalign.engine.operations.gather import Gathered, Pairs
+from bigalign.engine.operations.gather import TEST_ROWS, Gathered, Pairs
 from bigalign.engine.operations.reduce import only_zeros, reduce_pairs, squared_error
 from bigalign.engine.running.run import Run
 from bigalign.errors import Error
+from bigalign.geometry import contrastive
 from bigalign.geometry.affine import Solution, working_type
 from bigalign.geometry.methods import METHODS, summation_for
-from bigalign.geometry.sums import Sums
+from bigalign.geometry.sums import Summation, Sums
 from bigalign.options import FitOptions
 
 NOTHING_HELD = np.empty(0, np.int64)
@@ -24,47 +27,82 @@ _ERROR_FLOOR = {4: 2e-3, 8: 1e-9}
 
 
 def rows_to_hold(pairing: Pairing) -> np.ndarray:
-    return pairing.gathered.sample[: int(pairing.words[0] * _HELD_OUT_SHARE)]
+    return pairing.gathered.sample[: min(TEST_ROWS, int(pairing.words[0] * _HELD_OUT_SHARE))]
 
 
-class Solver:
-    def __init__(self, run: Run, options: FitOptions, source_dim: int, target_dim: int) -> None:
-        self._run, self._options, self._method = run, options, METHODS[options.method]
-        self._summation = summation_for(options, source_dim, target_dim)
+@dataclass(frozen=True)
+class Evidence:
+    """What one pass over the pairs leaves on the client."""
 
-    def reduce(
-        self, gathered: Gathered, hold: np.ndarray = NOTHING_HELD
-    ) -> tuple[Sums, Pairs | None]:
-        """The sums of all pairs but those of the source rows in `hold`, and those pairs."""
-        reduced = reduce_pairs(self._run, gathered, self._summation, hold)
-        sums = reduced.sums
-        if not sums.count and not reduced.held_out:
+    gathered: Gathered
+    sums: dict[Summation, Sums]  # Of all pairs but the `held` ones.
+    held: Pairs | None
+    sample: Pairs | None  # Some of the other pairs.
+
+    @property
+    def count(self) -> int:
+        return next(iter(self.sums.values())).count + (len(self.held[1]) if self.held else 0)
+
+
+def reduce(
+    run: Run,
+    gathered: Gathered,
+    solvers: list[Solver],
+    hold: np.ndarray = NOTHING_HELD,
+    sample_rows: int = 0,
+    old: Sums | None = None,
+) -> Evidence:
+    """Sum the pairs for each solver, apart from those of the source rows in `hold`."""
+    summations = list(dict.fromkeys(solver.summation for solver in solvers))
+    fetched = np.union1d(hold, gathered.sample[:sample_rows])
+    reduced = reduce_pairs(run, gathered, summations, fetched)
+    held = sample = None
+    if pairs := reduced.held_out_pairs():
+        is_held = np.isin(pairs[0].source_rows, hold)
+        held, sample = ((pairs[0][m], pairs[1][m]) if m.any() else None for m in (is_held, ~is_held))
+    sums = {}
+    for summation, found in zip(summations, reduced.sums, strict=True):
+        found += summation(sample[0].vectors, sample[1]) if sample else Sums()
+        if not found.count and not held:
             raise only_zeros(gathered)
-        if sums.count and not sums.moments.is_within(1e-290, 1e300):
+        if found.count and not found.moments.is_within(1e-290, 1e300):
             raise Error(
                 f"{gathered.source.header.name} or {gathered.target.header.name} has values too "
                 "large or too small to square. Scale them, or convert both with --normalize."
             )
-        return sums, reduced.held_out_pairs()
+        sums[summation] = found + (old or Sums())
+    return Evidence(gathered, sums, held, sample)
 
-    def sums_of(self, pairs: Pairs) -> Sums:
-        return self._summation(pairs[0].vectors, pairs[1])
 
-    def choose_settings(self, sums: Sums, test: Pairs) -> dict[str, float]:
-        choose = self._method.choose_settings
-        return choose(sums, self._options, test[0].vectors, test[1]) if choose else {}
+class Solver:
+    def __init__(self, run: Run, options: FitOptions, dims: tuple[int, int]) -> None:
+        self._run, self.options, self.method = run, options, METHODS[options.method]
+        self.summation = summation_for(options, *dims)
 
     def closed_form(self, sums: Sums, **settings: float) -> Solution:
         with self._run.on_client("Solving"):
-            return self._method.solve(sums, self._options, **settings)
+            return self.method.solve(sums, self.options, **settings)
+
+    def fit_rows(self, source: np.ndarray, target: np.ndarray) -> Solution:
+        """The closed form for a few pairs in memory."""
+        return _closed_form(self.options, self.summation, Sums(), source, target)
 
     def solve(
-        self, sums: Sums, settings: dict[str, float], gathered: Gathered, without: np.ndarray
-    ) -> Solution:
-        """`sums` are of the `gathered` pairs `without` some source rows."""
-        if self._method.descend:
-            return learning.descend(self._run, self._method.descend, gathered, without)
-        return self.closed_form(sums, **settings)
+        self, sums: Sums, gathered: Gathered, test: Pairs | None, settings: dict[str, float]
+    ) -> tuple[Solution, dict[str, float]]:
+        """`sums` are of the `gathered` pairs without those of `test`, on which the method's
+        settings are chosen. With no test, it takes the given ones."""
+        if self.options.method == "rcsls":
+            without = test[0].source_rows if test else NOTHING_HELD
+            return learning.descend_rcsls(self._run, gathered, without), {}
+        if self.options.method == "contrastive":
+            whitened = partial(_closed_form, self.options, self.summation, sums)
+            given = contrastive.Settings(**settings)  # type: ignore[arg-type]
+            solution, used = learning.descend_contrastive(self._run, gathered, whitened, given, test)
+            return solution, {"induces": used.induces, "steps": used.steps}
+        if test and self.method.choose_settings:
+            settings = self.method.choose_settings(sums, self.options, test[0].vectors, test[1])
+        return self.closed_form(sums, **settings), settings
 
     def rmse(self, sums: Sums, solution: Solution, gathered: Gathered | None) -> float:
         """From the moments. A very close fit is measured on the rows, if they are all at hand."""
@@ -75,3 +113,9 @@ class Solver:
             if error < magnitude * _ERROR_FLOOR[precision.itemsize]:
                 error = squared_error(self._run, gathered, solution) / sums.count
         return math.sqrt(error)
+
+
+def _closed_form(
+    options: FitOptions, summation: Summation, sums: Sums, source: np.ndarray, target: np.ndarray
+) -> Solution:
+    return METHODS[options.method].solve(sums + summation(source, target), options)

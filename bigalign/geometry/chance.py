@@ -1,4 +1,4 @@
-"""Significance tests: whether a map does better than chance on held-out pairs."""
+"""Scores on held-out pairs, their intervals, and whether they are better than chance."""
 
 import math
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from bigalign.geometry.affine import unit
 
 _SIGNIFICANCE = 1e-3
 _SIGMAS = 3.5
+_Z = 1.959964
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,25 @@ class HeldOut:
     cosine: float | None = None  # The mean, between a mapped row and its target row.
     precision: float | None = None  # P@1: the share whose nearest candidate is a right one.
     beats_chance: bool | None = None
+    # Of the ten nearest candidates to a word's partner, the share among the ten nearest to the word.
+    recall: float | None = None
+    precision_interval: list[float] | None = None
+
+
+def share_interval(share: float, count: int) -> list[float]:
+    """Wilson's 95% interval."""
+    square = _Z**2 / count
+    half = math.sqrt(square * share * (1 - share) + square**2 / 4)
+    return [min(1, max(0, (share + square / 2 + side) / (1 + square))) for side in (-half, half)]
+
+
+def spearman_interval(correlation: float, count: int) -> list[float] | None:
+    """The 95% interval by Fisher's transform, with Bonett and Wright's variance."""
+    if count <= 3:
+        return None
+    centre = math.atanh(max(-1 + 1e-12, min(1 - 1e-12, correlation)))
+    half = _Z * math.sqrt((1 + correlation**2 / 2) / (count - 3))
+    return [math.tanh(centre - half), math.tanh(centre + half)]
 
 
 def hits_beat_chance(hits: int, queries: int, candidates: int) -> bool:

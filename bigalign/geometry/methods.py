@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from bigalign.geometry.affine import Solution
 from bigalign.geometry.orthogonal import solve_orthogonal
-from bigalign.geometry.rcsls import solve_rcsls
 from bigalign.geometry.ridge import choose_penalty, solve_ridge
 from bigalign.geometry.sums import Summation
 from bigalign.geometry.whitened import solve_whitened
@@ -18,15 +17,16 @@ class Method:
     grams: tuple[bool, bool] = (False, False)  # Whether it needs XᵀX of the source, of the target.
     unit_rows: bool = False  # Whether it takes rows scaled to length 1.
     choose_settings: Callable[..., dict[str, float]] | None = None  # On held-out pairs.
-    # For a method that needs the rows themselves. Its `solve` then only guides --refine.
-    descend: Callable[..., Solution] | None = None
+    # Whether gradient steps on the rows themselves follow. `solve` then only starts or guides them.
+    descends: bool = False
 
 
 METHODS = {
     "orthogonal": Method(solve_orthogonal),
     "ridge": Method(solve_ridge, (True, False), choose_settings=choose_penalty),
     "whitened": Method(solve_whitened, (True, True), unit_rows=True),
-    "rcsls": Method(solve_whitened, (True, True), unit_rows=True, descend=solve_rcsls),
+    "rcsls": Method(solve_whitened, (True, True), unit_rows=True, descends=True),
+    "contrastive": Method(solve_whitened, (True, True), unit_rows=True, descends=True),
 }
 
 

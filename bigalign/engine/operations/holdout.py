@@ -1,4 +1,4 @@
-"""Scoring a trial map on the pairs that it was not fitted on."""
+"""Scoring trial maps on the pairs that they were not fitted on."""
 
 from functools import partial
 
@@ -6,47 +6,67 @@ import numpy as np
 
 from bigalign.engine.operations.gather import Pairs
 from bigalign.engine.running.run import Run
-from bigalign.engine.running.task import advance
-from bigalign.geometry.affine import Solution, cosines, unit
-from bigalign.geometry.chance import HeldOut, cosines_beat_chance, hits_beat_chance
-from bigalign.geometry.topk import Best, offer_products
+from bigalign.geometry.affine import IDENTITY, Affine, Solution, cosines, unit
+from bigalign.geometry.chance import HeldOut, cosines_beat_chance, hits_beat_chance, share_interval
+from bigalign.geometry.topk import NO_ID, Best, offer_products
 from bigalign.table import Table
 
 MAX_CANDIDATES = 20_000
-_FEWEST_WORDS = 5  # Fewer can fail the test by bad luck.
+NEIGHBOURS = 10
+_FEWEST_WORDS = 5  # Fewer can fail the test of chance by bad luck.
 
 
-def score(run: Run, target: Table, pairs: Pairs, trial: Solution) -> HeldOut:
+def score(run: Run, target: Table, pairs: Pairs, trials: list[Solution]) -> list[HeldOut]:
     """The candidates are the held-out pairs' targets, and the target's first rows."""
-    others = min(len(target), max(0, MAX_CANDIDATES - len(pairs[1])))
-    work = partial(_score, target, others, pairs, trial)
-    return run.call("Scoring held-out pairs", work, others, "rows")
+    source, answers = pairs
+    first_rows = min(len(target), max(0, MAX_CANDIDATES - len(answers)))
+    candidates = first_rows + int((np.unique(source.target_rows) >= first_rows).sum())
+    _, words, word_of_pair = np.unique(source.source_rows, True, True)
+    searches = [(answers[words], IDENTITY)]  # A partner's own neighbours come first.
+    searches += [(trial.source(source.vectors[words]), trial.target) for trial in trials]
+    work = partial(_nearest, target, first_rows, source.target_rows, answers)
+    own, *found = run.map("Scoring held-out pairs", work, searches, unit="maps")
+
+    def without_partner(ids: np.ndarray) -> np.ndarray:
+        is_partner = ids == source.target_rows[words, None]
+        order = np.argsort(is_partner, axis=1, kind="stable")[:, :NEIGHBOURS]
+        return np.take_along_axis(np.where(is_partner, NO_ID, ids), order, axis=1)
+
+    wanted, count, scores = without_partner(own), len(words), []
+    for trial, ids in zip(trials, found, strict=True):
+        moved, fixed = trial.source(source.vectors), trial.target(answers)
+        hits = len(np.unique(word_of_pair[ids[word_of_pair, 0] == source.target_rows]))
+        beats_chance = hits_beat_chance(hits, count, candidates) or cosines_beat_chance(
+            moved[words], fixed[words]
+        )
+        is_recalled = (wanted[:, :, None] == without_partner(ids)[:, None]).any(axis=2)
+        scores.append(
+            HeldOut(
+                words=count,
+                candidates=candidates,
+                cosine=float(cosines(moved, fixed).mean(dtype=float)),
+                precision=hits / count,
+                beats_chance=beats_chance if beats_chance or count >= _FEWEST_WORDS else None,
+                recall=float(is_recalled[wanted != NO_ID].mean()),
+                precision_interval=share_interval(hits / count, count),
+            )
+        )
+    return scores
 
 
-def _score(target: Table, others: int, pairs: Pairs, trial: Solution) -> HeldOut:
-    source, targets = pairs
-    mapped, answers = trial.source(source.vectors), trial.target(targets)
-    _, word_pairs, word_of_pair = np.unique(source.source_rows, True, True)
-    answer_rows, answer_pairs = np.unique(source.target_rows, True)
-    queries = unit(mapped[word_pairs])
-    best = Best(len(queries), 1, queries.dtype)
-    offer_products(best, queries, unit(answers[answer_pairs]), answer_rows)
-    for rows in target.steps(range(others)):
-        chunk = unit(trial.target.of_words(target.vectors(rows)))
-        offer_products(best, queries, chunk, np.arange(rows.start, rows.stop))
-        advance(len(rows))
-
-    hits = len(np.unique(word_of_pair[best.ids[word_of_pair, 0] == source.target_rows]))
-    candidates = others + int((answer_rows >= others).sum())
-    beats_chance = hits_beat_chance(hits, len(queries), candidates) or cosines_beat_chance(
-        mapped[word_pairs], answers[word_pairs]
-    )
-    is_decidable = beats_chance or len(queries) >= _FEWEST_WORDS
-    cosine = float(cosines(mapped, answers).mean(dtype=float))
-    return HeldOut(
-        len(queries),
-        candidates,
-        cosine,
-        hits / len(queries),
-        beats_chance if is_decidable else None,
-    )
+def _nearest(
+    target: Table,
+    first_rows: int,
+    answer_rows: np.ndarray,
+    answers: np.ndarray,
+    search: tuple[np.ndarray, Affine],
+) -> np.ndarray:
+    queries, transform = unit(search[0]), search[1]
+    best = Best(len(queries), NEIGHBOURS + 1, queries.dtype)
+    for rows in target.steps(range(first_rows)):
+        chunk = unit(transform.of_words(target.vectors(rows)))
+        offer_products(best, queries, chunk, np.asarray(rows))
+    rows, picks = np.unique(answer_rows, return_index=True)
+    later = rows >= first_rows
+    offer_products(best, queries, unit(transform(answers[picks[later]])), rows[later])
+    return best.ids

@@ -1,0 +1,164 @@
+"""The contrastive map, after Li et al. (2022): the whitened map, a round of self-learning, and then
+gradient steps that pull each pair together and push its nearest wrong words away.
+
+The settings come from validation on training pairs: see benchmarks/settings.py.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bigalign.geometry.affine import Affine, Solution, lengths, unit
+from bigalign.geometry.induction import mutual_neighbours, standardised
+from bigalign.geometry.topk import tiles, top_k
+
+MOST_PAIRS = 10_000
+POOL_ROWS = 20_000
+_CHECK_EVERY = 5  # Steps between looks at the held-out pairs.
+_MINE_EVERY = 10
+_QUERIES_IN_CACHE = 16
+
+
+@dataclass(frozen=True)
+class Settings:
+    induces: bool = True
+    steps: int = 20
+    rate: float = 1.0  # For 300 dimensions. A step's effect falls with the dimension.
+    momentum: float = 0.6
+    temperature: float = 0.1
+    negatives: int = 32
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Each side's frequent and paired rows, at unit length, and the pairs among them."""
+
+    rows: list[np.ndarray]
+    pairs: np.ndarray  # Source rows above target rows.
+    held_out: np.ndarray  # The same. It may be empty.
+
+    def mapped(self, solution: Solution) -> list[np.ndarray]:
+        return [solution.source(self.rows[0]), solution.target(self.rows[1])]
+
+
+def solve_contrastive(
+    pool: Pool,
+    whitened: Callable[[np.ndarray], Solution],
+    settings: Settings,
+    stepped: Callable[[], None],
+) -> tuple[Solution, Settings]:
+    """`whitened` solves for the given pairs and some more of the pool's. Held-out pairs, if there
+    are any, decide how far to go: the settings returned say how far that was."""
+    is_guarded = bool(pool.held_out.size)
+
+    def loss(solution: Solution) -> float:
+        return _held_out_loss(pool, solution, settings.temperature) if is_guarded else 0.0
+
+    start = whitened(np.empty((2, 0), np.int64))
+    least = loss(start)
+    if settings.induces:
+        grown = whitened(_induced(pool, start))
+        if (its_loss := loss(grown)) <= least:
+            start, least = grown, its_loss
+        settings = replace(settings, induces=start is grown)
+    best, best_steps = start, 0
+    for step, solution in enumerate(_descent(pool, start, settings), 1):
+        stepped()
+        if step % _CHECK_EVERY == 0:
+            if not (its_loss := loss(solution)) <= least:
+                break
+            best, best_steps, least = solution, step, its_loss
+    return best, replace(settings, steps=best_steps)
+
+
+def _induced(pool: Pool, solution: Solution) -> np.ndarray:
+    """Mutual neighbours by CSLS, for source words that have no pair yet."""
+    found = np.stack(mutual_neighbours(*map(standardised, pool.mapped(solution))))
+    return found[:, ~np.isin(found[0], pool.pairs[0])]
+
+
+def _held_out_loss(pool: Pool, solution: Solution, temperature: float) -> float:
+    """The cross-entropy of finding a right partner among all the pool's target rows."""
+    words, slots = np.unique(pool.held_out[0], return_inverse=True)
+    queries = unit(solution.source(pool.rows[0][words])) / temperature
+    candidates = unit(solution.target(pool.rows[1]))
+    totals = sum(np.exp(queries @ candidates[t].T).sum(axis=1) for t in tiles(len(candidates)))
+    right = np.exp(np.einsum("ij,ij->i", queries[slots], candidates[pool.held_out[1]]))
+    return float(np.mean(np.log(totals / np.bincount(slots, right))))
+
+
+def _descent(pool: Pool, start: Solution, settings: Settings) -> Iterator[Solution]:
+    """Each step's map. What is learnt is a correction after `start`, whose outputs are well
+    conditioned where the inputs need not be."""
+    moving = range(1 + start.two_sided)
+    rows = pool.mapped(start)
+    sizes = [lengths(side[paired]).mean() for side, paired in zip(rows, pool.pairs, strict=True)]
+    for side, size in zip(rows, sizes, strict=True):
+        side /= size
+    dim = rows[0].shape[1]
+    corrections = [np.eye(dim, dtype=np.float32) for _ in rows]
+    velocities = [np.zeros_like(each) for each in corrections]
+    for step in range(settings.steps):
+        directions = [side @ each for side, each in zip(rows, corrections, strict=True)]
+        norms = [np.maximum(lengths(side), 1e-12)[:, None] for side in directions]
+        for side, norm in zip(directions, norms, strict=True):
+            side /= norm
+        if step % _MINE_EVERY == 0:
+            negatives = [Negatives.of(directions, pool.pairs, n, settings) for n in range(2)]
+        gradients = info_nce_gradients(directions, pool.pairs, negatives, settings.temperature)
+        for n in moving:
+            along = np.einsum("ij,ij->i", gradients[n], directions[n])[:, None]
+            gradients[n] -= directions[n] * along  # Length doesn't change a cosine.
+            gradients[n] /= norms[n]
+            velocities[n] = settings.momentum * velocities[n] + rows[n].T @ gradients[n]
+            corrections[n] -= settings.rate * dim / 300 * 0.99**step * velocities[n]
+        del directions, gradients
+        sides = [start.source, start.target]
+        for n in moving:
+            correction = corrections[n].astype(float) / norms[n][pool.pairs[n]].mean()
+            moved = Affine(correction)
+            sides[n] = Affine(moved(sides[n].dense_matrix(0)), moved(sides[n].dense_offset(dim)), True)
+        yield Solution(sides[0], sides[1], start.scale)
+
+
+@dataclass(frozen=True)
+class Negatives:
+    """For one side's paired rows, the nearest rows of the other side."""
+
+    queries: np.ndarray
+    slots: np.ndarray  # Of each pair, in `queries`.
+    nearest: np.ndarray
+    is_wrong: np.ndarray  # A listed translation is no negative.
+
+    @classmethod
+    def of(cls, rows: list[np.ndarray], pairs: np.ndarray, side: int, settings: Settings) -> Negatives:
+        queries, slots = np.unique(pairs[side], return_inverse=True)
+        others = rows[1 - side]
+        nearest = top_k(rows[side][queries], others, min(settings.negatives, len(others))).ids
+        listed = pairs[side] * len(others) + pairs[1 - side]
+        return cls(queries, slots, nearest, ~np.isin(queries[:, None] * len(others) + nearest, listed))
+
+
+def info_nce_gradients(
+    rows: list[np.ndarray], pairs: np.ndarray, negatives: list[Negatives], temperature: float
+) -> list[np.ndarray]:
+    """The gradient at each unit row of the InfoNCE loss, averaged over pairs and directions."""
+    from scipy.sparse import coo_array
+
+    right = np.exp(np.einsum("ij,ij->i", rows[0][pairs[0]], rows[1][pairs[1]]) / temperature)
+    weights, places = [], []  # The loss's derivative by the cosine of two rows.
+    for side, each in enumerate(negatives):
+        queries, others = rows[side][each.queries, :, None], rows[1 - side]
+        blocks = (slice(n, n + _QUERIES_IN_CACHE) for n in range(0, len(queries), _QUERIES_IN_CACHE))
+        cosines = np.concatenate([others[each.nearest[b]] @ queries[b] for b in blocks])[..., 0]
+        wrong = np.exp(cosines / temperature) * each.is_wrong
+        totals = wrong.sum(axis=1)[each.slots] + right
+        weights += [right / totals - 1, (wrong * np.bincount(each.slots, 1 / totals)[:, None]).ravel()]
+        both = np.repeat(each.queries, wrong.shape[1]), each.nearest.ravel()
+        places += [pairs, np.stack(both[::-1] if side else both)]
+    values = (np.concatenate(weights) / (2 * len(right) * temperature)).astype(rows[0].dtype)
+    matrix = coo_array((values, np.hstack(places)), (len(rows[0]), len(rows[1]))).tocsr()
+    return [matrix @ rows[1], matrix.T @ rows[0]]

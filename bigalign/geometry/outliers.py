@@ -1,0 +1,125 @@
+"""Telling the pairs that agree on a map from those that don't.
+
+Residuals are modelled as two populations (Lubin et al. 2019), so no share has to be given. One
+broad population, as in any translation fit, has no outliers.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigalign.geometry.affine import Solution, lengths, nonzero, unit
+
+LEAST_PAIRS = 40
+_MOST_STEPS = 15
+_LEAST_GAIN = 0.03  # In the logarithm of the lower quartile of residuals.
+_ROUNDING = 1e-3  # Residuals below this are all alike.
+_LEAST_RATIO = 1.25  # Between the two populations' typical residuals.
+_VALLEY = 0.4  # The density between them must fall below this share of the lower peak.
+_MOST_SHARE = 0.6  # A small part that agrees better than the rest doesn't make the rest outliers.
+
+
+@dataclass(frozen=True)
+class Consensus:
+    """A map that most pairs agree on, and the `log_residuals` beyond which a pair doesn't."""
+
+    solution: Solution
+    threshold: float
+    outlier_share: float
+
+    def agrees(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+        return log_residuals(self.solution, source, target) <= self.threshold
+
+    def disagrees(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+        return nonzero(source) & nonzero(target) & ~self.agrees(source, target)
+
+
+def log_residuals(solution: Solution, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Relative to the rows' lengths, so that long rows don't form a population of their own."""
+    moved, fixed = solution.source(source), solution.target(target)
+    size = (lengths(moved) + lengths(fixed)) / 2
+    return np.log(lengths(moved - fixed) / np.where(size > 0, size, 1) + _ROUNDING)
+
+
+def outlier_threshold(residuals: np.ndarray) -> float | None:
+    """None unless the residuals fall into two distinct populations."""
+    ordered = np.sort(residuals).astype(float)
+    # Expectation-maximisation finds a small population only from a start near it.
+    starts = (max(1, int(share * len(ordered))) for share in (0.01, 0.2, 0.5))
+    _, shares, means, spreads = max((_mixture(ordered, n) for n in starts), key=lambda fit: fit[0])
+    grid = np.linspace(*means, 200)
+    density = _densities(grid, shares, means, spreads).sum(axis=0)
+    is_distinct = density.min() < _VALLEY * min(density[0], density[-1])
+    threshold = float(grid[density <= density.min() + 1e-9].mean())
+    share = float(np.mean(ordered > threshold))
+    if is_distinct and means[1] - means[0] > np.log(_LEAST_RATIO) and 0 < share <= _MOST_SHARE:
+        return threshold
+    return None
+
+
+def _densities(
+    values: np.ndarray, shares: np.ndarray, means: np.ndarray, spreads: np.ndarray
+) -> np.ndarray:
+    squares = ((values - means[:, None]) / spreads[:, None]) ** 2
+    return (shares / spreads)[:, None] * np.exp(-squares / 2) + 1e-300
+
+
+def _mixture(ordered: np.ndarray, upper: int) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+    """Two normal distributions, starting from the `upper` highest values and the rest: their
+    log-likelihood, shares, means and standard deviations."""
+    is_upper = np.arange(len(ordered)) >= len(ordered) - upper
+    membership, least_spread = np.stack([~is_upper, is_upper]).astype(float), 0.01
+    for _ in range(40):
+        counts = membership.sum(axis=1)
+        means = membership @ ordered / counts
+        variances = (membership * (ordered - means[:, None]) ** 2).sum(axis=1) / counts
+        spreads = np.maximum(np.sqrt(variances), least_spread)
+        # A handful of values can't claim to be tighter than the bulk, or any tail would pass.
+        spreads = np.where(counts < LEAST_PAIRS, spreads.max(), spreads)
+        densities = _densities(ordered, counts / len(ordered), means, spreads)
+        membership = densities / densities.sum(axis=0)
+    return float(np.log(densities.sum(axis=0)).sum()), counts / len(ordered), means, spreads
+
+
+def consensus_on(solution: Solution, source: np.ndarray, target: np.ndarray) -> Consensus | None:
+    """Judged by a map that is fitted already, where these pairs are too few to fit another."""
+    residuals = log_residuals(solution, source, target)
+    if (threshold := outlier_threshold(residuals)) is None:
+        return None
+    return Consensus(solution, threshold, float(np.mean(residuals > threshold)))
+
+
+def find_consensus(
+    source: np.ndarray, target: np.ndarray, fit: Callable[[np.ndarray, np.ndarray], Solution]
+) -> Consensus | None:
+    """Fit again and again on the half of the pairs with the smallest residuals.
+
+    A pair's residual always comes from a fit on other folds. Otherwise the half that a map was
+    fitted on would look like a population of its own.
+    """
+    count = 2 if len(source) >= 8 * source.shape[1] else 5
+    folds = np.arange(len(source)) % count
+
+    def residuals_from(chosen: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        found = np.empty(len(x))
+        for own in (folds == fold for fold in range(count)):
+            others = chosen & ~own if (chosen & ~own).any() else ~own
+            found[own] = log_residuals(fit(x[others], y[others]), x[own], y[own])
+        return found
+
+    # The first fit is on directions alone, so that a few long rows can't capture it.
+    residuals = residuals_from(np.ones(len(source), bool), unit(source), unit(target))
+    level = np.inf
+    for _ in range(_MOST_STEPS):
+        residuals = residuals_from(residuals <= np.median(residuals), source, target)
+        before, level = level, np.quantile(residuals, 0.25)
+        if level > before - _LEAST_GAIN:
+            break
+    if (threshold := outlier_threshold(residuals)) is None:
+        return None
+    residuals = residuals_from(residuals <= threshold, source, target)
+    if (threshold := outlier_threshold(residuals)) is None:
+        return None
+    agree = residuals <= threshold
+    return Consensus(fit(source[agree], target[agree]), threshold, float(1 - agree.mean()))
