@@ -70,6 +70,16 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def unescaped(text: str) -> str:
+    """The text that `printable` may have been given."""
+
+    def control(found: re.Match[str]) -> str:
+        character = found[0].encode().decode("unicode_escape")
+        return character if _CONTROLS.match(character) else found[0]
+
+    return re.sub(r"\\([tnr]|x[0-9a-f]{2}|u[0-9a-f]{4})", control, text)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

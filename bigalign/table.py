@@ -43,6 +43,7 @@ class Header:
     key_type: KeyType = "text"
     weighted: bool = False
     columns: Columns | None = None
+    is_limited: bool = False  # A limit left out the input's later rows.
 
     def __post_init__(self) -> None:
         check_dim(self.name, self.dim)

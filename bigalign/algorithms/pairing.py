@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bigalign.algorithms.diagnosis import ENOUGH, causes_of_few_shared, causes_of_few_usable
 from bigalign.engine.operations.gather import Gathered, InOrder, Shuffled
 from bigalign.engine.operations.join import NO_ROW, JoinIndex, join
 from bigalign.engine.operations.lookup import find_rows
@@ -40,6 +41,7 @@ class Pairing:
     index: JoinIndex | None  # None when rows pair by position.
     rule: PairRule = BY_WORD
     rows: np.ndarray | None = None  # Source rows above target rows, if the client has them.
+    causes: str = ""  # Why no words pair, if that is known.
 
     @property
     def count(self) -> int:
@@ -57,7 +59,7 @@ class Pairing:
         if not self.count:
             raise Error(
                 f"{_with_examples(self.source)} and {_with_examples(self.target)} share no words. "
-                "Pass --dictionary with pairs of words, or --ignore-case if only case differs."
+                + (self.causes or "Pass --dictionary with pairs of words.")
             )
         return Shuffled(self.run, self.index, self.target)
 
@@ -79,7 +81,13 @@ def join_pairs(run: Run, source: Table, target: Table, rule: PairRule = BY_WORD)
         rows = dictionary_rows(run, rule.dictionary, top, target, rule.ignore_case)
         return pair_rows(run, top, target, rows, rule)
     if not by_position(source.header, target.header):
-        return Pairing(run, top, target, join(run, top, target, ignore_case=rule.ignore_case), rule)
+        index, causes = join(run, top, target, ignore_case=rule.ignore_case), ""
+        if index.pairs < ENOUGH * min(len(top), len(target)):
+            causes = " ".join(causes_of_few_shared(run, top, target, rule.ignore_case))
+        if causes and index.pairs:
+            names = f"{source.header.name} and {target.header.name}"
+            warn(f"{names} share only {counted(index.pairs, 'word')}. {causes}")
+        return Pairing(run, top, target, index, rule, causes=causes)
     if len(source) != len(target):
         raise Error(
             f"{source.header.name} has {len(source):,} rows and {target.header.name} has "
@@ -99,26 +107,13 @@ def dictionary_rows(
     run: Run, dictionary: Dictionary, source: Table, target: Table, ignore_case: bool
 ) -> np.ndarray:
     """The distinct pairs of rows for which both words exist."""
-
-    def usable(*, swapped: bool = False, ignore_case: bool = ignore_case) -> np.ndarray:
-        columns = (dictionary.source, dictionary.target)[:: -1 if swapped else 1]
-        sides = zip((source, target), columns, strict=True)
-        found = np.stack([find_rows(run, *side, ignore_case=ignore_case) for side in sides])
-        return found[:, (found != NO_ROW).all(axis=0)]
-
-    found, advice = usable(), []
-    count = found.shape[1]
-    if count < 0.8 * len(dictionary):  # Enough is lost to look for a reason.
-        if (swapped := usable(swapped=True).shape[1]) > 1.5 * count:
-            advice.append(
-                f"Its columns look swapped: {swapped:,} pairs would be usable the other way round. "
-                "Put the source's words first."
-            )
-        lost = len(dictionary) - count
-        if not ignore_case and (caseless := usable(ignore_case=True).shape[1]) - count > lost / 2:
-            advice.append(
-                f"Letter case loses most of the rest: --ignore-case makes {caseless:,} usable."
-            )
+    tables, columns = (source, target), (dictionary.source, dictionary.target)
+    sides = zip(tables, columns, strict=True)
+    found = np.stack([find_rows(run, *side, ignore_case=ignore_case) for side in sides])
+    found = found[:, (found != NO_ROW).all(axis=0)]
+    count, advice = found.shape[1], []
+    if count < ENOUGH * len(dictionary):
+        advice = causes_of_few_usable(run, tables, columns, ignore_case)
     usable_share = (
         f"{dictionary.name}: {count:,} of {counted(len(dictionary), 'pair')} can be used."
     )

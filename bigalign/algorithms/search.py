@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +21,7 @@ from bigalign.table import CHUNK_BYTES, Table, split
 
 _RESULTS_AT_ONCE = 2**17
 _PENALTY_BYTES = 8  # A row's hubness in float32, as parts and then joined.
-_RESULT_BYTES = 250  # A neighbour as Python objects.
+RESULT_BYTES = 250  # A neighbour as Python objects.
 
 Hit = tuple[str, float, int]  # Its word, its score and its row.
 
@@ -33,10 +34,18 @@ class Neighbor:
     side: str  # Whose vocabulary the neighbor is in: "source" or "target".
 
 
+NEIGHBOR_SCHEMA = pa.schema({"word": pa.string(), "neighbor": pa.string(), "score": pa.float64()})
+
+
+def as_tables(found: Iterator[Neighbor]) -> Iterator[pa.Table]:
+    while batch := list(islice(found, 2**14)):
+        yield pa.Table.from_pylist(list(map(vars, batch)), NEIGHBOR_SCHEMA)
+
+
 def search_needs(options: SearchOptions, dim: int, candidates: int) -> Needs:
     """A task holds a block of queries and tiles of scores, and the client a batch of results."""
     penalties = _PENALTY_BYTES * candidates * (options.retrieval in GAINS)
-    held = 2 * CHUNK_BYTES + _RESULTS_AT_ONCE * _RESULT_BYTES + penalties
+    held = 2 * CHUNK_BYTES + _RESULTS_AT_ONCE * RESULT_BYTES + penalties
     return Needs(held, 8 * TILE_ROWS * (2 * dim + TILE_ROWS))
 
 

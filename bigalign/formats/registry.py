@@ -7,7 +7,6 @@ from bigalign.errors import UsageError
 from bigalign.formats import csv, fasttext, matrix, parquet, text, word2vec
 from bigalign.formats.base import Reader, Writer
 from bigalign.formats.compression import by_name
-from bigalign.formats.lines import head_lines
 from bigalign.formats.source import Source, as_utf8
 from bigalign.formats.unsupported import refuse_unsupported
 from bigalign.location import Location
@@ -46,15 +45,6 @@ def format_of(source: Source) -> str:
     if not matrix.is_safetensors(source):  # It starts with a length, which can look like anything.
         refuse_unsupported(str(source), as_utf8(source.head))
     return next((name for name, kind in FORMATS.items() if kind.recognises(source)), "vec")
-
-
-def is_word_list(source: Source) -> bool:
-    """Whether lines hold words alone, or words and their counts, rather than vectors."""
-    if format_of(source) != "vec":
-        return False
-    lines = [line for line in head_lines(source)[:50] if line.strip()]
-    has_vectors = [len(text.trailing_numbers(line)) > 1 for line in lines]
-    return not text.COUNTS.fullmatch(lines[0]) and 2 * sum(has_vectors) < len(lines)
 
 
 def format_for(output: Location, is_folder: bool) -> str:

@@ -10,10 +10,11 @@ from bigalign.engine.operations.arrays import materialise
 from bigalign.engine.operations.ingest import ingest
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
-from bigalign.engine.tables import Named, head
+from bigalign.engine.tables import Named, View
 from bigalign.errors import Error, counted
 from bigalign.formats.base import Reader
-from bigalign.formats.registry import FORMATS, format_of, is_word_list
+from bigalign.formats.registry import FORMATS, format_of
+from bigalign.formats.selection import SelectionReader, is_word_list
 from bigalign.formats.source import Source
 from bigalign.formats.wordlist import WordListReader
 from bigalign.job.origins import Origin
@@ -76,7 +77,7 @@ def open_input(
         source.parts = origin.parts
         source = unpack(source) if source.is_zip and source.is_pipe else source
         if role == WORD_LIST and is_word_list(source):
-            format, contents = role, WordListReader(source)
+            format, contents = role, SelectionReader(source)
         else:
             kind = FORMATS[format := format_of(source)].reader
             source = unpack(source) if kind.needs_seek and not source.is_seekable else source
@@ -112,7 +113,8 @@ def read_input(run: Run, given: Input, *, extras: bool) -> Table:
         table = materialise(run, given.contents)
     if given.origin.word_list and table.header.key_type == "position":
         table = _named(run, given, table, given.origin.word_list)
-    return head(table, given.options.limit)
+    limit = given.options.limit
+    return View(table, rows=limit, is_limited=True) if limit and limit < len(table) else table
 
 
 def _named(run: Run, given: Input, matrix: Table, word_list: Source) -> Table:

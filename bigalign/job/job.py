@@ -23,6 +23,7 @@ from bigalign.formats.source import split_settings
 from bigalign.job.claims import Destination, Findings, check_places, lease_all, stored_findings
 from bigalign.job.destinations import FileDestination, StoreDestination
 from bigalign.job.inputs import WORD_LIST, Input, open_input
+from bigalign.job.lists import PAIR_BYTES, Lists
 from bigalign.job.origins import Origin, locate
 from bigalign.job.outputs import Output, StoreOutput, output_for
 from bigalign.location import Location
@@ -43,6 +44,7 @@ class Job:
     files: list[FileDestination | None]
     map_file: FileDestination | None
     dictionary: Dictionary | None
+    lists: Lists
     stored: Findings  # Empty, unless the same command has begun or finished a store.
     provenance: dict[str, Any]
     warnings: list[str]
@@ -80,7 +82,8 @@ def start(
     writing = args if isinstance(args, OutputOptions) else OutputOptions()
     with explained(), recording(warnings), ExitStack() as cleanup:
         listed = getattr(args, "dictionary", None)
-        dictionary = None if listed is None else load_dictionary(listed)
+        lists = Lists(run.client_budget)
+        dictionary = None if listed is None else load_dictionary(listed, lists.reserve(PAIR_BYTES))
         origins = [locate(given, role) for role, given in inputs.items()]
         fingerprints = [origin.fingerprint() for origin in origins]
         _check_streams(origins, outputs, [*files, map_file])
@@ -143,6 +146,7 @@ def start(
             others,
             saved_map,
             dictionary,
+            lists,
             stored,
             provenance,
             warnings,

@@ -28,8 +28,6 @@ from bigalign.signatures import Convert
 from bigalign.store.reading import Store
 from bigalign.table import Table
 
-_DICTIONARY_COPIES = 6  # Its words, their hash tables, and the row numbers found for them.
-
 
 @dataclass(frozen=True)
 class Lineage:
@@ -94,8 +92,7 @@ def make_plan(job: Job, needs: Needs | None = None, *lineages: Lineage) -> Plan:
     compiles = any(each.reader and each.reader.is_compiled for each in job.inputs)
     compiles |= any(each.is_text for each in job.outputs)
     reading = max(getattr(each.contents, "task_bytes", 0) for each in job.inputs)
-    dictionary = job.dictionary.bytes * _DICTIONARY_COPIES if job.dictionary else 0
-    job.run.make_plan(Needs(compiles * memory.COMPILER + dictionary, reading) | (needs or Needs()))
+    job.run.make_plan(Needs(compiles * memory.COMPILER + job.lists.bytes, reading) | (needs or Needs()))
 
     wanted = [(job.run.scratch_parent, each.header.bytes) for each in job.inputs if each.reader]
     for each in lineages:

@@ -1,9 +1,10 @@
 from bigalign.algorithms.comparison import Comparison, compare_pairs, picture
 from bigalign.algorithms.fit import fit_needs
 from bigalign.algorithms.pairing import PairRule, join_pairs, require_same_dim
-from bigalign.engine.operations.drift_table import write_drift
+from bigalign.engine.operations.drift_table import SCHEMA, write_drift
 from bigalign.engine.running.memory import Needs
 from bigalign.feedback import warn
+from bigalign.formats.result_tables import ResultTable
 from bigalign.geometry.affine import IDENTITY, Solution
 from bigalign.geometry.chance import HeldOut
 from bigalign.job.job import start
@@ -22,6 +23,7 @@ def compare(args: Compare) -> Comparison:
     sides = {"source": args.source, "target": args.target}
     with start(args, sides, files=[args.report, args.drift]) as job:
         (source, target), (page, table) = job.inputs, job.files
+        form = ResultTable(table.location.name if table else "", SCHEMA)
         if given:
             transform_for(given, "source", source)
             transform_for(given, "target", target)
@@ -52,5 +54,5 @@ def compare(args: Compare) -> Comparison:
             words, points = picture(plan.run, pairing.gathered, solution, drift)
             page.write(comparison_page(result, how, words, points).encode())
         if table:
-            write_drift(plan.run, pairing.gathered, solution, table.draft)
+            write_drift(plan.run, pairing.gathered, solution, form, table.draft)
         return result

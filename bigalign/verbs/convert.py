@@ -1,4 +1,4 @@
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from typing import Any
 
 import numpy as np
@@ -6,8 +6,9 @@ import numpy as np
 from bigalign.embeddings import Embeddings, Words, from_arrays
 from bigalign.engine.operations.join import join
 from bigalign.engine.operations.select import Selected, matched
-from bigalign.errors import Error
+from bigalign.errors import Error, quote
 from bigalign.feedback import listener
+from bigalign.formats.selection import load_words
 from bigalign.job.inputs import WORD_LIST, Input
 from bigalign.job.job import start
 from bigalign.job.plan import Lineage, Plan, make_plan, stored_results
@@ -33,11 +34,11 @@ def convert(args: Convert) -> Embeddings:
 
 
 def _as_input(only: Any) -> Any:
-    if not (isinstance(only, list | tuple | Set | Words) or getattr(only, "ndim", 0) == 1):
+    if not (isinstance(only, list | tuple | Set | Iterator | Words) or getattr(only, "ndim", 0) == 1):
         return only
-    if not len(only):
+    if not len(words := load_words(only)):
         raise Error("--only is empty. List the words to keep.")
-    return from_arrays(list(map(str, only)), np.zeros((len(only), 1), np.float16))
+    return from_arrays(words, np.zeros((len(words), 1), np.float16))
 
 
 def _selected(plan: Plan, rows: Input, listed: Input) -> Table:
@@ -46,6 +47,10 @@ def _selected(plan: Plan, rows: Input, listed: Input) -> Table:
     table, words = plan.read(rows), plan.read(listed, expect_repeats=True)
     index = join(plan.run, table, words)
     if not index.pairs:
-        raise Error(f"{rows.name} has none of the words in {listed.name}. Give one word to a line.")
+        first = quote(words.words(range(1))[0].as_py())
+        raise Error(
+            f"{rows.name} has none of the words in {listed.name}, whose first is {first}. "
+            "Give one word to a line, in the same case and Unicode form."
+        )
     listener.get().note(f"Found {index.pairs:,} of the {len(words):,} words listed.")
     return Selected(plan.run, index, matched)

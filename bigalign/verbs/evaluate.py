@@ -1,12 +1,17 @@
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
+
+from bigalign.algorithms.diagnosis import ENOUGH, causes_of_few_usable
 from bigalign.algorithms.scoring import score_analogies, score_similarity, score_translation
+from bigalign.algorithms.search import Searcher
 from bigalign.feedback import warn
 from bigalign.formats.dictionary import load_dictionary
 from bigalign.formats.testsets import load_analogies, load_similarity
 from bigalign.job.job import start
+from bigalign.job.lists import TEST_ITEM_BYTES
 from bigalign.job.search import plan_search, search_inputs
 from bigalign.location import Location
 from bigalign.signatures import Evaluate
@@ -35,28 +40,34 @@ def evaluate(args: Evaluate) -> Evaluation:
     """
     load, score = _KINDS[args.kind]
     with start(args, search_inputs(args.source, args.target)) as job:
-        tests = [(str(Location.of(name)), load(name)) for name in args.tests]
+        tests = [(str(Location.of(name)), load(name, job.lists.reserve(TEST_ITEM_BYTES))) for name in args.tests]
         searcher = plan_search(job, args)
         results = [score(searcher, name, items) for name, items in tests]
-        for result in results:
-            if result.coverage < 0.5:
-                causes = ", or ".join(_causes_of_low_coverage(args))
-                warn(
-                    f"{result.test}: only {result.coverage:.0%} of it is covered. Perhaps {causes}."
-                )
+        for result, (_, items) in zip(results, tests, strict=True):
+            causes = _causes(args, searcher, items) if result.coverage < ENOUGH else []
+            if causes or result.coverage < 0.5:
+                why = " ".join(causes) or f"Perhaps {_untested_cause(args, searcher)}."
+                warn(f"{result.test}: only {result.coverage:.0%} of it is covered. {why}")
             elif args.kind == "translation" and args.map is None and _is_chance(result):
                 warn(f"{result.test}: next to nothing is right. Align the two, or pass --map.")
         return Evaluation(args.kind, results, job.warnings)
 
 
-def _causes_of_low_coverage(args: Evaluate) -> Iterator[str]:
+def _causes(args: Evaluate, searcher: Searcher, items: Any) -> list[str]:
     if args.kind == "translation":
-        yield "TARGET is missing" if args.target is None else "its columns are swapped"
-    if args.limit:
-        yield "--limit leaves its words out"
-    if not args.ignore_case:
-        yield "case differs (pass --ignore-case)"
-    yield "it is for other words"
+        columns = [items.source, items.target]
+    else:
+        rows = (each.words if args.kind == "analogy" else (each.first, each.second) for each in items)
+        columns = [pa.array(words, pa.string()) for words in zip(*rows, strict=True)]
+    tables = [searcher.source] * (len(columns) - 1) + [searcher.target]
+    return causes_of_few_usable(searcher.run, tables, columns, args.ignore_case)
+
+
+def _untested_cause(args: Evaluate, searcher: Searcher) -> str:
+    if args.kind == "translation" and args.target is None:
+        return "TARGET is missing"
+    is_limited = searcher.source.header.is_limited or searcher.target.header.is_limited
+    return "--limit leaves its words out" if is_limited else "it is for other words"
 
 
 def _is_chance(result: Any) -> bool:

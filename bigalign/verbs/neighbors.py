@@ -1,4 +1,3 @@
-import os
 import sys
 from collections.abc import Iterable
 from contextlib import nullcontext
@@ -7,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from bigalign.algorithms.search import Neighbor, Searcher
+from bigalign.algorithms.search import NEIGHBOR_SCHEMA, RESULT_BYTES, Neighbor, Searcher, as_tables
 from bigalign.engine.operations.join import NO_ROW
 from bigalign.engine.operations.spelling import with_suggestions
-from bigalign.errors import Error, UsageError, printable
+from bigalign.errors import Error, UsageError
 from bigalign.feedback import warn
-from bigalign.formats.small_tables import read_small_lines
-from bigalign.formats.source import open_source
-from bigalign.job.job import start
+from bigalign.formats.result_tables import ResultTable
+from bigalign.formats.selection import load_words
+from bigalign.job.job import Job, start
+from bigalign.job.lists import WORD_BYTES
 from bigalign.job.search import plan_search, search_inputs
 from bigalign.location import Location
-from bigalign.options import PathName
 from bigalign.signatures import Neighbors as Arguments
 from bigalign.verbs import verb
 
@@ -34,22 +33,23 @@ class Neighbors:
 def neighbors(args: Arguments) -> Neighbors:
     """The `k` nearest words of `target`, or of `source` itself, to words of `source`.
 
-    With `output`, lines of word, neighbor and score are streamed there.
+    With `output`, a table of word, neighbor and score is streamed there.
     """
     saved = None if args.output == "-" else args.output
     with start(args, search_inputs(args.source, args.target), files=[saved]) as job:
-        words = _read_words(args.words) if isinstance(args.words, str | os.PathLike) else args.words
-        asked = list(dict.fromkeys(_listed(args.word) + _listed(words)))
+        (table,) = job.files
+        form = ResultTable(table.location.name if table else "-", NEIGHBOR_SCHEMA, ".6f", tsv_heading=False)
+        asked = list(dict.fromkeys(_listed(args.word) + _read_words(job, args.words)))
+        if args.output is None:
+            most = job.inputs[0].header.rows
+            results = args.k * (most if args.all else min(most, len(asked)))
+            job.lists.reserve(RESULT_BYTES, "name an --output")("The result", results, 0)
         searcher = plan_search(job, args, both=args.both)
         rows, unknown = (None, []) if args.all else _look_up(searcher, args.limit, asked)
         found = searcher.neighbors(rows, args.k)
         if args.output is not None:
-            (table,) = job.files
             with table.draft.create() if table else nullcontext(sys.stdout.buffer) as file:
-                for each in found:
-                    pair = f"{printable(each.word)}\t{printable(each.neighbor)}"
-                    file.write(f"{pair}\t{each.score:.6f}\n".encode())
-                file.flush()
+                form.write(file, as_tables(found))
         count = len(searcher.source if rows is None else rows)
         return Neighbors(list(found), count, unknown, job.warnings)
 
@@ -61,10 +61,12 @@ def _listed(words: Any) -> list[str]:
     return list(map(str, words if is_many else [words]))
 
 
-def _read_words(name: PathName) -> list[str]:
+def _read_words(job: Job, name: Any) -> list[str]:
+    if name is None:
+        return []
     if isinstance(name, str) and name.isalpha() and not Location.of(name).exists():
         raise Error(f"{name}: no such file. --words takes a file, and --word takes a word.")
-    return [line.strip(" \t").partition("\t")[0] for _, line in read_small_lines(open_source(name))]
+    return load_words(name, job.lists.reserve(WORD_BYTES)).to_pylist()
 
 
 def _look_up(

@@ -14,17 +14,26 @@ from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.shuffling.spill import Shuffle, Spill, numbers, spill_by
 from bigalign.engine.tables import read_rows
-from bigalign.errors import printable
+from bigalign.formats.result_tables import ResultTable
 from bigalign.geometry.affine import Solution
 from bigalign.location import Location
 from bigalign.table import Table
 
-COLUMNS = ("word", "cosine_distance", "residual", "source_row", "target_row")
+SCHEMA = pa.schema(
+    {
+        "word": pa.string(),
+        "cosine_distance": pa.float64(),
+        "residual": pa.float64(),
+        "source_row": pa.int64(),
+        "target_row": pa.int64(),
+    }
+)
+COLUMNS = SCHEMA.names
 _RECORD_BYTES = 150  # With its word, while it is sorted.
 _SPLITTERS = 64
 
 
-def write_drift(run: Run, gathered: Gathered, solution: Solution, location: Location) -> None:
+def write_drift(run: Run, gathered: Gathered, solution: Solution, form: ResultTable, location: Location) -> None:
     """A line for every pair, farthest first. Records are shuffled by source row to add their
     words, and then into ranges of distance that are small enough to sort."""
     source = gathered.source
@@ -41,7 +50,7 @@ def write_drift(run: Run, gathered: Gathered, solution: Solution, location: Loca
     nonempty = [group for group in range(groups) if by_row.size(group)]
     add_words = partial(_add_words, source, by_row, scratch, splitters)
     spills = run.map("Sorting drift", add_words, nonempty, unit="groups")
-    run.call("Writing drift", partial(_write_sorted, Shuffle(spills, scratch), ranges, location))
+    run.call("Writing drift", partial(_write_sorted, Shuffle(spills, scratch), ranges, form, location))
 
 
 def _send_records(
@@ -71,14 +80,8 @@ def _add_words(
     return spill_by(scratch, table, ranges, len(splitters) + 1)
 
 
-def _write_sorted(shuffle: Shuffle, ranges: int, location: Location) -> None:
+def _write_sorted(shuffle: Shuffle, ranges: int, form: ResultTable, location: Location) -> None:
     order = [(COLUMNS[1], "descending"), ("source_row", "ascending"), ("target_row", "ascending")]
+    buckets = filter(shuffle.size, range(ranges))
     with location.create() as file:
-        file.write("\t".join(COLUMNS).encode() + b"\n")
-        for bucket in filter(shuffle.size, range(ranges)):
-            table = pa.concat_tables(shuffle.segments(bucket))
-            for batch in table.sort_by(order).to_batches(2**14):
-                records = zip(*batch.to_pydict().values(), strict=True)
-                for word, distance, residual, row, partner in records:
-                    line = f"{printable(word)}\t{distance:.6g}\t{residual:.6g}\t{row}\t{partner}\n"
-                    file.write(line.encode())
+        form.write(file, (pa.concat_tables(shuffle.segments(n)).sort_by(order) for n in buckets))

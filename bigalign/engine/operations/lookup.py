@@ -12,19 +12,23 @@ import pyarrow.compute as pc
 from bigalign.engine.operations.join import NO_ROW, keys
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables import in_memory, read_rows
+from bigalign.errors import unescaped
 from bigalign.table import Table, joined
 
 _WORD_BYTES = 100
 
 
-def find_rows(run: Run, table: Table, words: pa.Array, *, ignore_case: bool = False) -> np.ndarray:
+def find_rows(run: Run, table: Table, words: pa.Array, *, ignore_case: bool = False, exact: bool = False) -> np.ndarray:
     """The first row of each word, or NO_ROW. Some systems save é as e and an accent, so a
-    word that isn't there as it stands is also sought in its composed form."""
+    word that isn't there as it stands is also sought in its composed form, and with the
+    control characters that a result table escapes."""
     rows = _find_exactly(run, table, words, ignore_case)
-    is_ascii = pc.string_is_ascii(words).to_numpy(zero_copy_only=False)
-    missing = np.flatnonzero((rows == NO_ROW) & ~is_ascii)
+    if exact:
+        return rows
+    may_differ = pc.match_substring_regex(words, r"[^ -~]|\\").to_numpy(zero_copy_only=False)
+    missing = np.flatnonzero((rows == NO_ROW) & may_differ)
     composed = pa.array(
-        (normalize("NFC", word.as_py()) for word in words.take(missing)), pa.string()
+        (normalize("NFC", unescaped(word.as_py())) for word in words.take(missing)), pa.string()
     )
     if not composed.equals(words.take(missing)):
         rows[missing] = _find_exactly(run, table, composed, ignore_case)

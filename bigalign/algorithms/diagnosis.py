@@ -1,0 +1,92 @@
+"""Why few words pair. Each likely cause is tried, and named only if it would gain many."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigalign.engine.operations.join import NO_ROW, keys
+from bigalign.engine.operations.lookup import find_rows
+from bigalign.engine.running.run import Run
+from bigalign.engine.tables import View, head
+from bigalign.table import Table
+
+ENOUGH = 0.8  # When this share pairs, no cause is sought.
+_SAMPLE_ITEMS, _SAMPLE_ROWS, _ORDER_ROWS = 5_000, 200_000, 1_000
+
+
+class _Decomposed(View):
+    def words(self, rows: range) -> pa.Array:
+        return pc.utf8_normalize(self.base.words(rows), "NFD")
+
+
+def causes_of_few_shared(run: Run, source: Table, target: Table, ignore_case: bool) -> list[str]:
+    """Only the first rows are compared, so this takes the same short time at any size."""
+    found = []
+    if source.header.key_type == target.header.key_type == "text":
+        sample = keys(source, range(min(len(source), _SAMPLE_ITEMS)), False)
+        found = _spelling(run, [head(target, _SAMPLE_ROWS)], [sample], ignore_case, exact=True)
+    return found + _limits([source, target])
+
+
+def causes_of_few_usable(
+    run: Run, tables: Sequence[Table], columns: Sequence[pa.Array], ignore_case: bool
+) -> list[str]:
+    """For a dictionary or a test set: an item is usable if each column's table has its word."""
+    picks = np.arange(0, len(columns[0]), -(-len(columns[0]) // (4 * _SAMPLE_ITEMS)))
+    columns = [column.take(picks) for column in columns]
+    return _spelling(run, tables, columns, ignore_case, exact=False) + _limits(tables)
+
+
+def _spelling(
+    run: Run, tables: Sequence[Table], columns: Sequence[pa.Array], ignore_case: bool, exact: bool
+) -> list[str]:
+    def usable(tables: Sequence[Table], columns: Sequence[pa.Array], caseless: bool) -> int:
+        rows = [
+            find_rows(run, table, words, ignore_case=caseless, exact=exact)
+            for table, words in zip(tables, columns, strict=True)
+        ]
+        return int((np.stack(rows) != NO_ROW).all(axis=0).sum())
+
+    tried, found = len(columns[0]), []
+    count = usable(tables, columns, ignore_case)
+    lost, among = tried - count, f"of {tried:,} tried, up from {count:,}"
+
+    def gains(would: int, share: float = 0.5) -> bool:
+        return would - count > max(lost / 50, share * min(lost, count))
+
+    is_cross = len(tables) == 2 and tables[0] is not tables[1]
+    if is_cross and gains(would := usable(tables, columns[::-1], ignore_case)):
+        found.append(
+            f"Its columns look swapped: the other way round makes {would:,} usable {among}. "
+            "Put the source's words first."
+        )
+    decomposed = [_Decomposed(t) for t in tables], [pc.utf8_normalize(c, "NFD") for c in columns]
+    if gains(would := usable(*decomposed, ignore_case), 0.1):
+        found.append(
+            f"Accents are in different Unicode forms, NFC and NFD: one form makes {would:,} usable "
+            f"{among}. Convert the words to NFC, as `uconv -x nfc` does."
+        )
+    if not ignore_case and gains(would := usable(tables, columns, True)):
+        found.append(f"Letter case differs: --ignore-case makes {would:,} usable {among}.")
+    return found
+
+
+def _limits(tables: Sequence[Table]) -> list[str]:
+    return [
+        f"{table.header.name} is in alphabetical order, so a limit keeps the start of the alphabet "
+        "and not the frequent words. Read it whole, and limit only the other side, as PATH#limit=N."
+        for table in {id(table): table for table in tables}.values()
+        if table.header.is_limited and _is_alphabetical(table)
+    ]
+
+
+def _is_alphabetical(table: Table) -> bool:
+    """Nearly, since collations disagree on case, accents and punctuation."""
+    words = keys(table, range(min(len(table), _ORDER_ROWS)), False).to_pylist()
+    ascending = sum(a <= b or a.lower() <= b.lower() for a, b in pairwise(words))
+    return len(words) >= 8 and ascending >= 0.9 * (len(words) - 1)

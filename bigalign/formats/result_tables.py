@@ -1,0 +1,71 @@
+"""The one writer of result tables, which programs parse and people open in spreadsheets."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import IO
+
+import pyarrow as pa
+
+from bigalign.errors import UsageError, printable
+from bigalign.formats.compression import by_name
+
+# What a spreadsheet would compute. Apostrophes in front count too, so that the guard can be undone.
+_FORMULA = re.compile(r"'*(?!-\d+(\.\d+)?\Z)[-=+@].")
+_BATCH_ROWS = 2**14
+
+
+def guarded(word: str) -> str:
+    return f"'{word}" if _FORMULA.match(word) else word
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+@dataclass(frozen=True)
+class ResultTable:
+    """Parquet or CSV if the file's `name` ends so, and otherwise TSV."""
+
+    name: str
+    schema: pa.Schema
+    floats: str = ".6g"  # Their format in text.
+    tsv_heading: bool = True
+
+    def __post_init__(self) -> None:
+        name, compression = by_name(self.name)
+        if compression and name.endswith(".parquet"):
+            raise UsageError(f"{self.name}: Parquet compresses itself. End the name in .parquet.")
+
+    def write(self, file: IO[bytes], tables: Iterable[pa.Table]) -> None:
+        """Each table is written as it comes."""
+        name, compression = by_name(self.name)
+        if name.endswith(".parquet"):
+            import pyarrow.parquet as pq
+
+            with pq.ParquetWriter(file, self.schema) as writer:
+                for table in tables:
+                    writer.write_table(table.cast(self.schema))
+            return
+        for text in self.text(tables, "," if name.endswith(".csv") else "\t"):
+            file.write(compression.compress(text.encode()) if compression else text.encode())
+        file.flush()
+
+    def text(self, tables: Iterable[pa.Table], separator: str = "\t") -> Iterator[str]:
+        # Arrow's CSV writer quotes every string or none, and `cut` must see plain words as they are.
+        needs_quotes = re.compile(r'["%s]|^\s|\s$|^$' % (",;" if separator == "," else "")).search
+
+        def cell(value: object) -> str:
+            if isinstance(value, str):
+                word = guarded(printable(value))
+                return '"{}"'.format(word.replace('"', '""')) if needs_quotes(word) else word
+            return "" if value is None else format(value, self.floats * isinstance(value, float))
+
+        has_heading = self.tsv_heading or separator == ","
+        yield (separator.join(self.schema.names) + "\n") * has_heading
+        for table in tables:
+            for batch in table.to_batches(_BATCH_ROWS):
+                rows = zip(*(map(cell, column.to_pylist()) for column in batch), strict=True)
+                yield "".join(separator.join(row) + "\n" for row in rows)
