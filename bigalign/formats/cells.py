@@ -38,7 +38,9 @@ def typed_cells(line: str, separator: str | None) -> list[str]:
         line = re.sub("[ \t]+", " ", line).strip(" ")
     if '"' in line and line != f'"{separator}"':  # That one pairs two quote marks.
         cells = [
-            _trimmed(found[2].decode()) if found[1] is None else found[1].decode().replace('""', '"')
+            _trimmed(found[2].decode())
+            if found[1] is None
+            else found[1].decode().replace('""', '"')
             for found in _cell(separator.encode()).finditer(line.encode())
         ]
     else:

@@ -106,7 +106,8 @@ def _pairs_in(table: SmallTable) -> Iterator[tuple[str, str]]:
             continue
         if has_more_words:
             table.count(
-                row, "with text past the second column, which is ignored. Give each translation a line"
+                row,
+                "with text past the second column, which is ignored. Give each translation a line",
             )
         yield (cells[1], cells[0]) if is_reversed else (cells[0], cells[1])
 
@@ -126,7 +127,9 @@ def _preamble_rows(rows: list[Row], separator: str) -> int:
 
     def names_columns(cells: list[str]) -> bool:
         has_score = any(as_number(cell) is not None for cell in cells[2:])
-        return len(set(cells[:2])) == 2 and all(map(_HEADING.fullmatch, cells[:2])) and not has_score
+        return (
+            len(set(cells[:2])) == 2 and all(map(_HEADING.fullmatch, cells[:2])) and not has_score
+        )
 
     scored = all(len(cells) > 2 and as_number(cells[-1]) is not None for _, cells, _ in rows[-3:])
     start = 0

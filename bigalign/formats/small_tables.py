@@ -84,7 +84,9 @@ class SmallTable:
 
         # In `perro dog 0,9` the comma is a decimal mark.
         is_decimal = all(re.fullmatch(r"[^,]+ [-+]?\d+,\d+", line) for line in lines[-3:])
-        found = find_separator(lines, "\t; " if is_decimal else _MARKS, count, max(self._columns, 2))
+        found = find_separator(
+            lines, "\t; " if is_decimal else _MARKS, count, max(self._columns, 2)
+        )
         if found and self._columns == 1 and found != "\t":
             # A list's entries may be phrases. Only a name, or numbers beside them, makes columns.
             rows = [cells for line in lines[-TOP_ROWS:] if (cells := typed_cells(line, found))]
@@ -197,8 +199,8 @@ class SmallTable:
         if self.is_parquet:
             yield from islice(self._parquet_rows(), first - 1, None)
         else:
-          with self.source.open() as stream:
-            yield from self._split(line for line in self._lines(stream) if line[0] >= first)
+            with self.source.open() as stream:
+                yield from self._split(line for line in self._lines(stream) if line[0] >= first)
         for problem, (count, (number, cells, _)) in self._odd_lines.items():
             example = f"line {number}: {quote(' '.join(cells))}"
             warn(f"{self.source}: {counted(count, 'line')} {problem} (first at {example}).")

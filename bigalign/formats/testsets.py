@@ -17,7 +17,9 @@ _MEAN_NAME = re.compile(r"mean|average|avg|gold", re.IGNORECASE)
 _SCORE_NAME = re.compile(
     rf"simlex|score|sim(ilarity)?$|human|rating|relatedness|{_MEAN_NAME.pattern}", re.IGNORECASE
 )
-_SPREAD_NAME = re.compile(r"(?<![a-z])(sd|std|stdev|dev|var|n|num|count)(?![a-z])|deviation|variance", re.IGNORECASE)
+_SPREAD_NAME = re.compile(
+    r"(?<![a-z])(sd|std|stdev|dev|var|n|num|count)(?![a-z])|deviation|variance", re.IGNORECASE
+)
 _HEADING = re.compile(rf"\D+[12]$|{_SCORE_NAME.pattern}|word|pair", re.IGNORECASE)
 
 
@@ -97,7 +99,10 @@ def load_similarity(name: str | os.PathLike[str], reserve: Reserve | None = None
     for row in table.rows():
         cells = row[1]
         is_whole = len(cells) == width if row[2] == " " else len(cells) > max(*words, column)
-        if not (is_whole and cells[words[0]] and cells[words[1]]) or (score := as_number(cells[column])) is None:
+        if (
+            not (is_whole and cells[words[0]] and cells[words[1]])
+            or (score := as_number(cells[column])) is None
+        ):
             raise _bad_line(source, row, "two words and a score")
         ratings.append(Rating(cells[words[0]], cells[words[1]], score))
     return ratings

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from bigalign.engine.running.memory import parse_size
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import sweep
 from bigalign.errors import Error, UsageError
@@ -82,7 +83,7 @@ def start(
     writing = args if isinstance(args, OutputOptions) else OutputOptions()
     with explained(), recording(warnings), ExitStack() as cleanup:
         listed = getattr(args, "dictionary", None)
-        lists = Lists(run.client_budget)
+        lists = Lists(parse_size(args.memory))
         dictionary = None if listed is None else load_dictionary(listed, lists.reserve(PAIR_BYTES))
         origins = [locate(given, role) for role, given in inputs.items()]
         fingerprints = [origin.fingerprint() for origin in origins]

@@ -18,7 +18,7 @@ _TEXT_COPIES = 6
 class Lists:
     """`make_plan` counts them. One that can't fit in `budget` is refused before it is parsed."""
 
-    budget: int | None
+    budget: int
     _sizes: list[int] = field(default_factory=list)
 
     @property
@@ -31,10 +31,12 @@ class Lists:
         self._sizes.append(0)
 
         def reserve(name: str, entries: int, size: int) -> None:
-            held = self._sizes[slot] = max(self._sizes[slot], entries * entry_bytes + size * _TEXT_COPIES)
+            held = self._sizes[slot] = max(
+                self._sizes[slot], entries * entry_bytes + size * _TEXT_COPIES
+            )
             # Without any list, too small a budget is for the plan to explain.
             least = memory.least_memory(memory.Needs())
-            if self.budget and least <= self.budget < memory.least_memory(memory.Needs(self.bytes)):
+            if least <= self.budget < memory.least_memory(memory.Needs(self.bytes)):
                 enough = math.ceil((self.budget + 1.1 * self.bytes) / 10**8) * 100
                 raise Error(
                     f"{name} has about {entries:,} entries, which take {byte_size(held)} of memory, "

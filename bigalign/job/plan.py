@@ -92,7 +92,9 @@ def make_plan(job: Job, needs: Needs | None = None, *lineages: Lineage) -> Plan:
     compiles = any(each.reader and each.reader.is_compiled for each in job.inputs)
     compiles |= any(each.is_text for each in job.outputs)
     reading = max(getattr(each.contents, "task_bytes", 0) for each in job.inputs)
-    job.run.make_plan(Needs(compiles * memory.COMPILER + job.lists.bytes, reading) | (needs or Needs()))
+    job.run.make_plan(
+        Needs(compiles * memory.COMPILER + job.lists.bytes, reading) | (needs or Needs())
+    )
 
     wanted = [(job.run.scratch_parent, each.header.bytes) for each in job.inputs if each.reader]
     for each in lineages:

@@ -34,7 +34,9 @@ def convert(args: Convert) -> Embeddings:
 
 
 def _as_input(only: Any) -> Any:
-    if not (isinstance(only, list | tuple | Set | Iterator | Words) or getattr(only, "ndim", 0) == 1):
+    if not (
+        isinstance(only, list | tuple | Set | Iterator | Words) or getattr(only, "ndim", 0) == 1
+    ):
         return only
     if not len(words := load_words(only)):
         raise Error("--only is empty. List the words to keep.")

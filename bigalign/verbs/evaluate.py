@@ -40,7 +40,10 @@ def evaluate(args: Evaluate) -> Evaluation:
     """
     load, score = _KINDS[args.kind]
     with start(args, search_inputs(args.source, args.target)) as job:
-        tests = [(str(Location.of(name)), load(name, job.lists.reserve(TEST_ITEM_BYTES))) for name in args.tests]
+        tests = [
+            (str(Location.of(name)), load(name, job.lists.reserve(TEST_ITEM_BYTES)))
+            for name in args.tests
+        ]
         searcher = plan_search(job, args)
         results = [score(searcher, name, items) for name, items in tests]
         for result, (_, items) in zip(results, tests, strict=True):
@@ -57,7 +60,9 @@ def _causes(args: Evaluate, searcher: Searcher, items: Any) -> list[str]:
     if args.kind == "translation":
         columns = [items.source, items.target]
     else:
-        rows = (each.words if args.kind == "analogy" else (each.first, each.second) for each in items)
+        rows = (
+            each.words if args.kind == "analogy" else (each.first, each.second) for each in items
+        )
         columns = [pa.array(words, pa.string()) for words in zip(*rows, strict=True)]
     tables = [searcher.source] * (len(columns) - 1) + [searcher.target]
     return causes_of_few_usable(searcher.run, tables, columns, args.ignore_case)

@@ -38,7 +38,9 @@ def neighbors(args: Arguments) -> Neighbors:
     saved = None if args.output == "-" else args.output
     with start(args, search_inputs(args.source, args.target), files=[saved]) as job:
         (table,) = job.files
-        form = ResultTable(table.location.name if table else "-", NEIGHBOR_SCHEMA, ".6f", tsv_heading=False)
+        form = ResultTable(
+            table.location.name if table else "-", NEIGHBOR_SCHEMA, ".6f", tsv_heading=False
+        )
         asked = list(dict.fromkeys(_listed(args.word) + _read_words(job, args.words)))
         if args.output is None:
             most = job.inputs[0].header.rows

@@ -162,7 +162,7 @@ def test_an_answer_found_by_ignoring_case_counts_as_right():
         "a b 1.5\nc d 2\n",
         "\ufeffRatings\r\n\r\nWord 1;Word 2;Score\r\na;b;1,5\r\nc;d;2\r\n;;\r\n",
         'id,w1,w2,sd,score\n1,a,b,0.1,"1,5"\n2,c,d,0.2,2\n',
-        "# a comment here\na\tb\tN\t1.5\t9\nc\td\tV\t2\t9\n",
+        "# a comment here\na\tb\tN\t1.5\nc\td\tV\t2\n",
     ],
 )
 def test_similarity_files_as_people_type_them(text):

@@ -33,7 +33,9 @@ _RECORD_BYTES = 150  # With its word, while it is sorted.
 _SPLITTERS = 64
 
 
-def write_drift(run: Run, gathered: Gathered, solution: Solution, form: ResultTable, location: Location) -> None:
+def write_drift(
+    run: Run, gathered: Gathered, solution: Solution, form: ResultTable, location: Location
+) -> None:
     """A line for every pair, farthest first. Records are shuffled by source row to add their
     words, and then into ranges of distance that are small enough to sort."""
     source = gathered.source
@@ -50,7 +52,9 @@ def write_drift(run: Run, gathered: Gathered, solution: Solution, form: ResultTa
     nonempty = [group for group in range(groups) if by_row.size(group)]
     add_words = partial(_add_words, source, by_row, scratch, splitters)
     spills = run.map("Sorting drift", add_words, nonempty, unit="groups")
-    run.call("Writing drift", partial(_write_sorted, Shuffle(spills, scratch), ranges, form, location))
+    run.call(
+        "Writing drift", partial(_write_sorted, Shuffle(spills, scratch), ranges, form, location)
+    )
 
 
 def _send_records(

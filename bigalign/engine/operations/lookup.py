@@ -18,7 +18,9 @@ from bigalign.table import Table, joined
 _WORD_BYTES = 100
 
 
-def find_rows(run: Run, table: Table, words: pa.Array, *, ignore_case: bool = False, exact: bool = False) -> np.ndarray:
+def find_rows(
+    run: Run, table: Table, words: pa.Array, *, ignore_case: bool = False, exact: bool = False
+) -> np.ndarray:
     """The first row of each word, or NO_ROW. Some systems save é as e and an accent, so a
     word that isn't there as it stands is also sought in its composed form, and with the
     control characters that a result table escapes."""
