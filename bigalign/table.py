@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,21 +16,28 @@ from bigalign.errors import Error, quote
 MAX_DIM = 4096
 CHUNK_BYTES = 16 * 2**20
 MAX_CHUNK_ROWS = 2**17  # In few dimensions, the words outweigh the vectors.
+WORD_CHUNK_BYTES = 4 * 2**20  # Long keys, such as URLs or sentences, make chunks shorter still.
 
 KeyType = Literal["text", "integer", "position"]
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The columns of a Parquet input, which a Parquet output keeps."""
+    """The columns of an input table, which an output table keeps."""
 
     schema: pa.Schema
     key: str | None
     vector: str
+    dimensions: tuple[str, ...] = ()  # If each has a column; `vector` is then the group's name.
+
+    @property
+    def used(self) -> list[str]:
+        return [*([] if self.key is None else [self.key]), *(self.dimensions or [self.vector])]
 
     @property
     def others(self) -> list[str]:
-        return [name for name in self.schema.names if name not in (self.key, self.vector)]
+        used = set(self.used)
+        return [name for name in self.schema.names if name not in used]
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,7 @@ class Header:
     key_type: KeyType = "text"
     weighted: bool = False
     columns: Columns | None = None
+    word_bytes: int = 16  # The mean length of a word, where words are longest.
     is_limited: bool = False  # A limit left out the input's later rows.
 
     def __post_init__(self) -> None:
@@ -58,7 +67,8 @@ class Header:
 
     @property
     def chunk_rows(self) -> int:
-        return max(1, min(CHUNK_BYTES // self.row_bytes, MAX_CHUNK_ROWS))
+        by_words = WORD_CHUNK_BYTES // self.word_bytes
+        return max(1, min(CHUNK_BYTES // self.row_bytes, by_words, MAX_CHUNK_ROWS))
 
 
 @dataclass(frozen=True)
@@ -157,6 +167,15 @@ def word_bytes(words: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     _, offsets, data = words.buffers()
     bounds = np.frombuffer(offsets, np.int32)[words.offset : words.offset + len(words) + 1]
     return np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
+
+
+def densest(rows: np.ndarray, sizes: np.ndarray) -> int:
+    """`Header.word_bytes`, from the total sizes of the words before some rows."""
+    stride = max(1, len(rows) // 2**14)
+    starts, window = sizes[::stride], min(WORD_CHUNK_BYTES, sizes[-1])
+    starts = starts[starts + window <= sizes[-1]]
+    spans = np.interp(starts + window, sizes, rows) - rows[::stride][: len(starts)]
+    return max(1, math.ceil(window / max(1, spans.min())))
 
 
 def as_lists(vectors: np.ndarray) -> pa.Array:

@@ -54,7 +54,7 @@ class ResultTable:
         file.flush()
 
     def text(self, tables: Iterable[pa.Table], separator: str = "\t") -> Iterator[str]:
-        # Arrow's CSV writer quotes every string or none, and `cut` must see plain words as they are.
+        # Arrow's CSV writer quotes every string or none, and `cut` must see plain words bare.
         needs_quotes = re.compile(r'["%s]|^\s|\s$|^$' % (",;" if separator == "," else "")).search
 
         def cell(value: object) -> str:

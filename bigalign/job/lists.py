@@ -39,8 +39,9 @@ class Lists:
             if least <= self.budget < memory.least_memory(memory.Needs(self.bytes)):
                 enough = math.ceil((self.budget + 1.1 * self.bytes) / 10**8) * 100
                 raise Error(
-                    f"{name} has about {entries:,} entries, which take {byte_size(held)} of memory, "
-                    f"and --memory is {byte_size(self.budget)}. Pass --memory {enough}MB, or {remedy}."
+                    f"{name} has about {entries:,} entries, which take {byte_size(held)} of "
+                    f"memory, and --memory is {byte_size(self.budget)}. Pass --memory {enough}MB, "
+                    f"or {remedy}."
                 )
 
         return reserve
