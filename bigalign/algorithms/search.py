@@ -82,7 +82,7 @@ class Searcher:
     def batches(self, count: int, k: int) -> Iterator[range]:
         """Ranges of so many queries, whose vectors and results the client can hold."""
         word_bytes = max(self.source.header.word_bytes, self.target.header.word_bytes)
-        results = _RESULTS_AT_ONCE * _RESULT_BYTES // max(_RESULT_BYTES, 3 * word_bytes)
+        results = _RESULTS_AT_ONCE * RESULT_BYTES // max(RESULT_BYTES, 3 * word_bytes)
         size = max(1, min(results // k, CHUNK_BYTES // (4 * self.source.header.dim)))
         self._search.prepare(count)
         return split(range(count), size - size % TILE_ROWS or size)

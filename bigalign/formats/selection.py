@@ -92,12 +92,12 @@ def _layout(source: Source, reserve: Reserve | None = None) -> tuple[SmallTable,
     # In plain text `word` is a word, unless it stands above numbers or beside other headings.
     is_clear = table.is_csv or has_columns
     has_heading = keys and is_clear and all(as_number(name) is None for name in names)
-    if not (has_heading or table.is_parquet or "key" in source.settings):
+    if not (has_heading or table.is_parquet or "column" in source.settings):
         if table.separator == " ":
             table.note("the number after each word is taken as a count, and ignored")
         table.skip_top(0)
         return table, 0
-    candidates = names if "key" in source.settings else keys or names
-    column = names.index(choose(source, "key", "column of words", candidates))
+    candidates = names if "column" in source.settings else keys or names
+    column = names.index(choose(source, "column", "column of words", candidates))
     table.skip_top(top + 1)
     return table, column

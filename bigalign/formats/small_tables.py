@@ -89,8 +89,7 @@ class SmallTable:
         )
         if found and self._columns == 1 and found != "\t":
             # A list's entries may be phrases. Only a name, or numbers beside them, makes columns.
-            rows = [cells for line in lines[-TOP_ROWS:] if (cells := typed_cells(line, found))]
-            rows = rows[len(lines) <= TOP_ROWS :]  # Not a heading.
+            rows = [cells for line in lines[1:][-3:] if (cells := typed_cells(line, found))]
             is_counted = len({cells[0] for cells in rows}) > (found == " ") and all(
                 len(cells) > 1 and as_number(cells[-1]) is not None for cells in rows
             )

@@ -19,7 +19,6 @@ from bigalign.formats.selection import SelectionReader, is_word_list
 from bigalign.formats.source import Source
 from bigalign.formats.text import LineReader
 from bigalign.formats.vocabularies import is_name, vocabulary_reader
-from bigalign.formats.wordlist import WordListReader
 from bigalign.job.origins import Origin
 from bigalign.options import ReadOptions
 from bigalign.table import Header, Table
@@ -121,7 +120,9 @@ def read_input(run: Run, given: Input, *, extras: bool) -> Table:
     if given.origin.word_list and table.header.key_type == "position":
         table = _named(run, given, table, given.origin.word_list)
     limit = given.options.limit
-    return View(table, rows=limit, is_limited=True) if limit and limit < len(table) else table
+    # A reader stops at the limit, so it can't tell whether rows follow.
+    is_limited = limit and limit < len(table) + bool(given.reader)
+    return View(table, rows=limit, is_limited=True) if is_limited else table
 
 
 def _named(run: Run, given: Input, matrix: Table, word_list: Source) -> Table:

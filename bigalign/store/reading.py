@@ -11,13 +11,9 @@ import pyarrow as pa
 
 from bigalign.errors import Error
 from bigalign.location import Location
-<<<<<<< HEAD
-from bigalign.store.member import DamagedChunk, Member, has_metadata, read_metadata
-=======
 from bigalign.store.coordinates import find_keys
 from bigalign.store.decoding import arrays_in
-from bigalign.store.member import METADATA, DamagedChunk, Member, read_metadata
->>>>>>> main
+from bigalign.store.member import DamagedChunk, Member, has_metadata, read_metadata
 from bigalign.store.resaved import Resaved
 from bigalign.table import WORD_CHUNK_BYTES, Header, Table, float_type, positions, require_finite
 

@@ -1,6 +1,7 @@
 """What dictionaries, test sets and lists of words all forgive, and what they say of it."""
 
 import gzip
+import re
 from pathlib import Path
 from unicodedata import normalize
 
@@ -31,7 +32,7 @@ def vectors(rng):
         ("l.txt", "Counts\n\nword,count\nsea,31\nnew york,7\naño,2\n"),
         ("l.csv", "word\nsea\nnew york\naño\n"),
         ("l.csv", ",word\n0,sea\n1,new york\n2,año\n"),
-        ("l.csv#key=place", "kind;place\nx;sea\ny;new york\nz;año\n"),
+        ("l.csv#column=place", "kind;place\nx;sea\ny;new york\nz;año\n"),
     ],
 )
 def test_only_and_words_read_a_list_alike(vectors, name, text):
@@ -163,7 +164,7 @@ def test_a_list_too_large_for_memory_is_refused_before_it_is_parsed(vectors, lin
     # A reader that got as far as the last line would complain of that.
     Path("big.txt").write_bytes(entry * 4_000_000 + b"\xff\n")
     done = cli(f"{line} big.txt --memory 500MB")
-    assert done.status == 1 and "big.txt has about 4,000," in done.err and "--memory" in done.err
+    assert done.status == 1 and re.search(r"big.txt has about [\d,]{9} entries.*--memory", done.err)
 
 
 def test_a_piped_list_is_refused_as_it_grows(vectors):

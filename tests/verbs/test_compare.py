@@ -1,3 +1,4 @@
+import csv
 import os
 import shutil
 import subprocess
@@ -33,7 +34,7 @@ def test_planted_words_head_the_drift_list(planted):
         )
     assert {each.word for each in result.moved[:3]} == set(HOSTILE)
     assert result.moved_frequent[0].word == HOSTILE[0]
-    heading, *lines = (line.split("\t") for line in Path("d.tsv").read_text().splitlines())
+    heading, *lines = csv.reader(Path("d.tsv").read_text().splitlines(), delimiter="\t")
     assert heading == ["word", "cosine_distance", "residual", "source_row", "target_row"]
     words = [line[0] for line in lines]
     assert set(words[:3]) == set(HOSTILE) and sorted(words) == sorted(source.words)
