@@ -85,8 +85,10 @@ def _layout(source: Source, reserve: Reserve | None = None) -> tuple[SmallTable,
     """The table past its heading, and the column of its words."""
     table = SmallTable(source, 1, reserve)
     rows = [cells for _, cells, _ in table.sample]
-    has_columns = bool(rows) and len(rows[-1]) > 1
+    has_columns = 2 * sum(len(cells) > 1 for cells in rows) > len(rows)
     top = next((n for n, cells in enumerate(rows[:TOP_ROWS]) if len(cells) > has_columns), 0)
+    counts = (n for n, cells in enumerate(rows[:TOP_ROWS]) if as_number(cells[-1]) is not None)
+    top = max(top, next(counts, 0) - 1) if has_columns else top  # Headings may take two rows.
     names = rows[top] if rows else []
     keys = [name for name in names if _KEY_NAME.fullmatch(name)]
     # In plain text `word` is a word, unless it stands above numbers or beside other headings.

@@ -183,6 +183,12 @@ class SmallTable:
         """Leave out the sample's first rows, as titles and headings, and say so."""
         top = [(number, " ".join(cells)) for number, cells, _ in self.sample[:count]]
         self.sample = self.sample[count:]
+        for number, text in top:
+            if text.startswith('"') and text.count('"') == 1:
+                raise Error(
+                    f"{self.source}, line {number}: a quoted cell goes on past its line. "
+                    "Remove the line break."
+                )
         if not self.is_parquet and (top := self._comments + top):
             shown = ", ".join(quote(text) for _, text in top[-TOP_ROWS:])
             self.note(f"{counted(len(top), 'line')} taken as a title or heading: {shown}")

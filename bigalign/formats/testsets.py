@@ -66,7 +66,7 @@ def load_similarity(name: str | os.PathLike[str], reserve: Reserve | None = None
         for n in range(width)
         if 2 * sum(as_number("".join(c[n : n + 1])) is not None for c in sample) > len(sample)
     ]
-    words = [n for n in range(width) if n not in numeric][:2]
+    words = [n for n in range(width) if n not in numeric and sample[0][n]][:2]
     words = words if len(words) == 2 else [0, 1]
     names = first[start - 1][1] if start and len(first[start - 1][1]) == width else []
     if not (numeric := [n for n in numeric if n not in words]):
@@ -82,7 +82,7 @@ def load_similarity(name: str | os.PathLike[str], reserve: Reserve | None = None
             f"{source}: the scores may have decimal commas. Use decimal points, or add a heading."
         )
     for row in first[:start]:  # A rating with a bad score must not pass for a title or a heading.
-        is_title = len(row[1]) < 3 or (row[2] == " " and len(row[1]) != width)
+        is_title = len(row[1]) == 1 or (row[2] == " " and len(row[1]) != width)
         is_named = table.is_parquet or source.settings.get("score") in row[1]
         if not (is_title or is_named or any(map(_HEADING.match, row[1]))):
             raise _bad_line(

@@ -133,11 +133,7 @@ def test_a_comparison_without_the_maps_dictionary(pair, matrix):
             "--limit 99",
             3,
             0,
-            [
-                "d.txt: only 0% of it is covered. Perhaps its columns are swapped, or --limit "
-                "leaves its words out, or case differs (pass --ignore-case), or it is for other "
-                "words."
-            ],
+            ["d.txt: only 0% of it is covered. Perhaps --limit leaves its words out."],
         ),
     ],
 )

@@ -30,6 +30,7 @@ def vectors(rng):
         ("l.txt", "sea;;\nnew york;;\n;;\naño;;\n"),
         ("l.txt", "sea\t31\nnew york\t7\naño\n"),
         ("l.txt", "Counts\n\nword,count\nsea,31\nnew york,7\naño,2\n"),
+        ("l.csv", "Corpus,2020s\nword,count\nsea,31\nnew york,7\naño,2\n"),
         ("l.csv", "word\nsea\nnew york\naño\n"),
         ("l.csv", ",word\n0,sea\n1,new york\n2,año\n"),
         ("l.csv#column=place", "kind;place\nx;sea\ny;new york\nz;año\n"),
