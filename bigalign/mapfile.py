@@ -7,7 +7,7 @@ import json
 import zipfile
 import zlib
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from bigalign.table import MAX_DIM
 from bigalign.verdict import Statistics
 
 FORMAT = 1
+_DIRECTIONS = ("source_direction", "target_direction")
 _LARGEST_MEMBER = 8 * MAX_DIM**2 + 4096
 
 
@@ -32,6 +33,8 @@ class Contents:
     statistics: Statistics = field(default_factory=Statistics)
     inputs: list[dict[str, Any]] = field(default_factory=list)  # Names and fingerprints.
     sums: Sums | None = None
+    # Each side's mean direction, by which another space is told from the one fitted on.
+    directions: list[np.ndarray] = field(default_factory=list)
 
 
 def dump(contents: Contents) -> bytes:
@@ -45,7 +48,7 @@ def dump(contents: Contents) -> bytes:
         "normalize_input": source.normalize_input,
         "normalize_output": source.normalize_output,
         "options": json.dumps(contents.options),
-        "statistics": json.dumps(asdict(contents.statistics)),
+        "statistics": json.dumps(contents.statistics.to_json()),
         "inputs": json.dumps(contents.inputs),
     }
     if contents.solution.two_sided:
@@ -53,6 +56,7 @@ def dump(contents: Contents) -> bytes:
             "target_matrix": target.dense_matrix(dim),
             "target_offset": target.dense_offset(dim),
         }
+    arrays |= dict(zip(_DIRECTIONS, contents.directions, strict=False))
     for prefix, moments in vars(contents.sums or Sums()).items():
         if moments:
             arrays |= {
@@ -116,7 +120,8 @@ def _contents(arrays: Any) -> Contents:
     statistics = Statistics.from_json(statistics)
     sums = Sums(_moments(arrays, "plain"), _moments(arrays, "weighted"))
     solution = Solution(source, target, statistics.scale)
-    return Contents(solution, options, statistics, inputs, sums if sums.count else None)
+    directions = [arrays[name] for name in _DIRECTIONS if name in arrays]
+    return Contents(solution, options, statistics, inputs, sums if sums.count else None, directions)
 
 
 def _affine(matrix: np.ndarray, offset: np.ndarray, *flags: bool) -> Affine:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from dataclasses import replace
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from bigalign import mapfile
 from bigalign.engine.operations.arrays import is_dask_array, map_rows
-from bigalign.errors import Error
+from bigalign.errors import Error, counted
 from bigalign.faults import explained
 from bigalign.formats.source import require_present
 from bigalign.geometry import chains
@@ -19,6 +20,8 @@ from bigalign.geometry.chance import HeldOut
 from bigalign.location import Location
 from bigalign.options import check_choice
 from bigalign.report.rendering import render
+from bigalign.store.reading import Store
+from bigalign.store.writing import stored_maps
 from bigalign.table import float_type
 from bigalign.verdict import Statistics, verdict
 
@@ -34,11 +37,18 @@ class Map:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Map:
+        """From a map file, or from a store that holds the one map that its rows went through."""
         location = Location.of(path)
         with explained():
             require_present(location)
             if location.is_folder():
-                raise Error(f"{location} is a folder, and a map is one file. Name the map first.")
+                store = Store.open(location)
+                if len(maps := [] if store is None else maps_of(store)) != 1:
+                    raise Error(
+                        f"{location} is a folder that holds {counted(len(maps), 'map')}. Name a "
+                        "map file first, or a store that align, apply or update wrote."
+                    )
+                return maps[0]
             with location.open() as file:
                 return cls(mapfile.load(file, str(location)))
 
@@ -76,6 +86,15 @@ class Map:
 
     def _dump(self) -> bytes:
         return mapfile.dump(self._contents)
+
+    def _dual(self) -> Map:
+        solution = self._solution
+        return self._derived(
+            Solution(
+                chains.dual(solution.source), chains.dual(solution.target), 1 / solution.scale
+            ),
+            [],
+        )
 
     def _normalized(self) -> Map:
         return Map(replace(self._contents, solution=self._solution.normalized()))
@@ -150,17 +169,22 @@ class Map:
         return self._contents.statistics.rmse
 
     @property
+    def method(self) -> str | None:
+        """Under `method="auto"`, the one that won. None for a map derived from others."""
+        return self.options.get("method")
+
+    @property
+    def outlier_share(self) -> float | None:
+        """Of the pairs, those that disagree with the rest."""
+        return self._contents.statistics.outlier_share
+
+    @property
     def held_out(self) -> HeldOut:
         """Its `cosine` and `precision` are None when there were too few pairs to hold any out."""
         return self._contents.statistics.held_out
 
     def __str__(self) -> str:
-        text = verdict(self._contents.statistics)
-        if len(self.matrix) > self.dim and self.options.get("method") == "orthogonal":
-            text += (
-                "\nThe source has more dimensions than the target: --method ridge may fit closer."
-            )
-        return text
+        return verdict(self._contents.statistics)
 
     def _repr_html_(self) -> str:
         return render("map.html", map=self)
@@ -169,6 +193,10 @@ class Map:
         sides = ", two-sided" if self.two_sided else ""
         shape = f"{len(self.matrix)} to {self.dim} dimensions{sides}"
         return f"<bigalign.Map: {shape}, {self.pairs:,} pairs>"
+
+
+def maps_of(store: Store) -> list[Map]:
+    return [Map(mapfile.load(io.BytesIO(each), str(store.location))) for each in stored_maps(store)]
 
 
 def as_map(given: Map | str | os.PathLike[str]) -> Map:

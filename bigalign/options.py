@@ -4,12 +4,15 @@ import inspect
 import math
 import numbers
 import os
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import KW_ONLY, MISSING, Field, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, dataclass_transform, get_args, get_origin
 
 from bigalign.errors import KEYWORDS, UsageError
 
 PathName = str | os.PathLike[str]
+_CENTRING_METHODS = ("whitened", "rcsls", "contrastive")
 _SWITCH_WORDS = ("", "1", "true", "yes")  # Python's truth would make "no" and "0" true.
 
 
@@ -32,6 +35,10 @@ def required(help: str, **rules: Any) -> Any:
 def choices_of(declared: Field) -> tuple[str, ...]:
     literals = [t for t in (declared.type, *get_args(declared.type)) if get_origin(t) is Literal]
     return get_args(literals[0]) if literals else ()
+
+
+def names_file(declared: Field) -> bool:
+    return os.PathLike[str] in get_args(declared.type)
 
 
 def number_type(declared: Field) -> type | None:
@@ -125,8 +132,8 @@ class FitOptions(PairOptions):
     """Fit options"""
 
     _: KW_ONLY
-    method: Literal["orthogonal", "ridge", "whitened", "rcsls"] = option(
-        "orthogonal", "the kind of map"
+    method: Literal["orthogonal", "ridge", "whitened", "rcsls", "contrastive", "auto"] = option(
+        "orthogonal", "the kind of map; auto keeps the best on held-out pairs"
     )
     scale: Literal["match", "fit", "none"] = option(
         "match", "give rows the target's RMS length, the least-squares length, or their own"
@@ -141,15 +148,21 @@ class FitOptions(PairOptions):
         None, "fail before writing (status 3) if held-out P@1 is below this", least=0, most=1
     )
     no_reflection: bool = option(False, "rotate without mirroring")
-    fixed_target: bool = option(False, "with --method whitened, move only the source")
+    fixed_target: bool = option(False, "move only the source, whatever the method")
     refine: int = option(0, "rounds of inducing pairs among frequent words", least=0)
     unsupervised: bool = option(False, "find pairs from the shapes of the two spaces alone")
+    robust: bool = option(False, "fit only on the pairs that agree with the rest")
+    outliers: PathName | None = option(None, "list the pairs that don't agree", metavar="FILE")
+    max_outliers: float | None = option(
+        None, "fail before writing (status 3) if a larger share disagrees", least=0, most=1
+    )
+    can_move_target = False  # Whether the verb has any use for a two-sided map.
 
     def _conflict(self) -> str | None:
         if self.center and (self.shift or self.fixed_target):
             other = "--shift" if self.shift else "--fixed-target"
             return f"--center moves the target, and {other} keeps it in place. Choose one of them."
-        if self.shift and self.method in ("whitened", "rcsls"):
+        if self.shift and self.method in _CENTRING_METHODS:
             return f"--method {self.method} sets its own offsets. Drop --shift."
         if self.method == "rcsls" and self.fixed_target:
             return "--method rcsls centres the target. Use --method whitened with --fixed-target."
@@ -163,11 +176,23 @@ class FitOptions(PairOptions):
 
     @property
     def method_moves_target(self) -> bool:
-        return self.method in ("whitened", "rcsls") and not self.fixed_target
+        return self.method in _CENTRING_METHODS and not self.fixed_target
 
     @property
     def two_sided(self) -> bool:
         return self.center or self.method_moves_target
+
+    @property
+    def auto_moves_target(self) -> bool:
+        return self.can_move_target
+
+    def variants(self, changes: Iterable[dict[str, Any]]) -> list["FitOptions"]:
+        """These fit options after each set of changes that they allow."""
+        found = []
+        for each in changes:
+            with suppress(UsageError):
+                found.append(FitOptions(**self.changed(FitOptions) | each))
+        return found
 
     @property
     def induces_pairs(self) -> bool:
@@ -175,7 +200,7 @@ class FitOptions(PairOptions):
 
     @property
     def one_sided_advice(self) -> str:
-        if self.method in ("whitened", "rcsls"):
+        if self.method in _CENTRING_METHODS:
             return f"{self.method} moves the target too; --method whitened --fixed-target doesn't."
         return "--center moves the target too; --shift leaves it where it is."
 

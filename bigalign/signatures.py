@@ -5,10 +5,10 @@ help and usage errors come at once.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import KW_ONLY
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ForwardRef, Literal, get_args
+from typing import TYPE_CHECKING, Any, ForwardRef, Literal
 
 from bigalign.options import (
     FitOptions,
@@ -19,6 +19,7 @@ from bigalign.options import (
     ReadOptions,
     RunOptions,
     grouped_fields,
+    names_file,
     option,
     positive,
     required,
@@ -75,7 +76,7 @@ class Verb(ReadOptions, RunOptions):
             each.name: changed[each.name]
             for each in grouped_fields(type(self))[type(self)]
             if each.kw_only and each.name in changed and each.metadata.get("hashed", True)
-            if os.PathLike[str] not in get_args(each.type)
+            if not names_file(each)
         }
 
 
@@ -90,6 +91,11 @@ class Align(FitOptions, OutputOptions, Verb):
         None, "where a two-sided map puts the target", metavar="OUT2"
     )
     save_map: PathName | None = _save_map()
+    can_move_target = True
+
+    @property
+    def auto_moves_target(self) -> bool:
+        return self.target_output is not None
 
     def _conflict(self) -> str | None:
         if self.two_sided and self.output is not None and self.target_output is None:
@@ -107,6 +113,7 @@ class Fit(FitOptions, Verb):
     extend: Map | PathName | None = option(
         None, "add the pairs to this map's", metavar="OLD_MAP", reads=True
     )
+    can_move_target = True
 
 
 class Apply(OutputOptions, Verb):
@@ -118,6 +125,7 @@ class Apply(OutputOptions, Verb):
     _: KW_ONLY
     side: Literal["source", "target"] = option("source", "which of the map's sides the input is")
     inverse: bool = option(False, "take mapped rows back", hashed=False)
+    dual: bool = option(False, "the input is the other tower: keep its inner products' ranking")
 
 
 class Convert(OutputOptions, Verb):
@@ -245,20 +253,32 @@ class Evaluate(SearchOptions, Verb):
     source: Any = required(_QUERIES)
     target: Any = option(None, "the one to search (the source)")
     _: KW_ONLY
-    test: PathName | Sequence[PathName] = required(
-        "test files", metavar="FILE", nargs="+", action="extend"
+    test: Any = required(
+        "test files; in Python also items or a data frame",
+        metavar="FILE",
+        nargs="+",
+        action="extend",
+        reads=True,
+    )
+    details: PathName | None = option(
+        None, "write each item with its gold answer, prediction and rank", metavar="FILE"
     )
 
     def _conflict(self) -> str | None:
         if self.kind == "similarity" and self.retrieval not in ("cosine", "euclidean"):
             return "A pair's similarity is by cosine or euclidean. Drop --retrieval."
-        if not all(isinstance(name, str | os.PathLike) for name in self.tests):
-            return "--test is a file or a list of files. Write the items to one."
         return None
 
     @cached_property
     def tests(self) -> list[Any]:
-        return [self.test] if isinstance(self.test, str | os.PathLike | dict) else list(self.test)
+        """Each a file, or a collection of items."""
+        given = list(self.test) if isinstance(self.test, Iterator | Set) else self.test
+        is_file = (
+            [isinstance(each, str | os.PathLike) for each in given]
+            if isinstance(given, list | tuple)
+            else [False]
+        )
+        return list(given) if all(is_file) else [given]
 
 
 class Compare(FitOptions, Verb):

@@ -52,6 +52,7 @@ class Header:
     weighted: bool = False
     columns: Columns | None = None
     word_bytes: int = 16  # The mean length of a word, where words are longest.
+    is_limited: bool = False  # A limit left out the input's later rows.
 
     def __post_init__(self) -> None:
         check_dim(self.name, self.dim)

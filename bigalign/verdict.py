@@ -1,13 +1,38 @@
-"""What a fit measured, and what that means in plain words."""
+"""What a fit measured, as facts in plain words."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from bigalign.errors import counted
-from bigalign.geometry.chance import HeldOut
+from bigalign.geometry.chance import HeldOut, share_interval
 from bigalign.geometry.induction import LEAST_AGREEMENT
+
+LEAST_WORDS = 30  # Fewer held-out words can't judge a fit.
+SATURATED = 0.95  # Above this P@1, recall tells maps apart better.
+# Left out of a map file while empty, so that an older map keeps its bytes, and with them its hash.
+_LATER_KEYS = {
+    "recall",
+    "precision_interval",
+    "method",
+    "tried",
+    "better",
+    "outlier_share",
+    "robust",
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A method's held-out scores."""
+
+    method: str
+    flags: str  # All that ask for it.
+    precision: float | None
+    recall: float | None
+    cosine: float | None
 
 
 @dataclass(frozen=True)
@@ -22,10 +47,26 @@ class Statistics:
     seed_pairs: int | None = None  # Where pairs were induced: how many were given.
     agreement: float | None = None  # Between two runs of self-learning.
     settings: dict[str, float] = field(default_factory=dict)  # Chosen on the held-out pairs.
+    method: str | None = None
+    tried: list[Trial] = field(default_factory=list)  # By --method auto.
+    better: Trial | None = None  # A method that would gain over two points.
+    outlier_share: float | None = None  # Of all pairs, those that disagree with the rest.
+    robust: bool | None = None  # Whether those were left out.
+
+    def to_json(self) -> dict[str, Any]:
+        def stored(items: list[tuple[str, Any]]) -> dict[str, Any]:
+            return {k: v for k, v in items if k not in _LATER_KEYS or v not in (None, [])}
+
+        return asdict(self, dict_factory=stored)
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Statistics:
-        return replace(cls(**fields), held_out=HeldOut(**fields.get("held_out", {})))
+        nested: dict[str, Any] = {
+            "held_out": HeldOut(**fields.get("held_out", {})),
+            "tried": [Trial(**each) for each in fields.get("tried", [])],
+            "better": Trial(**fields["better"]) if fields.get("better") else None,
+        }
+        return cls(**fields | nested)
 
 
 def verdict(statistics: Statistics) -> str:
@@ -44,29 +85,52 @@ def verdict(statistics: Statistics) -> str:
             f"{_percent(statistics.target_share)} of the target's"
         )
     lines = [f"Fitted on {used}.", f"Scale {statistics.scale:.5g}, RMSE {statistics.rmse:.5g}."]
-    held_out = statistics.held_out
-    if held_out.precision is None:
-        return "\n".join([*lines, "No pairs were held out, so the fit is untested."])
-    lines.append(
-        f"On {counted(held_out.words, 'held-out word')}: mean cosine {held_out.cosine:.3f}, and "
-        f"P@1 {held_out.precision:.1%} among {held_out.candidates:,} candidates."
+    if statistics.outlier_share:
+        lines.append(_of_outliers(statistics.outlier_share, statistics.robust))
+    return "\n".join([*lines, *_held_out_lines(statistics), *_method_lines(statistics)])
+
+
+def _of_outliers(share: float, robust: bool | None) -> str:
+    fate = "They were left out." if robust else "Pass --robust to fit without them."
+    return f"{_percent(share).capitalize()} of the pairs disagree with the rest. {fate}"
+
+
+def _held_out_lines(statistics: Statistics) -> Iterator[str]:
+    scores = statistics.held_out
+    if scores.precision is None:
+        yield "Too few pairs to judge: none were held out, so the fit is untested."
+        return
+    low, high = share_interval(scores.precision, scores.words)
+    yield (
+        f"On {counted(scores.words, 'held-out word')}: mean cosine {scores.cosine:.3f}, and "
+        f"P@1 {scores.precision:.1%} among {scores.candidates:,} candidates "
+        f"(95% interval {low:.1%} to {high:.1%})."
     )
+    if scores.recall is not None:
+        yield f"A mapped word finds {scores.recall:.0%} of its partner's ten nearest neighbours."
     if statistics.seed_pairs == 0:
-        judgement = (
+        yield (
             f"Converged: two searches agree on {statistics.agreement:.0%} of the frequent words. "
             "The held-out pairs were induced too, so they flatter the map."
         )
-    elif held_out.beats_chance is None:
-        judgement = "Too few pairs were held out to judge the fit."
-    elif not held_out.beats_chance:
-        judgement = "No better than chance: don't rely on this map."
-    elif held_out.precision >= 0.6:
-        judgement = "A good fit: most words land nearest to their own counterpart."
-    elif held_out.precision >= 0.2:
-        judgement = "A partial fit: many words land nearer to some other word."
-    else:
-        judgement = "A weak fit: better than chance, but few words land on their counterpart."
-    return "\n".join([*lines, judgement])
+    elif scores.beats_chance is False:
+        yield "No better than chance: don't rely on this map."
+    if scores.words < LEAST_WORDS:
+        yield f"Too few pairs to judge the fit closely: that takes about {10 * LEAST_WORDS}."
+
+
+def _method_lines(statistics: Statistics) -> Iterator[str]:
+    if better := statistics.better:
+        yield (
+            f"{better.flags} would do better, with P@1 {better.precision:.1%} and "
+            f"{better.recall:.0%} of the neighbours. --method auto keeps the best."
+        )
+    if statistics.tried:
+        yield f"{'Tried':40}{'P@1':>7}{'recall':>8}{'cosine':>8}"
+        for each in statistics.tried:
+            is_kept = (each.method, each.cosine) == (statistics.method, statistics.held_out.cosine)
+            scores = f"{each.precision:7.1%}{each.recall:8.1%}{each.cosine:8.3f}"
+            yield f"  {each.flags:38}{scores}{'  kept' * is_kept}"
 
 
 def _percent(share: float) -> str:
@@ -85,6 +149,8 @@ def concerns(statistics: Statistics, source_dim: int, target_dim: int) -> list[s
             f"Self-learning did not converge: two searches agree on only "
             f"{statistics.agreement:.0%} of the frequent words. Give more pairs."
         )
+    if statistics.outlier_share and not statistics.robust:
+        found.append(f"{_of_outliers(statistics.outlier_share, False)} --outliers lists them.")
     if statistics.held_out.beats_chance is False:
         found.append(
             "On held-out pairs the fit is no better than chance. Check that paired words mean the "

@@ -62,15 +62,23 @@ def migrate(old, new):
     (old_queries, old_index), (queries, index) = old, new
     wanted = top_ten(queries, index)
     print(f"Recall@10 among {len(index):,} sentences. Embedding them all again scores 1.")
-    print(f"Staying with the old model scores {recall(top_ten(old_queries, old_index), wanted):.3f}.")
+    print(
+        f"Staying with the old model scores {recall(top_ten(old_queries, old_index), wanted):.3f}."
+    )
     print("sample" + "".join(f"{label:>13}" for label in CHOICES))
     for sample in SAMPLES:
         scores = []
         for options in CHOICES.values():
-            mapping = bigalign.fit(old_index[:sample], index[:sample], **{"fixed_target": True} | options)
+            mapping = bigalign.fit(
+                old_index[:sample], index[:sample], **{"fixed_target": True} | options
+            )
             moved = bigalign.apply(mapping, old_index, normalize=True).to_numpy()
             scores.append(recall(top_ten(queries, moved), wanted))
-        print(f"{sample:6}" + "".join(f"{score:13.3f}" for score in scores), mapping.method, flush=True)
+        print(
+            f"{sample:6}" + "".join(f"{score:13.3f}" for score in scores),
+            mapping.method,
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

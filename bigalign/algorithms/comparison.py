@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from bigalign.engine.operations import drift as engine
+from bigalign.engine.operations.drift_table import SortedDrift
 from bigalign.engine.operations.gather import Gathered
 from bigalign.engine.operations.lookup import fetch_vectors, fetch_words
 from bigalign.engine.operations.reduce import only_zeros
@@ -24,6 +27,8 @@ _FREQUENT_ROWS = 10_000
 _NEIGHBOURS_SHOWN = 5
 _PICTURE_WORDS = 30
 _LENGTH_RANGES = 12
+_MERGED_BINS = 5  # The first few doublings hold too few words to say anything.
+_LEAST_BAND = 50
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,7 @@ class Comparison:
     moved: list[Moved]
     moved_frequent: list[Moved]
     warnings: list[str]
+    chance_cosine: float = 0.0  # The mean between a source word and a random other's partner.
 
 
 def compare_pairs(
@@ -87,7 +93,7 @@ def compare_pairs(
         solution, frequent_rows, MOST_MOVED, gathered.sample[:SAMPLE_WORDS]
     )
     drift = measure.summarize(run, gathered)
-    pairs, squares, distances = drift.by_rank.sum(axis=0)
+    pairs, squares, distances, _ = drift.by_rank.sum(axis=0)
     if not pairs:
         raise only_zeros(gathered)
     rmse = math.sqrt(squares / pairs)
@@ -108,19 +114,39 @@ def compare_pairs(
         moved=moved,
         moved_frequent=moved_frequent,
         warnings=warnings,
+        chance_cosine=float(
+            (np.vdot(*drift.directions) - pairs + distances) / max(1, pairs**2 - pairs)
+        ),
     ), drift
 
 
 def _band(start: float, stop: float, totals: np.ndarray) -> Band:
-    pairs, squares, distances = totals.tolist()
+    pairs, squares, distances, _ = totals.tolist()
     return Band(start, stop, int(pairs), math.sqrt(squares / pairs), 1 - distances / pairs)
 
 
 def _by_rank(drift: engine.DriftSummary, rows: int) -> list[Band]:
-    merged = 5  # The first few doublings hold too few words to say anything.
-    totals = [drift.by_rank[:merged].sum(axis=0), *drift.by_rank[merged:]]
-    edges = [0, *(min(2**n - 1, rows) for n in range(merged, engine.RANK_BINS + 1))]
+    totals = [drift.by_rank[:_MERGED_BINS].sum(axis=0), *drift.by_rank[_MERGED_BINS:]]
+    edges = [0, *(min(2**n - 1, rows) for n in range(_MERGED_BINS, engine.RANK_BINS + 1))]
     return [_band(edges[n], edges[n + 1], each) for n, each in enumerate(totals) if each[0]]
+
+
+def with_adjusted_scores(records: SortedDrift, by_rank: np.ndarray) -> Iterator[pa.Table]:
+    """Rare words always move more. The score is the standard deviations by which a word's cosine
+    distance exceeds that of words of like rank in the target."""
+    totals: list[np.ndarray] = []  # Bins are joined until each holds enough pairs.
+    pending = np.zeros(5)
+    for number, row in enumerate(by_rank):
+        pending = pending + np.append(row, row[0] * (number + 0.5))
+        if pending[0] >= _LEAST_BAND and by_rank[number + 1 :, 0].sum() >= _LEAST_BAND:
+            totals, pending = [*totals, pending], np.zeros(5)
+    count, _, means, squares, logs = np.array([*totals, pending]).T
+    means, logs = means / count, logs / count
+    spreads = np.sqrt(np.maximum(squares / count - means**2, 1e-12))
+    for table in records:
+        at = np.log2(table["target_row"].to_numpy() + 1)
+        excess = table["cosine_distance"].to_numpy() - np.interp(at, logs, means)
+        yield table.append_column("adjusted", pa.array(excess / np.interp(at, logs, spreads)))
 
 
 def _by_norm(drift: engine.DriftSummary) -> list[Band]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bigalign.algorithms.fit import fit_map
+from bigalign.algorithms.fit import Fit, fit_map
 from bigalign.algorithms.merge import with_new_words, with_shared_words
 from bigalign.algorithms.pairing import join_pairs
 from bigalign.engine.operations.join import Matches, join
@@ -37,7 +37,7 @@ class Ensemble:
         # The first fit and the first merge move the same rows, so they share the work.
         self._first_pairing = join_pairs(run, tables[1], tables[0])
 
-    def onto_first(self, options: FitOptions, dictionary: Dictionary | None) -> list[Map]:
+    def onto_first(self, options: FitOptions, dictionary: Dictionary | None) -> list[Fit]:
         """A map for each of the other tables."""
         first, *others = self._tables
         return [
@@ -47,7 +47,7 @@ class Ensemble:
             for n, table in enumerate(others)
         ]
 
-    def onto_consensus(self, options: FitOptions) -> list[Map]:
+    def onto_consensus(self, options: FitOptions) -> list[Fit]:
         """Generalised Procrustes: fit every table onto the mean, take the mean again, and repeat.
         A mean is shorter than its parts, so each round restores the length of the first."""
 
@@ -55,20 +55,23 @@ class Ensemble:
             mean = checkpoint(self._run, self.mean(maps, "union"))
             return mean, *spread_of(self._run, mean, centred=options.shift or options.center)
 
-        mean, _, first_spread = mean_of(self.onto_first(options, None))
+        mean, _, first_spread = mean_of([fit.map for fit in self.onto_first(options, None)])
         maps: list[Map] = []
         for _ in range(_MOST_ROUNDS):
             before = maps
-            maps = [fit_map(self._run, table, mean, options) for table in self._tables]
-            mean, centre, spread = mean_of(maps)
+            fits = [fit_map(self._run, table, mean, options) for table in self._tables]
+            mean, centre, spread = mean_of(maps := [fit.map for fit in fits])
             keeps_scale = options.scale == "none" or not spread
             factor = 1.0 if keeps_scale else (first_spread / spread) ** 0.5
             restore = Affine(factor * np.eye(len(centre)), centre * (1 - factor))
             mean, maps = mapped(mean, restore), [_rescaled(each, restore, factor) for each in maps]
             if before and all(map(_is_settled, maps, before)):
-                return maps
-        warn(f"The consensus had not settled after {_MOST_ROUNDS} rounds. The inputs agree little.")
-        return maps
+                break
+        else:
+            warn(
+                f"The consensus had not settled in {_MOST_ROUNDS} rounds. The inputs agree little."
+            )
+        return [replace(fit, map=mapping) for fit, mapping in zip(fits, maps, strict=True)]
 
     def mean(self, maps: Sequence[Map], vocabulary: str) -> Table:
         """A running weighted mean, one table at a time. The maps belong to the last tables."""

@@ -69,7 +69,9 @@ def fit_map(
     evidence = whole = reduce(run, gathered, solvers, hold, sampled, old_sums)
     consensus = find_outliers(run, options, whole) if options.robust else None
     if consensus:
-        evidence = reduce(run, Filtered(gathered, consensus.agrees), solvers, hold, sampled, old_sums)
+        evidence = reduce(
+            run, Filtered(gathered, consensus.agrees), solvers, hold, sampled, old_sums
+        )
 
     # 4. Solve: without the held-out pairs, to be tested on them, and then with them.
     test = None if refined and refined.lacks_test else test or evidence.held
@@ -158,7 +160,7 @@ def check_fit(mapping: Map, options: FitOptions) -> Map:
         found = "can't be measured on so few pairs" if precision is None else f"is {precision:.1%}"
         miss = f"Held-out P@1 {found}, and --min-precision asks for {least:.1%}."
     elif most is not None and share > most:
-        miss = f"{share:.1%} of the pairs disagree with the rest, and --max-outliers allows {most:.1%}."
+        miss = f"{share:.1%} of the pairs disagree, and --max-outliers allows {most:.1%}."
     else:
         return mapping
     raise PoorFit(f"{miss} Nothing was written.", mapping)

@@ -50,5 +50,3 @@ def fit_needs(options: FitOptions, source: Header, target: Header) -> Needs:
         pool = in_memory(contrastive.POOL_ROWS + contrastive.MOST_PAIRS)
         needs |= Needs(per_task=2 * in_memory(contrastive.MOST_PAIRS), alone=_TILES + 6 * pool)
     return needs
-
-

@@ -67,7 +67,7 @@ class JointAligner:
         pairing, dim, mu = self._join(self._tables), self._args.dim, self._args.mu
         if set(pairing.words) != {pairing.count}:
             return self._densely_instead(pairing, "the dictionary's pairs aren't one-to-one")
-        sums = reduce_pairs(self._run, pairing.gathered, _SUMMATION, NOTHING_HELD).sums
+        sums = reduce_pairs(self._run, pairing.gathered, [_SUMMATION], NOTHING_HELD).sums[0]
         if not sums.count:
             raise only_zeros(pairing.gathered)
         with self._run.on_client("Solving"):

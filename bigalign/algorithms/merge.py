@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from bigalign.algorithms.fit import fit_needs
+from bigalign.algorithms.fit_needs import fit_needs
 from bigalign.algorithms.pairing import Pairing, by_position, require_same_dim
 from bigalign.engine.operations.join import NO_ROW, Matches
 from bigalign.engine.operations.merge import Appended, Merged, Weighted

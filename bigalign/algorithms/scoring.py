@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.algorithms.search import Searcher
@@ -18,9 +20,11 @@ from bigalign.engine.tables import in_memory
 from bigalign.formats.dictionary import Dictionary
 from bigalign.formats.testsets import Analogy, Rating
 from bigalign.geometry.affine import cosines, lengths, unit
+from bigalign.geometry.chance import share_interval, spearman_interval
 from bigalign.table import Table
 
 RANKS = (1, 5, 10)
+DETAIL_RANKS = 100  # How far down a gold answer is sought for --details.
 _ANALOGY_CANDIDATES = 8  # The question's own three words come first, in several cases each.
 
 
@@ -32,6 +36,7 @@ class Score:
     items: int
     covered: int
     coverage: float
+    interval: list[float] | None  # The 95% interval of Spearman, accuracy or P@1.
 
 
 @dataclass(frozen=True)
@@ -59,8 +64,31 @@ def _coverage(name: str, covered: np.ndarray) -> tuple[str, int, int, float]:
     return name, len(covered), int(covered.sum()), float(covered.mean()) if len(covered) else 0.0
 
 
-def _share(hits: Sequence[bool] | np.ndarray) -> float | None:
-    return float(np.mean(hits)) if len(hits) else None
+def _share(hits: np.ndarray) -> float | None:
+    return float(hits.mean()) if len(hits) else None
+
+
+def _interval(hits: np.ndarray) -> list[float] | None:
+    return share_interval(float(hits.mean()), len(hits)) if len(hits) else None
+
+
+def _details(
+    name: str, items: list[str], gold: list, predictions: list, ranks: np.ndarray
+) -> pa.Table:
+    """A rank of 0 stands for none."""
+    columns = {"test": [name] * len(items), "item": items, "gold": gold, "prediction": predictions}
+    return pa.table(columns | {"rank": pa.array(ranks, mask=ranks == 0)})
+
+
+def details_schema(kind: str) -> pa.Schema:
+    answer, text = pa.float64() if kind == "similarity" else pa.string(), pa.string()
+    return pa.schema(
+        {"test": text, "item": text, "gold": answer, "prediction": answer, "rank": pa.int64()}
+    )
+
+
+def _rank(found: list[str], answers: Container[str], key: Callable[[str], str]) -> int:
+    return next((n for n, word in enumerate(found, 1) if key(word) in answers), 0)
 
 
 def _key(searcher: Searcher) -> Callable[[str], str]:
@@ -75,8 +103,10 @@ def _key(searcher: Searcher) -> Callable[[str], str]:
     return key
 
 
-def score_similarity(searcher: Searcher, name: str, ratings: list[Rating]) -> Similarity:
-    from scipy.stats import spearmanr
+def score_similarity(
+    searcher: Searcher, name: str, ratings: list[Rating], depth: int
+) -> tuple[Similarity, pa.Table]:
+    from scipy.stats import rankdata, spearmanr
 
     first = searcher.rows_of(searcher.source, [rating.first for rating in ratings])
     second = searcher.rows_of(searcher.target, [rating.second for rating in ratings])
@@ -88,22 +118,27 @@ def score_similarity(searcher: Searcher, name: str, ratings: list[Rating]) -> Si
         ours += list(cosines(a, b) if searcher.options.retrieval == "cosine" else -lengths(a - b))
     theirs = np.array([rating.score for rating in ratings])[covered]
     varies = len(set(ours)) > 1 and len(set(theirs)) > 1
-    return Similarity(
-        *_coverage(name, covered), float(spearmanr(theirs, ours)[0]) if varies else None
-    )
+    spearman = float(spearmanr(theirs, ours)[0]) if varies else None
+    interval = None if spearman is None else spearman_interval(spearman, len(ours))
+    predictions, ranks = np.full(len(ratings), None), np.zeros(len(ratings), np.int64)
+    predictions[covered], ranks[covered] = [*map(float, ours)], rankdata(np.negative(ours), "min")
+    items, gold = [f"{r.first} | {r.second}" for r in ratings], [r.score for r in ratings]
+    details = _details(name, items, gold, predictions.tolist(), ranks)
+    return Similarity(*_coverage(name, covered), interval, spearman), details
 
 
 def _ranked_words(
     searcher: Searcher, count: int, k: int, queries_for: Callable[[range], Table]
 ) -> Iterator[list[str]]:
-    key = _key(searcher)
     for batch in searcher.batches(count, k):
         queries = queries_for(batch)
         for found in searcher.nearest(queries, range(len(queries)), k):
-            yield [key(word) for word, _, _ in found]
+            yield [word for word, _, _ in found]
 
 
-def score_analogies(searcher: Searcher, name: str, analogies: list[Analogy]) -> Analogies:
+def score_analogies(
+    searcher: Searcher, name: str, analogies: list[Analogy], depth: int
+) -> tuple[Analogies, pa.Table]:
     asked = searcher.rows_of(
         searcher.source, [w for each in analogies for w in each.words[:3]]
     ).reshape(-1, 3)
@@ -117,45 +152,60 @@ def score_analogies(searcher: Searcher, name: str, analogies: list[Analogy]) -> 
         a, b, c = slots.reshape(-1, 3).T
         return in_memory(vectors[b] - vectors[a] + vectors[c])
 
-    right, key = np.zeros(len(analogies), bool), _key(searcher)
-    ranked = _ranked_words(searcher, int(covered.sum()), _ANALOGY_CANDIDATES, queries_for)
-    for index, found in zip(np.flatnonzero(covered), ranked, strict=True):
+    ranks, key = np.zeros(len(analogies), np.int64), _key(searcher)
+    predictions: list[str | None] = [None] * len(analogies)
+    k = _ANALOGY_CANDIDATES + depth - 1
+    for index, found in zip(
+        np.flatnonzero(covered),
+        _ranked_words(searcher, int(covered.sum()), k, queries_for),
+        strict=True,
+    ):
         *question, answer = map(key, analogies[index].words)
-        right[index] = next((word for word in found if word not in question), None) == answer
+        others = [word for word in found if key(word) not in question][:depth]
+        predictions[index], ranks[index] = next(iter(others), None), _rank(others, [answer], key)
 
     def part(label: str, members: np.ndarray) -> AnalogyPart:
-        return AnalogyPart(*_coverage(label, covered[members]), _share(right[members & covered]))
+        hits = ranks[members & covered] == 1
+        return AnalogyPart(*_coverage(label, covered[members]), _interval(hits), _share(hits))
 
     syntactic = np.array([each.is_syntactic for each in analogies])
-    parts = part("semantic", ~syntactic), part("syntactic", syntactic)
-    return Analogies(*_coverage(name, covered), _share(right[covered]), *parts)
+    parts: dict[str, Any] = {
+        "semantic": part("semantic", ~syntactic),
+        "syntactic": part("syntactic", syntactic),
+    }
+    items = ["{} : {} :: {}".format(*each.words[:3]) for each in analogies]
+    details = _details(name, items, [each.words[3] for each in analogies], predictions, ranks)
+    return Analogies(**vars(part(name, np.ones_like(covered))), **parts), details
 
 
-def score_translation(searcher: Searcher, name: str, dictionary: Dictionary) -> Translation:
+def score_translation(
+    searcher: Searcher, name: str, dictionary: Dictionary, depth: int
+) -> tuple[Translation, pa.Table]:
     """As in MUSE: a source word is right if any of its translations is among its nearest."""
     words, translations = dictionary.source.to_pylist(), dictionary.target.to_pylist()
     rows, key = searcher.rows_of(searcher.source, words), _key(searcher)
     partners = searcher.rows_of(searcher.target, translations)
-    answers: dict[int, set[str]] = defaultdict(set)
-    spelling: dict[int, str] = {}
-    for word, translation, row, partner in zip(
-        words, translations, rows.tolist(), partners.tolist(), strict=True
-    ):
-        if NO_ROW not in (row, partner):
-            answers[row].add(key(translation))
-            spelling[row] = key(word)
-    queries = np.array(list(answers), np.int64)
+    entries = defaultdict(list)
+    for n, word in enumerate(words):
+        entries[key(word)].append(n)
+    items, usable = list(entries.values()), (rows != NO_ROW) & (partners != NO_ROW)
+    firsts = np.array([next((n for n in item if usable[n]), NO_ROW) for item in items])
+    covered = firsts != NO_ROW
+    queries, k = rows[firsts[covered]], max(*RANKS, depth)
 
     def queries_for(batch: range) -> Table:
         return fetch_table(searcher.run, searcher.source, queries[batch])
 
-    hits: dict[int, list[bool]] = {rank: [] for rank in RANKS}
-    ranked = _ranked_words(
-        searcher, len(queries), max(RANKS) + (searcher.own_rows > 0), queries_for
-    )
-    for row, found in zip(answers, ranked, strict=True):
-        others = [word for word in found if not (searcher.own_rows and word == spelling[row])]
-        for rank in RANKS:
-            hits[rank].append(not answers[row].isdisjoint(others[:rank]))
-    covered = np.arange(len(set(map(key, words)))) < len(queries)
-    return Translation(*_coverage(name, covered), {str(rank): _share(hits[rank]) for rank in RANKS})
+    ranks = np.zeros(len(items), np.int64)
+    predictions: list[str | None] = [None] * len(items)
+    ranked = _ranked_words(searcher, len(queries), k + (searcher.own_rows > 0), queries_for)
+    for index, found in zip(np.flatnonzero(covered), ranked, strict=True):
+        own = key(words[firsts[index]]) if searcher.own_rows else None
+        others = [word for word in found if key(word) != own][:k]
+        answers = {key(translations[n]) for n in items[index] if usable[n]}
+        predictions[index], ranks[index] = next(iter(others), None), _rank(others, answers, key)
+    hits = {rank: (ranks[covered] > 0) & (ranks[covered] <= rank) for rank in RANKS}
+    gold = [" | ".join(dict.fromkeys(translations[n] for n in item)) for item in items]
+    details = _details(name, [words[item[0]] for item in items], gold, predictions, ranks)
+    precisions = {str(rank): _share(hits[rank]) for rank in RANKS}
+    return Translation(*_coverage(name, covered), _interval(hits[1]), precisions), details

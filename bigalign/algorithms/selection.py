@@ -19,7 +19,9 @@ _TIE = 0.002  # Within this, the simpler map wins.
 _MOST_DIM = 1024  # Beyond it, solving for advice would cost more than the fit.
 # From the simplest. Those that the user's other options forbid drop out.
 _LINEAR: list[dict[str, Any]] = [
-    {"method": method, **offset} for method in ("orthogonal", "ridge") for offset in ({}, {"shift": True})
+    {"method": method, **offset}
+    for method in ("orthogonal", "ridge")
+    for offset in ({}, {"shift": True})
 ]
 
 
@@ -42,13 +44,20 @@ def candidate_options(options: FitOptions) -> list[FitOptions]:
     if options.method != "auto":
         return [options]
     two_sided = options.auto_moves_target and not options.fixed_target
-    linear = [each | {"fixed_target": False} for each in _LINEAR if not (options.shift and len(each) == 1)]
-    whitened = [{"method": "whitened", "fixed_target": True}, *[{"method": "whitened"}] * two_sided]
+    linear = [
+        each | {"fixed_target": False} for each in _LINEAR if not (options.shift and len(each) == 1)
+    ]
+    whitened: list[Any] = [
+        {"method": "whitened", "fixed_target": True},
+        *[{"method": "whitened"}] * two_sided,
+    ]
     contrastive = {"method": "contrastive", "fixed_target": not two_sided}
     return options.variants([*linear, *whitened, contrastive])
 
 
-def try_solvers(run: Run, solvers: list[Solver], evidence: Evidence, test: Pairs) -> list[Candidate]:
+def try_solvers(
+    run: Run, solvers: list[Solver], evidence: Evidence, test: Pairs
+) -> list[Candidate]:
     """Gradient steps only raise P@1, so they are spared where a closed form saturates it."""
 
     def tried(some: list[Solver]) -> list[Candidate]:
@@ -71,7 +80,9 @@ def _scored(
     if not solvers:
         return []
     scores = holdout.score(run, evidence.gathered.target, test, [each for each, _ in solved])
-    return [Candidate(s, *fit, score) for s, fit, score in zip(solvers, solved, scores, strict=True)]
+    return [
+        Candidate(s, *fit, score) for s, fit, score in zip(solvers, solved, scores, strict=True)
+    ]
 
 
 def _is_saturated(candidates: list[Candidate]) -> bool:
@@ -85,7 +96,9 @@ def _merit(candidate: Candidate, by_recall: bool) -> float:
 def best_of(candidates: list[Candidate]) -> Candidate:
     """By P@1, or where some candidate saturates that, by recall."""
     merits = [_merit(each, _is_saturated(candidates)) for each in candidates]
-    return next(c for c, merit in zip(candidates, merits, strict=True) if merit >= max(merits) - _TIE)
+    return next(
+        c for c, merit in zip(candidates, merits, strict=True) if merit >= max(merits) - _TIE
+    )
 
 
 def better_than(
@@ -97,7 +110,7 @@ def better_than(
         return None
     source, target = evidence.sample[0].vectors, evidence.sample[1]
     plain = FitOptions()
-    changes = [{"method": "ridge"}, {"method": "ridge", "shift": True}]
+    changes: list[Any] = [{"method": "ridge"}, {"method": "ridge", "shift": True}]
     if (own.held_out.precision or 0) < 1 - _LEAST_GAIN:
         changes += [{"method": "whitened", "fixed_target": True}]
         changes += [{"method": "whitened"}] * (options.can_move_target and not options.fixed_target)

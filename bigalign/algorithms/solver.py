@@ -59,7 +59,9 @@ def reduce(
     held = sample = None
     if pairs := reduced.held_out_pairs():
         is_held = np.isin(pairs[0].source_rows, hold)
-        held, sample = ((pairs[0][m], pairs[1][m]) if m.any() else None for m in (is_held, ~is_held))
+        held, sample = (
+            (pairs[0][m], pairs[1][m]) if m.any() else None for m in (is_held, ~is_held)
+        )
     sums = {}
     for summation, found in zip(summations, reduced.sums, strict=True):
         found += summation(sample[0].vectors, sample[1]) if sample else Sums()
@@ -98,7 +100,9 @@ class Solver:
         if self.options.method == "contrastive":
             whitened = partial(_closed_form, self.options, self.summation, sums)
             given = contrastive.Settings(**settings)  # type: ignore[arg-type]
-            solution, used = learning.descend_contrastive(self._run, gathered, whitened, given, test)
+            solution, used = learning.descend_contrastive(
+                self._run, gathered, whitened, given, test
+            )
             return solution, {"induces": used.induces, "steps": used.steps}
         if test and self.method.choose_settings:
             settings = self.method.choose_settings(sums, self.options, test[0].vectors, test[1])

@@ -123,10 +123,19 @@ def _evaluation(evaluation: Any, command: Command) -> Rendered:
             score = f"accuracy {percent(result.accuracy)}"
         else:
             score = ", ".join(f"P@{k} {percent(share)}" for k, share in result.precision_at.items())
+        if result.interval:
+            low, high = (
+                f"{x:.3f}" if evaluation.kind == "similarity" else percent(x)
+                for x in result.interval
+            )
+            first, comma, rest = score.partition(",")
+            score = f"{first} (95% interval {low} to {high}){comma}{rest}"
         coverage = f"{result.coverage:.1%} ({result.covered:,} of {result.items:,})"
         return f"{result.test}: {score}; coverage {coverage}"
 
     def lines() -> Iterator[str]:
+        if evaluation.cross and evaluation.kind != "translation":
+            yield "A cross test: each item's last word comes from TARGET, and the rest from SOURCE."
         for result in evaluation.results:
             yield line(result)
             parts = (result.semantic, result.syntactic) if evaluation.kind == "analogy" else ()

@@ -7,7 +7,6 @@ from bigalign.errors import UsageError
 from bigalign.formats import csv, fasttext, jsonl, matrix, parquet, text, word2vec
 from bigalign.formats.base import Reader, Writer
 from bigalign.formats.compression import by_name
-from bigalign.formats.lines import head_lines
 from bigalign.formats.source import Source, as_utf8
 from bigalign.formats.unsupported import refuse_unread_text, refuse_unsupported
 from bigalign.location import Location
@@ -52,15 +51,6 @@ def format_of(source: Source) -> str:
     if issubclass(FORMATS[found].reader, text.LineReader):
         refuse_unread_text(str(source), as_utf8(source.head[:65536]))
     return found
-
-
-def is_word_list(source: Source) -> bool:
-    """Whether lines hold words alone, or words and their counts, rather than vectors."""
-    if format_of(source) != "vec":
-        return False
-    lines = [line for line in head_lines(source)[:50] if line.strip()]
-    has_vectors = [len(text.trailing_numbers(line)) > 1 for line in lines]
-    return not text.COUNTS.fullmatch(lines[0]) and 2 * sum(has_vectors) < len(lines)
 
 
 def format_for(output: Location, is_folder: bool) -> str:

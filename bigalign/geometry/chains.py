@@ -39,6 +39,19 @@ def inverse(solution: Solution) -> Solution:
     return Solution(source, target, 1 / solution.scale)
 
 
+def dual(transform: Affine) -> Affine:
+    """The inverse transpose. If x goes through `transform` and y through this, ⟨x, y⟩ changes only
+    by a term that is the same for every x."""
+    try:
+        matrix = _inverted(transform).matrix
+    except Error:
+        raise Error(
+            "This map drops dimensions or scales rows to unit length, so it has no dual. Fit one "
+            "with --method orthogonal or ridge, into as many dimensions, without --normalize."
+        ) from None
+    return Affine(None if matrix is None else matrix.T)
+
+
 def followed_by(first: Affine, second: Affine) -> Affine:
     # Scaling a row between the two is harmless only if the end result ignores its scale.
     rescales = first.normalize_output or second.normalize_input

@@ -21,7 +21,7 @@ class HeldOut:
     cosine: float | None = None  # The mean, between a mapped row and its target row.
     precision: float | None = None  # P@1: the share whose nearest candidate is a right one.
     beats_chance: bool | None = None
-    # Of the ten nearest candidates to a word's partner, the share among the ten nearest to the word.
+    # The share of a partner's ten nearest neighbours that are among the mapped word's.
     recall: float | None = None
     precision_interval: list[float] | None = None
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from bigalign.geometry.topk import tiles, top_k
 MOST_PAIRS = 10_000
 POOL_ROWS = 20_000
 _CHECK_EVERY = 5  # Steps between looks at the held-out pairs.
+_STAGE_STEPS = 20
 _MINE_EVERY = 10
 _QUERIES_IN_CACHE = 16
 
@@ -25,7 +27,7 @@ _QUERIES_IN_CACHE = 16
 @dataclass(frozen=True)
 class Settings:
     induces: bool = True
-    steps: int = 20
+    steps: int = 40
     rate: float = 1.0  # For 300 dimensions. A step's effect falls with the dimension.
     momentum: float = 0.6
     temperature: float = 0.1
@@ -34,14 +36,14 @@ class Settings:
 
 @dataclass(frozen=True)
 class Pool:
-    """Each side's frequent and paired rows, at unit length, and the pairs among them."""
+    """Each side's frequent and paired rows, and the pairs among them."""
 
     rows: list[np.ndarray]
     pairs: np.ndarray  # Source rows above target rows.
     held_out: np.ndarray  # The same. It may be empty.
 
     def mapped(self, solution: Solution) -> list[np.ndarray]:
-        return [solution.source(self.rows[0]), solution.target(self.rows[1])]
+        return [solution.source.of_words(self.rows[0]), solution.target.of_words(self.rows[1])]
 
 
 def solve_contrastive(
@@ -64,14 +66,19 @@ def solve_contrastive(
         if (its_loss := loss(grown)) <= least:
             start, least = grown, its_loss
         settings = replace(settings, induces=start is grown)
-    best, best_steps = start, 0
-    for step, solution in enumerate(_descent(pool, start, settings), 1):
-        stepped()
-        if step % _CHECK_EVERY == 0:
-            if not (its_loss := loss(solution)) <= least:
-                break
-            best, best_steps, least = solution, step, its_loss
-    return best, replace(settings, steps=best_steps)
+    best, steps = start, 0
+    while steps < settings.steps:  # A second stage also takes the pairs that the first one finds.
+        grown_pairs = [_induced(pool, best)] if steps and settings.induces else []
+        descent = _descent(
+            replace(pool, pairs=np.hstack([pool.pairs, *grown_pairs])), best, settings
+        )
+        for step, solution in enumerate(islice(descent, settings.steps - steps), steps + 1):
+            stepped()
+            if step % _CHECK_EVERY == 0:
+                if not (its_loss := loss(solution)) <= least:
+                    return best, replace(settings, steps=steps)
+                best, steps, least = solution, step, its_loss
+    return best, settings
 
 
 def _induced(pool: Pool, solution: Solution) -> np.ndarray:
@@ -96,12 +103,11 @@ def _descent(pool: Pool, start: Solution, settings: Settings) -> Iterator[Soluti
     moving = range(1 + start.two_sided)
     rows = pool.mapped(start)
     sizes = [lengths(side[paired]).mean() for side, paired in zip(rows, pool.pairs, strict=True)]
-    for side, size in zip(rows, sizes, strict=True):
-        side /= size
+    rows = [side / size for side, size in zip(rows, sizes, strict=True)]
     dim = rows[0].shape[1]
     corrections = [np.eye(dim, dtype=np.float32) for _ in rows]
     velocities = [np.zeros_like(each) for each in corrections]
-    for step in range(settings.steps):
+    for step in range(_STAGE_STEPS):
         directions = [side @ each for side, each in zip(rows, corrections, strict=True)]
         norms = [np.maximum(lengths(side), 1e-12)[:, None] for side in directions]
         for side, norm in zip(directions, norms, strict=True):
@@ -120,7 +126,9 @@ def _descent(pool: Pool, start: Solution, settings: Settings) -> Iterator[Soluti
         for n in moving:
             correction = corrections[n].astype(float) / norms[n][pool.pairs[n]].mean()
             moved = Affine(correction)
-            sides[n] = Affine(moved(sides[n].dense_matrix(0)), moved(sides[n].dense_offset(dim)), True)
+            sides[n] = Affine(
+                moved(sides[n].dense_matrix(0)), moved(sides[n].dense_offset(dim)), True
+            )
         yield Solution(sides[0], sides[1], start.scale)
 
 
@@ -134,12 +142,16 @@ class Negatives:
     is_wrong: np.ndarray  # A listed translation is no negative.
 
     @classmethod
-    def of(cls, rows: list[np.ndarray], pairs: np.ndarray, side: int, settings: Settings) -> Negatives:
+    def of(
+        cls, rows: list[np.ndarray], pairs: np.ndarray, side: int, settings: Settings
+    ) -> Negatives:
         queries, slots = np.unique(pairs[side], return_inverse=True)
         others = rows[1 - side]
         nearest = top_k(rows[side][queries], others, min(settings.negatives, len(others))).ids
         listed = pairs[side] * len(others) + pairs[1 - side]
-        return cls(queries, slots, nearest, ~np.isin(queries[:, None] * len(others) + nearest, listed))
+        return cls(
+            queries, slots, nearest, ~np.isin(queries[:, None] * len(others) + nearest, listed)
+        )
 
 
 def info_nce_gradients(
@@ -152,11 +164,16 @@ def info_nce_gradients(
     weights, places = [], []  # The loss's derivative by the cosine of two rows.
     for side, each in enumerate(negatives):
         queries, others = rows[side][each.queries, :, None], rows[1 - side]
-        blocks = (slice(n, n + _QUERIES_IN_CACHE) for n in range(0, len(queries), _QUERIES_IN_CACHE))
+        blocks = (
+            slice(n, n + _QUERIES_IN_CACHE) for n in range(0, len(queries), _QUERIES_IN_CACHE)
+        )
         cosines = np.concatenate([others[each.nearest[b]] @ queries[b] for b in blocks])[..., 0]
         wrong = np.exp(cosines / temperature) * each.is_wrong
         totals = wrong.sum(axis=1)[each.slots] + right
-        weights += [right / totals - 1, (wrong * np.bincount(each.slots, 1 / totals)[:, None]).ravel()]
+        weights += [
+            right / totals - 1,
+            (wrong * np.bincount(each.slots, 1 / totals)[:, None]).ravel(),
+        ]
         both = np.repeat(each.queries, wrong.shape[1]), each.nearest.ravel()
         places += [pairs, np.stack(both[::-1] if side else both)]
     values = (np.concatenate(weights) / (2 * len(right) * temperature)).astype(rows[0].dtype)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigalign.geometry.affine import Solution, lengths, nonzero, unit
+from bigalign.geometry.affine import Solution, lengths, unit
 
 LEAST_PAIRS = 40
 _MOST_STEPS = 15
@@ -32,7 +32,7 @@ class Consensus:
         return log_residuals(self.solution, source, target) <= self.threshold
 
     def disagrees(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        return nonzero(source) & nonzero(target) & ~self.agrees(source, target)
+        return ~self.agrees(source, target)
 
 
 def log_residuals(solution: Solution, source: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -48,7 +48,7 @@ def outlier_threshold(residuals: np.ndarray) -> float | None:
     # Expectation-maximisation finds a small population only from a start near it.
     starts = (max(1, int(share * len(ordered))) for share in (0.01, 0.2, 0.5))
     _, shares, means, spreads = max((_mixture(ordered, n) for n in starts), key=lambda fit: fit[0])
-    grid = np.linspace(*means, 200)
+    grid = np.linspace(means[0], means[1], 200)
     density = _densities(grid, shares, means, spreads).sum(axis=0)
     is_distinct = density.min() < _VALLEY * min(density[0], density[-1])
     threshold = float(grid[density <= density.min() + 1e-9].mean())

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import io
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
-from bigalign import mapfile
 from bigalign.engine.running.run import Run
 from bigalign.errors import Error
 from bigalign.job.destinations import FileDestination, StoreDestination
 from bigalign.job.lease import Lease
 from bigalign.location import Location
-from bigalign.mapping import Map
+from bigalign.mapping import Map, maps_of
 from bigalign.store.writing import stored_maps
 
 Destination = FileDestination | StoreDestination
@@ -73,5 +71,4 @@ def stored_findings(stores: list[StoreDestination]) -> Findings:
     for other, _, its_contents in others:
         if its_contents != contents:
             other.store, other.is_current = None, False
-    maps = [Map(mapfile.load(io.BytesIO(each), str(store.location))) for each in contents]
-    return Findings(maps, store.record.get("summary", {}))
+    return Findings(maps_of(store), store.record.get("summary", {}))

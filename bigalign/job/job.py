@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from bigalign.engine.running.memory import parse_size
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import sweep
 from bigalign.errors import Error, UsageError
@@ -23,6 +24,7 @@ from bigalign.formats.source import split_settings
 from bigalign.job.claims import Destination, Findings, check_places, lease_all, stored_findings
 from bigalign.job.destinations import FileDestination, StoreDestination
 from bigalign.job.inputs import WORD_LIST, Input, open_input
+from bigalign.job.lists import PAIR_BYTES, Lists
 from bigalign.job.origins import Origin, locate
 from bigalign.job.outputs import Output, StoreOutput, output_for
 from bigalign.location import Location
@@ -42,7 +44,9 @@ class Job:
     outputs: list[Output]
     files: list[FileDestination | None]
     map_file: FileDestination | None
+    outliers_file: FileDestination | None
     dictionary: Dictionary | None
+    lists: Lists
     stored: Findings  # Empty, unless the same command has begun or finished a store.
     provenance: dict[str, Any]
     warnings: list[str]
@@ -52,7 +56,19 @@ class Job:
     def is_up_to_date(self) -> bool:
         """Whether the same command has finished every output."""
         stores = [each for each in self.outputs if isinstance(each, StoreOutput)]
-        return stores == self.outputs and all(each.destination.is_current for each in stores)
+        done: list[Destination] = [
+            *(each.destination for each in stores),
+            *filter(None, self.files),
+        ]
+        return (
+            stores == self.outputs
+            and all(each.is_current for each in done)
+            and not self.lacks_outliers
+        )
+
+    @property
+    def lacks_outliers(self) -> bool:
+        return bool(self.outliers_file and not self.outliers_file.is_current)
 
     def save_map(self, mapping: Map) -> Map:
         """Write the map file, if there is one. The map saved and returned gives the rows as they
@@ -80,14 +96,15 @@ def start(
     writing = args if isinstance(args, OutputOptions) else OutputOptions()
     with explained(), recording(warnings), ExitStack() as cleanup:
         listed = getattr(args, "dictionary", None)
-        dictionary = None if listed is None else load_dictionary(listed)
+        lists = Lists(parse_size(args.memory))
+        dictionary = None if listed is None else load_dictionary(listed, lists.reserve(PAIR_BYTES))
         origins = [locate(given, role) for role, given in inputs.items()]
         fingerprints = [origin.fingerprint() for origin in origins]
-        _check_streams(origins, outputs, [*files, map_file])
+        file_names = [*files, getattr(args, "outliers", None), map_file]
+        _check_streams(origins, outputs, file_names)
         results = [output_for(run, writing, name) for name in outputs]
-        *others, saved_map = side_files = [
-            None if name is None else FileDestination(Location.of(name), run)
-            for name in (*files, map_file)
+        *others, outliers, saved_map = side_files = [
+            None if name is None else FileDestination(Location.of(name), run) for name in file_names
         ]
         destinations = [
             *(d for each in results for d in each.destinations),
@@ -109,6 +126,12 @@ def start(
         if saved_map and stored.maps and saved_map.location.exists():
             saved = Map.load(saved_map.location.url)
             saved_map.is_current = np.array_equal(saved.matrix, stored.maps[0].matrix)
+        # A finished store lists the reports that were written with it.
+        finished = [each.store.record for each in stores.values() if each.store and each.is_current]
+        tables = [each for each in (*others, outliers) if each]
+        for table in tables if finished else []:
+            is_listed = str(table.location) in finished[0].get("files", [])
+            table.is_current = is_listed and table.location.exists()
         for file in destinations:
             if not isinstance(file, StoreDestination):
                 file.claim(args.overwrite)
@@ -123,6 +146,7 @@ def start(
             "made_by": f"bigalign {__version__} {verb}",
             "inputs": [each.identity for each in opened],
             "options": used,
+            "files": [str(each.location) for each in tables],
         }
 
         @cache
@@ -142,7 +166,9 @@ def start(
             results,
             others,
             saved_map,
+            outliers,
             dictionary,
+            lists,
             stored,
             provenance,
             warnings,
@@ -156,7 +182,9 @@ def _reading(args: Verb, role: str) -> ReadOptions:
     return replace(options, limit=None) if role == WORD_LIST else options
 
 
-def _check_streams(origins: list[Origin], outputs: Sequence[object], files: list[object]) -> None:
+def _check_streams(
+    origins: list[Origin], outputs: Sequence[object], files: Sequence[object]
+) -> None:
     if [str(each.location) for each in origins].count("-") > 1:
         raise UsageError("Only one input can be standard input. Name a file for the other.")
     if outputs.count("-") > 1:
@@ -176,6 +204,7 @@ def _protected(args: Verb, origins: list[Origin]) -> list[Location]:
 def _options_used(args: Verb, dictionary: Dictionary | None) -> dict[str, Any]:
     """Defaults are left out, so that a later release with more options knows the same run."""
     used = args.changed(FitOptions) | args.changed(ReadOptions) | args.changed(OutputOptions)
+    used.pop("outliers", None)
     if dictionary:
         used["dictionary"] = dictionary.fingerprint()
     return used | args.own_settings() | {"seed": args.seed}

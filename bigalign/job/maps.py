@@ -1,18 +1,31 @@
 """The map of a job: fitted on two of its inputs, or saved earlier and checked against one."""
 
+import math
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
-from bigalign.algorithms.fit import check_fit, fit_map
+import numpy as np
+import pyarrow as pa
+
+from bigalign.algorithms.fit import Fit, check_fit, fit_map
 from bigalign.algorithms.pairing import Pairing
+from bigalign.engine.operations.drift_table import SCHEMA, SortedDrift
+from bigalign.engine.operations.write import write_results
 from bigalign.errors import Error
 from bigalign.feedback import warn
-from bigalign.geometry.affine import Affine
+from bigalign.formats.result_tables import ResultTable
+from bigalign.geometry.affine import Affine, lengths, unit
 from bigalign.job.inputs import Input
 from bigalign.job.plan import Plan
 from bigalign.mapping import Map
 from bigalign.options import FitOptions
 from bigalign.store.reading import Store
 from bigalign.store.writing import stored_maps
+from bigalign.table import Table
+
+_LEAST_DIM = 16
+_UNRELATED = 0.3
 
 
 def fitted_map(
@@ -26,11 +39,54 @@ def fitted_map(
     """`fit_map`, or the map of the run that this one resumes. A poor one is refused."""
     job, options = plan.job, plan.job.args
     assert isinstance(options, FitOptions)
-    if job.stored.maps:
-        return check_fit(job.stored.maps[0], options)
-    tables = plan.read(source), plan.read(target)
-    mapping = fit_map(plan.run, *tables, options, job.dictionary, pairing, previous)
-    return check_fit(mapping._fitted_on(source.identity, target.identity), options)
+    maps = job.stored.maps
+    if not maps or job.lacks_outliers:
+        tables = plan.read(source), plan.read(target)
+        fit = fit_map(plan.run, *tables, options, job.dictionary, pairing, previous)
+        write_outliers(plan, [fit])
+        maps = maps or [fit.map._fitted_on(source.identity, target.identity)]
+    return check_fit(maps[0], options)
+
+
+def write_outliers(plan: Plan, fits: list[Fit], names: list[str] | None = None) -> None:
+    """With `names`, a last column says which input each line is from."""
+    if file := plan.job.outliers_file:
+        schema = SCHEMA.append(pa.field("input", pa.string())) if names else SCHEMA
+        tables = partial(_labelled, [fit.outliers for fit in fits], names)
+        write_results(plan.run, ResultTable(file.location.name, schema), tables, file.draft)
+
+
+def _labelled(parts: list[SortedDrift | None], names: list[str] | None) -> Iterator[pa.Table]:
+    for n, part in enumerate(parts):
+        for table in part or ():
+            yield table.append_column("input", pa.repeat(names[n], len(table))) if names else table
+
+
+def check_space(plan: Plan, mapping: Map, side: str, given: Input) -> None:
+    """Warn if the input's rows lean another way than those that the map was fitted on. Spaces from
+    separate trainings lean in unrelated directions, and the parts of one space along one axis."""
+    if not (directions := mapping._contents.directions) or given.header.dim < _LEAST_DIM:
+        return
+    table, fitted = plan.read(given), directions[side == "target"]
+    found, rows = plan.run.call("Checking the space", partial(_mean_direction, table))
+    # The mean of so many random directions has a length of one over their root.
+    noise = 4 / math.sqrt(min(rows, mapping.pairs or rows, 1000))
+    if (
+        min(lengths(found), lengths(fitted)) > noise
+        and abs(cosine := unit(found) @ unit(fitted)) < _UNRELATED
+    ):
+        warn(
+            f"{given.name} seems to be in another space than the map's {side}: their mean "
+            f"directions have a cosine of {cosine:.2f}. Check that the map is its own."
+        )
+
+
+def _mean_direction(table: Table) -> tuple[np.ndarray, int]:
+    steps = list(table.steps())
+    rows = np.vstack(
+        [unit(table.vectors(part)[:2000]) for part in {steps[0], steps[len(steps) // 2]}]
+    )
+    return rows.mean(axis=0), len(rows)
 
 
 def transform_for(mapping: Map, side: str, given: Input) -> Affine:

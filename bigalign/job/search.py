@@ -8,7 +8,7 @@ from bigalign.engine.running.memory import Needs
 from bigalign.engine.tables import mapped
 from bigalign.geometry.affine import IDENTITY
 from bigalign.job.job import Job
-from bigalign.job.maps import transform_for
+from bigalign.job.maps import check_space, transform_for
 from bigalign.job.plan import make_plan
 from bigalign.mapping import as_map
 from bigalign.signatures import SearchOptions
@@ -29,5 +29,9 @@ def plan_search(job: Job, options: SearchOptions, *, both: bool = False) -> Sear
         transforms = [transform_for(mapping, *side) for side in sides]
         needs = search_needs(options, mapping.dim, target.rows) | Needs(8 * mapping.matrix.nbytes)
     plan = make_plan(job, needs)
+    for side in (
+        zip(("source", "target"), job.inputs, strict=False) if options.map is not None else ()
+    ):
+        check_space(plan, mapping, *side)
     tables = [mapped(plan.read(each), by) for each, by in zip(job.inputs, transforms, strict=False)]
     return Searcher(job.run, tables[0], tables[-1], options, both=both)

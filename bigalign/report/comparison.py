@@ -7,18 +7,19 @@ import numpy as np
 from bigalign.errors import counted
 from bigalign.report.rendering import render
 
-_JUDGEMENTS = {0.95: "nearly identical", 0.7: "close", 0.3: "related, but differ a good deal"}
-
 
 def summary(comparison: Any) -> list[str]:
-    cosine = comparison.cosine
-    judgement = next((text for low, text in _JUDGEMENTS.items() if cosine >= low), "far apart")
     lines = [
-        f"The two are {judgement}: mean cosine {cosine:.3f} "
-        f"over {counted(comparison.pairs, 'pair')}.",
+        f"Mean cosine {comparison.cosine:.3f} over {counted(comparison.pairs, 'pair')}, where "
+        f"random words score {comparison.chance_cosine:.3f}.",
         f"RMSE {comparison.rmse:.5g}, as much as Gaussian noise of "
         f"σ = {comparison.noise_sigma:.3g} in each coordinate.",
     ]
+    if (held_out := comparison.held_out).precision is not None:
+        lines.append(
+            f"Of {counted(held_out.words, 'held-out word')}, {held_out.precision:.1%} land nearest "
+            f"to their own counterpart among {held_out.candidates:,}."
+        )
     for overlap in comparison.overlap[:2][-1:]:
         lines.append(
             f"Of a word's {overlap.size} nearest neighbours, {overlap.frequent:.0%} are the "

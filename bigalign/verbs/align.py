@@ -1,4 +1,4 @@
-from bigalign.algorithms.fit import fit_needs
+from bigalign.algorithms.fit_needs import fit_needs
 from bigalign.embeddings import Embeddings
 from bigalign.engine.tables import mapped
 from bigalign.feedback import warn

@@ -6,7 +6,7 @@ from bigalign.engine.tables import mapped
 from bigalign.errors import Error
 from bigalign.job.claims import Findings
 from bigalign.job.job import start
-from bigalign.job.maps import transform_for
+from bigalign.job.maps import check_space, transform_for
 from bigalign.job.plan import Lineage, make_plan, stored_results
 from bigalign.mapping import as_map
 from bigalign.signatures import Apply
@@ -17,11 +17,13 @@ from bigalign.verbs import verb
 def apply(args: Apply) -> Embeddings:
     """Every row of `input` through one side of a map, or with `inverse` back again.
 
+    In a two-tower model, the tower that the map wasn't fitted on goes through with `dual`.
     Without `output` the result is lazy.
     """
     mapping = as_map(args.map).inverse() if args.inverse else as_map(args.map)
     if args.side == "target" and not mapping.two_sided:
         raise Error("This map leaves its target where it is. Use the target as it stands.")
+    mapping = mapping._dual() if args.dual else mapping
     content = mapping._dump()
     settings = {"side": args.side, "map": hashlib.sha256(content).hexdigest()}
     with start(args, {"input": args.input}, [args.output], settings=settings) as job:
@@ -30,4 +32,6 @@ def apply(args: Apply) -> Embeddings:
         if job.is_up_to_date:
             return stored_results(job)[0]
         plan = make_plan(job, Needs(held=2 * len(content)), Lineage(output, rows, dim=mapping.dim))
+        if not args.dual:
+            check_space(plan, mapping, args.side, rows)
         return plan.publish([mapped(plan.read(rows), transform)], Findings([mapping]))[0]

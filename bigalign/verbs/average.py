@@ -6,6 +6,7 @@ from bigalign.engine.running.memory import Needs
 from bigalign.engine.tables import View, mapped
 from bigalign.job.claims import Findings
 from bigalign.job.job import start
+from bigalign.job.maps import write_outliers
 from bigalign.job.plan import Lineage, make_plan, stored_results
 from bigalign.signatures import Average
 from bigalign.verbs import verb
@@ -43,14 +44,17 @@ def average(args: Average) -> Embeddings:
         ensemble = Ensemble(plan.run, [*map(plan.read, job.inputs)], args.input_weights)
         aligned = [] if args.no_align else job.inputs if args.consensus else others
         maps = job.stored.maps
-        if aligned and not maps:
+        if aligned and (not maps or job.lacks_outliers):
             fits = (
                 ensemble.onto_consensus(args)
                 if args.consensus
                 else ensemble.onto_first(args, job.dictionary)
             )
             onto = [] if args.consensus else [first.identity]
-            maps = [fit._fitted_on(i.identity, *onto) for fit, i in zip(fits, aligned, strict=True)]
+            maps = maps or [
+                f.map._fitted_on(i.identity, *onto) for f, i in zip(fits, aligned, strict=True)
+            ]
+            write_outliers(plan, fits, [each.name for each in aligned])
         for mapping in maps:
             check_fit(mapping, args)
         mean = ensemble.mean(maps, args.vocabulary)

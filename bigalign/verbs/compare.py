@@ -1,13 +1,19 @@
-from bigalign.algorithms.comparison import Comparison, compare_pairs, picture
-from bigalign.algorithms.fit import fit_needs
+from functools import partial
+
+import pyarrow as pa
+
+from bigalign.algorithms.comparison import Comparison, compare_pairs, picture, with_adjusted_scores
+from bigalign.algorithms.fit_needs import fit_needs
 from bigalign.algorithms.pairing import PairRule, join_pairs, require_same_dim
-from bigalign.engine.operations.drift_table import write_drift
+from bigalign.engine.operations.drift_table import SCHEMA, sort_drift
+from bigalign.engine.operations.write import write_results
 from bigalign.engine.running.memory import Needs
 from bigalign.feedback import warn
+from bigalign.formats.result_tables import ResultTable
 from bigalign.geometry.affine import IDENTITY, Solution
 from bigalign.geometry.chance import HeldOut
 from bigalign.job.job import start
-from bigalign.job.maps import fitted_map, transform_for
+from bigalign.job.maps import check_space, fitted_map, transform_for
 from bigalign.job.plan import make_plan
 from bigalign.mapping import as_map
 from bigalign.report.comparison import comparison_page
@@ -22,6 +28,9 @@ def compare(args: Compare) -> Comparison:
     sides = {"source": args.source, "target": args.target}
     with start(args, sides, files=[args.report, args.drift]) as job:
         (source, target), (page, table) = job.inputs, job.files
+        form = ResultTable(
+            table.location.name if table else "", SCHEMA.append(pa.field("adjusted", pa.float64()))
+        )
         if given:
             transform_for(given, "source", source)
             transform_for(given, "target", target)
@@ -40,6 +49,8 @@ def compare(args: Compare) -> Comparison:
         rule = PairRule(job.dictionary, args.ignore_case)
         pairing = join_pairs(plan.run, plan.read(source), plan.read(target), rule)
         if given:
+            check_space(plan, given, "source", source)
+            check_space(plan, given, "target", target)
             solution, held_out, how = given._solution, HeldOut(), "Compared through the given map."
         elif args.no_align:
             solution, held_out, how = Solution(IDENTITY), HeldOut(), "Compared as they are."
@@ -52,5 +63,7 @@ def compare(args: Compare) -> Comparison:
             words, points = picture(plan.run, pairing.gathered, solution, drift)
             page.write(comparison_page(result, how, words, points).encode())
         if table:
-            write_drift(plan.run, pairing.gathered, solution, table.draft)
+            records = sort_drift(plan.run, pairing.gathered, solution)
+            scored = partial(with_adjusted_scores, records, drift.by_rank)
+            write_results(plan.run, form, scored, table.draft)
         return result

@@ -1,6 +1,6 @@
 from dataclasses import fields
 
-from bigalign.algorithms.fit import fit_needs
+from bigalign.algorithms.fit_needs import fit_needs
 from bigalign.errors import Error
 from bigalign.job.job import start
 from bigalign.job.maps import fitted_map, transform_for
@@ -11,7 +11,15 @@ from bigalign.signatures import Fit
 from bigalign.verbs import verb
 
 # These say which pairs to take or when to stop, so they may differ from batch to batch.
-_FREE_OPTIONS = ("dictionary", "fit_top", "ignore_case", "min_precision")
+_FREE_OPTIONS = (
+    "dictionary",
+    "fit_top",
+    "ignore_case",
+    "min_precision",
+    "robust",
+    "outliers",
+    "max_outliers",
+)
 
 
 @verb(Fit)

@@ -1,5 +1,3 @@
-from typing import Any
-
 from bigalign.algorithms.joint import JointAligner, joint_needs
 from bigalign.embeddings import Embeddings
 from bigalign.engine.tables import View
@@ -34,13 +32,7 @@ def joint(args: Joint) -> JointEmbeddings:
         args, sides, outputs, files=[args.report], map_file=args.save_map, settings=settings
     ) as job:
         (source, target), (page,) = job.inputs, job.files
-
-        def report(summary: dict[str, Any]) -> None:
-            if page:
-                page.write(joint_page([source.name, target.name], summary).encode())
-
         if job.is_up_to_date and (job.stored.maps or not job.map_file):
-            report(job.stored.summary)
             return JointEmbeddings(*stored_results(job))
         lineages = [
             Lineage(
@@ -60,6 +52,7 @@ def joint(args: Joint) -> JointEmbeddings:
             )
         if maps:
             job.save_map(maps[0])
-        report(embedded.summary)
+        if page:
+            page.write(joint_page([source.name, target.name], embedded.summary).encode())
         tables = [View(table, weighted=False, columns=None) for table in embedded.tables]
         return JointEmbeddings(*plan.publish(tables, Findings(maps, embedded.summary)))

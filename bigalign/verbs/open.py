@@ -1,7 +1,12 @@
+from contextlib import suppress
+
 from bigalign.embeddings import Embeddings
+from bigalign.errors import Error
 from bigalign.job.job import start
 from bigalign.job.plan import make_plan
+from bigalign.mapping import maps_of
 from bigalign.signatures import Open
+from bigalign.store.reading import Store
 from bigalign.verbs import verb
 
 
@@ -10,4 +15,10 @@ def open(args: Open) -> Embeddings:
     """A store, in place, or a vector file, read once into scratch space."""
     with start(args, {"input": args.input}, [None]) as job:
         (rows,) = job.inputs
-        return Embeddings(make_plan(job).read(rows, extras=True), reads=rows.origin.read_in_place)
+        maps = []
+        if isinstance(rows.contents, Store):
+            with suppress(Error):  # Another tool may have saved the store again without them.
+                maps = maps_of(rows.contents)
+        return Embeddings(
+            make_plan(job).read(rows, extras=True), maps, reads=rows.origin.read_in_place
+        )

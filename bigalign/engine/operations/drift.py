@@ -27,7 +27,12 @@ RANK_BINS, LENGTH_BINS, BINS_PER_DOUBLING = 64, 1024, 8
 
 
 def records_of(solution: Solution, source: SourceRows, target: np.ndarray) -> np.ndarray:
-    moved, fixed = solution.source(source.vectors), solution.target(target)
+    return _records(source, target, solution.source(source.vectors), solution.target(target))
+
+
+def _records(
+    source: SourceRows, target: np.ndarray, moved: np.ndarray, fixed: np.ndarray
+) -> np.ndarray:
     distances = np.maximum(1 - cosines(moved, fixed), 0)
     fields = distances, lengths(moved - fixed), source.source_rows, source.target_rows
     return np.rec.fromarrays([*fields, lengths(target)], dtype=RECORD).view(np.ndarray)
@@ -39,10 +44,11 @@ def _farthest(records: np.ndarray, count: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class DriftSummary:
-    """Totals by bin are rows of (pairs, Σ residual², Σ cosine distance)."""
+    """Totals by bin are rows of (pairs, Σ residual², Σ cosine distance, Σ its square)."""
 
     by_rank: np.ndarray  # Bin n holds the target rows from 2^n − 1 up to 2^(n+1) − 1.
     by_length: np.ndarray
+    directions: np.ndarray  # The sums of each side's unit rows, after mapping.
     moved: np.ndarray  # Records, as are the rest.
     moved_frequent: np.ndarray
     first: np.ndarray  # With the lowest target rows.
@@ -61,17 +67,28 @@ class DriftMeasure:
         return run.fold("Comparing pairs", work, gathered.groups, self._merge)
 
     def _of_group(self, gathered: Gathered, group: range) -> DriftSummary:
-        batches = (records_of(self.solution, *pairs) for pairs in usable_pairs(gathered, [group]))
-        records = np.concatenate([np.empty(0, RECORD), *batches])
+        dim = self.solution.source.output_dim(gathered.source.header.dim)
+        batches, directions = [np.empty(0, RECORD)], np.zeros((2, dim))
+        for source, target in usable_pairs(gathered, [group]):
+            moved = self.solution.source(source.vectors), self.solution.target(target)
+            batches.append(_records(source, target, *moved))
+            directions += [unit(side).sum(axis=0) for side in moved]
+        records = np.concatenate(batches)
 
         def totals(bins: np.ndarray, count: int) -> np.ndarray:
-            values = (None, records["residual"] ** 2, records["cosine_distance"])
+            values = (
+                None,
+                records["residual"] ** 2,
+                (distances := records["cosine_distance"]),
+                distances**2,
+            )
             bins = np.clip(np.floor(bins), 0, count - 1).astype(int)
             return np.stack([np.bincount(bins, value, count) for value in values], axis=1)
 
         return self._trimmed(
             totals(np.log2(records["target_row"] + 1), RANK_BINS),
             totals(np.log2(records["length"]) * BINS_PER_DOUBLING + LENGTH_BINS // 2, LENGTH_BINS),
+            directions,
             records,
             records[records["target_row"] < self.frequent_rows],
             records,
@@ -80,15 +97,17 @@ class DriftMeasure:
 
     def _merge(self, one: DriftSummary, other: DriftSummary) -> DriftSummary:
         both = list(zip(vars(one).values(), vars(other).values(), strict=True))
-        return self._trimmed(*(a + b for a, b in both[:2]), *map(np.concatenate, both[2:]))
+        return self._trimmed(*(a + b for a, b in both[:3]), *map(np.concatenate, both[3:]))
 
     def _trimmed(self, *parts: np.ndarray) -> DriftSummary:
-        by_rank, by_length, moved, frequent, first, sampled = parts
+        by_rank, by_length, directions, moved, frequent, first, sampled = parts
         first, sampled = (
             part[np.lexsort((part["source_row"], part["target_row"]))] for part in (first, sampled)
         )
         moved, frequent = (_farthest(part, self.most_moved) for part in (moved, frequent))
-        return DriftSummary(by_rank, by_length, moved, frequent, first[: len(self.sample)], sampled)
+        return DriftSummary(
+            by_rank, by_length, directions, moved, frequent, first[: len(self.sample)], sampled
+        )
 
 
 def neighbourhoods(

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -10,23 +12,44 @@ import pyarrow as pa
 
 from bigalign.engine.operations.drift import RECORD, records_of
 from bigalign.engine.operations.gather import Gathered
+from bigalign.engine.operations.reduce import usable_pairs
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.shuffling.spill import Shuffle, Spill, numbers, spill_by
 from bigalign.engine.tables import read_rows
-from bigalign.errors import printable
 from bigalign.geometry.affine import Solution
-from bigalign.location import Location
 from bigalign.table import Table
 
-COLUMNS = ("word", "cosine_distance", "residual", "source_row", "target_row")
+SCHEMA = pa.schema(
+    {
+        "word": pa.string(),
+        "cosine_distance": pa.float64(),
+        "residual": pa.float64(),
+        "source_row": pa.int64(),
+        "target_row": pa.int64(),
+    }
+)
+COLUMNS = SCHEMA.names
 _RECORD_BYTES = 120  # Beside its word, while it is sorted.
 _SPLITTERS = 64
 
 
-def write_drift(run: Run, gathered: Gathered, solution: Solution, location: Location) -> None:
-    """A line for every pair, farthest first. Records are shuffled by source row to add their
-    words, and then into ranges of distance that are small enough to sort."""
+@dataclass(frozen=True)
+class SortedDrift:
+    """A record of SCHEMA for every pair, farthest first, which any process can read."""
+
+    shuffle: Shuffle
+    ranges: int
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        order = [(COLUMNS[1], "descending"), *((name, "ascending") for name in COLUMNS[3:])]
+        for bucket in filter(self.shuffle.size, range(self.ranges)):
+            yield pa.concat_tables(self.shuffle.segments(bucket)).sort_by(order)
+
+
+def sort_drift(run: Run, gathered: Gathered, solution: Solution) -> SortedDrift:
+    """Records are shuffled by source row to add their words, and then into ranges of distance that
+    are small enough to sort."""
     source = gathered.source
     record_bytes = _RECORD_BYTES + 3 * source.header.word_bytes
     group_rows = run.group_rows(source, record_bytes)
@@ -42,7 +65,7 @@ def write_drift(run: Run, gathered: Gathered, solution: Solution, location: Loca
     nonempty = [group for group in range(groups) if by_row.size(group)]
     add_words = partial(_add_words, source, by_row, scratch, splitters)
     spills = run.map("Sorting drift", add_words, nonempty, unit="groups")
-    run.call("Writing drift", partial(_write_sorted, Shuffle(spills, scratch), ranges, location))
+    return SortedDrift(Shuffle(spills, scratch), ranges)
 
 
 def _send_records(
@@ -54,7 +77,10 @@ def _send_records(
     group: range,
 ) -> tuple[Spill, np.ndarray]:
     records = np.concatenate(
-        [np.empty(0, RECORD), *(records_of(solution, *pairs) for pairs in gathered.pairs(group))]
+        [
+            np.empty(0, RECORD),
+            *(records_of(solution, *pairs) for pairs in usable_pairs(gathered, [group])),
+        ]
     )
     table = pa.table({name: records[name] for name in COLUMNS[1:]})
     stride = max(1, gathered.count // (_SPLITTERS * len(gathered.groups)))
@@ -70,16 +96,3 @@ def _add_words(
     table = table.add_column(0, "word", words)
     ranges = np.searchsorted(splitters, -numbers(table, "cosine_distance"))
     return spill_by(scratch, table, ranges, len(splitters) + 1)
-
-
-def _write_sorted(shuffle: Shuffle, ranges: int, location: Location) -> None:
-    order = [(COLUMNS[1], "descending"), ("source_row", "ascending"), ("target_row", "ascending")]
-    with location.create() as file:
-        file.write("\t".join(COLUMNS).encode() + b"\n")
-        for bucket in filter(shuffle.size, range(ranges)):
-            table = pa.concat_tables(shuffle.segments(bucket))
-            for batch in table.sort_by(order).to_batches(2**14):
-                records = zip(*batch.to_pydict().values(), strict=True)
-                for word, distance, residual, row, partner in records:
-                    line = f"{printable(word)}\t{distance:.6g}\t{residual:.6g}\t{row}\t{partner}\n"
-                    file.write(line.encode())

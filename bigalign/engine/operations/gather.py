@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -26,7 +26,8 @@ from bigalign.engine.shuffling.spill import (
 from bigalign.engine.tables import take
 from bigalign.table import Table, as_lists, as_matrix, joined, pieces, split, within
 
-SAMPLE_ROWS = 1000
+TEST_ROWS = 1000  # The start of a sample, at most, is held out to test a map.
+SAMPLE_ROWS = 2**15
 _ROW_NUMBER_BYTES = 16
 _BATCH_ROWS = 2048  # Both sides of a batch stay in the processor's cache between passes.
 
@@ -93,8 +94,12 @@ class InOrder(Gathered):
         self.source, self.target, self.count = source, target, len(source)
         self._step = min(source.step, target.step)
         self.groups = run.groups(target)
-        size = min(self.count, SAMPLE_ROWS)
-        self.sample = np.random.default_rng(run.seed).choice(self.count, size, replace=False)
+        rng, sizes = (
+            np.random.default_rng(run.seed),
+            np.minimum(self.count, [TEST_ROWS, SAMPLE_ROWS]),
+        )
+        first, more = (rng.choice(self.count, size, replace=False) for size in sizes)
+        self.sample = np.concatenate([first, more[~np.isin(more, first)]])
 
     def source_rows_for(self, rows: range) -> list[SourceRows]:
         numbered = np.arange(rows.start, rows.stop)
@@ -169,6 +174,28 @@ class Shuffled(Gathered):
             advance(len(rows))
 
 
+class Filtered(Gathered):
+    """The pairs for which a test of their vectors holds."""
+
+    def __init__(
+        self, base: Gathered, keeps: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    ) -> None:
+        self.source, self.target, self.groups = base.source, base.target, base.groups
+        self.count, self.sample, self._base, self._keeps = base.count, base.sample, base, keeps
+
+    def source_rows_for(self, rows: range) -> list[SourceRows]:
+        chunk = self.target.vectors(rows)
+        return [
+            source[self._keeps(source.vectors, chunk[source.target_rows - rows.start])]
+            for source in self._base.source_rows_for(rows)
+        ]
+
+    def pairs(self, group: range) -> Iterator[Pairs]:
+        for source, target in self._base.pairs(group):
+            if (kept := self._keeps(source.vectors, target)).any():
+                yield source[kept], target[kept]
+
+
 def _in_batches(parts: list[SourceRows], size: int) -> Iterator[SourceRows]:
     bounds = np.cumsum([0, *map(len, parts)])
     for batch in split(range(bounds[-1]), size):
@@ -204,7 +231,9 @@ def _scatter(
         buckets = math.ceil(target_rows / bucket_rows)
         spills.append(spill_sorted(scratch, table, part.partners // bucket_rows, buckets))
     touched = np.flatnonzero(np.bincount(matches.partners // target_step))
-    return _Scattered(spills, touched, _sample(matches.rows, seed))
+    # Together the tasks offer twice as many rows as the sample takes.
+    is_drawn = hash_integers(matches.rows, seed) / 2.0**64 <= 2 * SAMPLE_ROWS / index.pairs
+    return _Scattered(spills, touched, matches.rows[is_drawn])
 
 
 def _sample(rows: np.ndarray, seed: int) -> np.ndarray:

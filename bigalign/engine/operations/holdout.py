@@ -66,7 +66,7 @@ def _nearest(
     for rows in target.steps(range(first_rows)):
         chunk = unit(transform.of_words(target.vectors(rows)))
         offer_products(best, queries, chunk, np.asarray(rows))
-    rows, picks = np.unique(answer_rows, return_index=True)
-    later = rows >= first_rows
-    offer_products(best, queries, unit(transform(answers[picks[later]])), rows[later])
+    ids, picks = np.unique(answer_rows, return_index=True)
+    later = ids >= first_rows
+    offer_products(best, queries, unit(transform(answers[picks[later]])), ids[later])
     return best.ids

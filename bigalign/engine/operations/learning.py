@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from functools import partial
 
@@ -11,10 +12,12 @@ from bigalign.engine.operations.gather import Gathered, Pairs
 from bigalign.engine.operations.reduce import first_pairs
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.task import advance
-from bigalign.geometry import induction, rcsls
-from bigalign.geometry.affine import IDENTITY, Affine, Solution, unit
+from bigalign.engine.tables import take
+from bigalign.geometry import contrastive, induction, rcsls
+from bigalign.geometry.affine import IDENTITY, Affine, Solution, nonzero, unit
 from bigalign.geometry.induction import FREQUENT_ROWS, LEARNING_ROWS, standardised
 from bigalign.geometry.orthogonal import best_rotation
+from bigalign.geometry.topk import Best
 from bigalign.table import Table, within
 
 Rows = tuple[np.ndarray, np.ndarray]  # Source rows, and the target row of each.
@@ -81,16 +84,75 @@ def _check_convergence(
     return pairs, induction.agreement(rows, partners, rotations)
 
 
-def descend(
-    run: Run, solver: Callable[..., Solution], gathered: Gathered, without: np.ndarray
-) -> Solution:
+def descend_rcsls(run: Run, gathered: Gathered, without: np.ndarray) -> Solution:
     source, target = first_pairs(run, gathered, rcsls.MOST_PAIRS, without)
-    work = partial(_descend, solver, gathered.source, gathered.target, (source.vectors, target))
+    work = partial(_descend_rcsls, gathered.source, gathered.target, (source.vectors, target))
     return run.call("Descending", work, rcsls.STEPS)
 
 
-def _descend(
-    solver: Callable[..., Solution], source: Table, target: Table, pairs: rcsls.Sides
-) -> Solution:
-    negatives = tuple(_frequent(table, rcsls.NEGATIVES) for table in (source, target))
-    return solver(pairs, negatives, partial(advance, 1))
+def _descend_rcsls(source: Table, target: Table, pairs: rcsls.Sides) -> Solution:
+    negatives = _frequent(source, rcsls.NEGATIVES), _frequent(target, rcsls.NEGATIVES)
+    return rcsls.solve_rcsls(pairs, negatives, partial(advance, 1))
+
+
+def descend_contrastive(
+    run: Run,
+    gathered: Gathered,
+    whitened: Callable[[np.ndarray, np.ndarray], Solution],
+    settings: contrastive.Settings,
+    test: Pairs | None,
+) -> tuple[Solution, contrastive.Settings]:
+    """`whitened` solves for all the pairs but those of `test`, and for some more rows."""
+    without = test[0].source_rows if test else np.empty(0, np.int64)
+    parts = [first_pairs(run, gathered, contrastive.MOST_PAIRS, without)[0], *(test or ())[:1]]
+    pairs = np.hstack([np.stack([part.source_rows, part.target_rows]) for part in parts])
+    tables, training = (gathered.source, gathered.target), len(parts[0])
+    del parts
+    pools = [
+        np.union1d(_frequent_rows(run, *side), side[1]) for side in zip(tables, pairs, strict=True)
+    ]
+    slots = np.split(np.stack(list(map(np.searchsorted, pools, pairs))), [training], axis=1)
+    work = partial(_descend_contrastive, tables, pools, slots, whitened, settings)
+    return run.call("Descending", work, 0)
+
+
+def _descend_contrastive(
+    tables: tuple[Table, Table],
+    pools: list[np.ndarray],
+    pairs: list[np.ndarray],
+    whitened: Callable[[np.ndarray, np.ndarray], Solution],
+    settings: contrastive.Settings,
+) -> tuple[Solution, contrastive.Settings]:
+    source, target = map(take, tables, pools)
+
+    def with_more(more: np.ndarray) -> Solution:
+        live = nonzero(source[more[0]]) & nonzero(target[more[1]])
+        return whitened(source[more[0, live]], target[more[1, live]])
+
+    pool = contrastive.Pool([source, target], *pairs)
+    return contrastive.solve_contrastive(pool, with_more, settings, partial(advance, 1))
+
+
+def _frequent_rows(run: Run, table: Table, paired: np.ndarray) -> np.ndarray:
+    """The first rows, if the paired words lie early, as they do in a file by frequency. In another
+    order, such as the alphabet's, the rows that Fisher's discriminant finds most like them."""
+    count = contrastive.POOL_ROWS
+    if len(table) <= count or np.median(paired) < max(count, len(table) / 4):
+        return np.arange(min(count, len(table)))
+    direction = run.call("Sampling rows", partial(_discriminant, table, np.unique(paired)))
+    work = partial(_most_like, table, direction, count)
+    return run.fold("Choosing frequent rows", work, run.groups(table), operator.add).ids[0]
+
+
+def _discriminant(table: Table, paired: np.ndarray) -> np.ndarray:
+    rows = unit(take(table, np.arange(0, len(table), len(table) // contrastive.POOL_ROWS * 2)))
+    covariance = np.atleast_2d(np.cov(rows.T))
+    covariance += 1e-3 * np.diag(covariance).mean() * np.eye(len(covariance))
+    return np.linalg.solve(covariance, unit(take(table, paired)).mean(axis=0) - rows.mean(axis=0))
+
+
+def _most_like(table: Table, direction: np.ndarray, count: int, group: range) -> Best:
+    scores = [
+        unit(table.vectors(rows)) @ direction.astype(np.float32) for rows in table.steps(group)
+    ]
+    return Best(1, count) + Best.of(np.concatenate(scores)[None], np.asarray(group)[None])

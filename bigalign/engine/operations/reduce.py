@@ -24,11 +24,11 @@ _SMALL_SUMS = 8 * 2**20
 class Reduced:
     """The sums of all pairs but those held out, which are kept as they are."""
 
-    sums: Sums
+    sums: list[Sums]  # One for each summation.
     held_out: list[Pairs]
 
     def __add__(self, other: Reduced) -> Reduced:
-        return Reduced(self.sums + other.sums, self.held_out + other.held_out)
+        return Reduced([*map(operator.add, self.sums, other.sums)], self.held_out + other.held_out)
 
     def held_out_pairs(self) -> Pairs | None:
         """In the order of their row numbers, whichever tasks found them."""
@@ -48,26 +48,29 @@ def only_zeros(gathered: Gathered) -> Error:
     return Error(f"Every pair of {names} has a row of zeros. Check the vectors.")
 
 
-def reduce_pairs(run: Run, gathered: Gathered, summation: Summation, hold: np.ndarray) -> Reduced:
+def reduce_pairs(
+    run: Run, gathered: Gathered, summations: list[Summation], hold: np.ndarray
+) -> Reduced:
     """Sum the pairs, holding out those of the source rows in `hold`."""
     # Large accumulators are costly to keep and to send, so then each slot gets one task.
-    size = summation.bytes(gathered.source.header.dim, gathered.target.header.dim)
-    work = partial(_reduce, gathered, summation, np.sort(hold))
+    dims = gathered.source.header.dim, gathered.target.header.dim
+    size = sum(summation.bytes(*dims) for summation in summations)
+    work = partial(_reduce, gathered, summations, np.sort(hold))
     shards, sizes = gathered.shards(run.slots * (8 if size < _SMALL_SUMS else 1))
     return run.fold("Summing pairs", work, shards, operator.add, sizes)
 
 
 def _reduce(
-    gathered: Gathered, summation: Summation, hold: np.ndarray, groups: list[range]
+    gathered: Gathered, summations: list[Summation], hold: np.ndarray, groups: list[range]
 ) -> Reduced:
-    sums, held_out = Sums(), []
+    sums, held_out = [Sums() for _ in summations], []
     padded = np.append(hold, -1)
     for source, target in usable_pairs(gathered, groups):
         held = padded[np.searchsorted(hold, source.source_rows)] == source.source_rows
         if held.any():
             held_out.append((source[held], target[held]))
             source, target = source[~held], target[~held]
-        sums += summation(source.vectors, target)
+        sums = [sums[n] + each(source.vectors, target) for n, each in enumerate(summations)]
     return Reduced(sums, held_out)
 
 

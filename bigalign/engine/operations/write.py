@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.engine.running.run import Run
@@ -16,6 +17,7 @@ from bigalign.errors import Error, quote
 from bigalign.faults import explain
 from bigalign.formats.base import Writer
 from bigalign.formats.compression import Compression
+from bigalign.formats.result_tables import ResultTable
 from bigalign.location import Location
 from bigalign.store.reading import Store
 from bigalign.store.writing import write_chunk
@@ -98,6 +100,20 @@ def write_rows(
         if location or isinstance(error, BrokenPipeError):
             raise
         raise explain(error) from error  # Not to be retried: what was printed stays printed.
+
+
+def write_results(
+    run: Run, form: ResultTable, tables: Callable[[], Iterable[pa.Table]], location: Location
+) -> None:
+    """A task writes the file, beside the scratch space that `tables` reads."""
+    run.call(f"Writing {form.name}", partial(_write_results, form, tables, location))
+
+
+def _write_results(
+    form: ResultTable, tables: Callable[[], Iterable[pa.Table]], location: Location
+) -> None:
+    with location.create() as file:
+        form.write(file, tables())
 
 
 def refuse_words(run: Run, table: Table, pattern: str, output: str) -> None:
