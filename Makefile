@@ -7,7 +7,7 @@ EXTRAS ?= test
 example: $(VENV)/installed
 	mkdir -p out
 	$(VENV)/bin/bigalign align examples/data/es.vec.gz examples/data/en.vec.gz \
-		--dictionary examples/data/es-en.txt -o out/es-in-en.vec --overwrite
+		--dictionary examples/data/es-en.txt --method auto -o out/es-in-en.vec --overwrite
 
 test: $(VENV)/installed-$(EXTRAS)
 	OPENBLAS_NUM_THREADS=1 $(VENV)/bin/pytest -q -n 2 --dist loadfile

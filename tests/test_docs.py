@@ -69,7 +69,14 @@ def assert_spanish_in_english():
 
 
 def check_readme(printed, variables):
-    _, en, aligned = assert_spanish_in_english()
+    es, en = load("cc.es.300.vec.gz"), load("cc.en.300.vec.gz")
+    kept = next(line for line in printed("align").splitlines() if line.endswith("kept"))
+    flags = re.match(r"[a-z -]+", kept)[0]
+    assert (
+        cli(f"fit cc.es.300.vec.gz cc.en.300.vec.gz --dictionary es-en.txt -o m.npz {flags}").status
+        == 0
+    )
+    assert_holds("es-in-en.vec.gz", aligned := moved(es, bigalign.Map.load("m.npz")), atol=2e-3)
     assert_neighbors(printed("neighbors"), aligned, en, cosines(aligned, en), ["perro"], 10)
     expected = aligned_by_numpy(load("new.vec"), load("old.vec"))
     np.testing.assert_allclose(variables["vectors"], expected.vectors, atol=1e-3)
@@ -96,7 +103,8 @@ def check_tutorial(printed, variables):
     ranks = (rows > right[:, None]).sum(axis=1)
     assert np.mean(ranks == 0) > 0.95
     scores = ", ".join(f"P@{k} {np.mean(ranks < k):.1%}" for k in (1, 5, 10))
-    assert printed("evaluate") == f"es-en.test.txt: {scores}; coverage 100.0% (583 of 583)\n"
+    shown = re.sub(r" \(95% interval.*?\)", "", printed("evaluate"))
+    assert shown == f"es-en.test.txt: {scores}; coverage 100.0% (583 of 583)\n"
 
 
 def check_searching(printed, variables):
@@ -107,10 +115,14 @@ def check_searching(printed, variables):
 
     first, second, ratings = zip(*RATINGS, strict=True)
     rho = spearmanr((unit(old.rows_of(first)) * unit(new.rows_of(second))).sum(1), ratings)[0]
-    assert printed("evaluate") == f"ratings.tsv: Spearman {rho:.3f}; coverage 100.0% (3 of 3)\n"
+    assert printed("evaluate").startswith("A cross test")
+    assert (
+        printed("evaluate").partition("\n")[2]
+        == f"ratings.tsv: Spearman {rho:.3f}; coverage 100.0% (3 of 3)\n"
+    )
 
     _, *lines = (line.split("\t") for line in Path("drift.tsv").read_text("utf-8").splitlines())
-    words, table = [line[0] for line in lines], np.array([line[1:] for line in lines], float)
+    words, table = [line[0] for line in lines], np.array([line[1:5] for line in lines], float)
     assert sorted(words) == sorted(new.shared_with(old))
     source, target = aligned_by_numpy(new, old).rows_of(words), old.rows_of(words)
     distances = 1 - (unit(source) * unit(target)).sum(1)
@@ -118,7 +130,7 @@ def check_searching(printed, variables):
     expected = np.column_stack([distances, np.linalg.norm(source - target, axis=1), *rows])
     np.testing.assert_allclose(table, expected, atol=1e-3)
     assert (np.diff(table[:, 0]) <= 0).all()
-    summary = f"mean cosine {1 - distances.mean():.3f} over {len(words):,} pairs"
+    summary = f"Mean cosine {1 - distances.mean():.3f} over {len(words):,} pairs"
     assert summary in printed("compare") and summary in Path("report.html").read_text("utf-8")
 
 

@@ -6,6 +6,7 @@ broad population, as in any translation fit, has no outliers.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ _LEAST_GAIN = 0.03  # In the logarithm of the lower quartile of residuals.
 _ROUNDING = 1e-3  # Residuals below this are all alike.
 _LEAST_RATIO = 1.25  # Between the two populations' typical residuals.
 _VALLEY = 0.4  # The density between them must fall below this share of the lower peak.
-_MOST_SHARE = 0.6  # A small part that agrees better than the rest doesn't make the rest outliers.
+_MOST_SHARE = 0.55  # A small part that agrees better than the rest doesn't make the rest outliers.
 
 
 @dataclass(frozen=True)
@@ -101,15 +102,20 @@ def find_consensus(
     count = 2 if len(source) >= 8 * source.shape[1] else 5
     folds = np.arange(len(source)) % count
 
-    def residuals_from(chosen: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        found = np.empty(len(x))
+    def residuals_from(
+        chosen: np.ndarray, x: np.ndarray, y: np.ndarray, stretch: Any = 1
+    ) -> np.ndarray:
+        found, stretched = np.empty(len(x)), y * stretch
         for own in (folds == fold for fold in range(count)):
             others = chosen & ~own if (chosen & ~own).any() else ~own
-            found[own] = log_residuals(fit(x[others], y[others]), x[own], y[own])
+            found[own] = log_residuals(fit(x[others], y[others]), x[own], stretched[own])
         return found
 
-    # The first fit is on directions alone, so that a few long rows can't capture it.
-    residuals = residuals_from(np.ones(len(source), bool), unit(source), unit(target))
+    # The first fit is on directions alone, so that a few long rows can't capture it, and the
+    # first scale is the median one.
+    ratios = (lengths(target) / lengths(source))[:, None]
+    everything = np.ones(len(source), bool)
+    residuals = residuals_from(everything, unit(source), unit(target), ratios / np.median(ratios))
     level = np.inf
     for _ in range(_MOST_STEPS):
         residuals = residuals_from(residuals <= np.median(residuals), source, target)

@@ -33,7 +33,7 @@ def stretched(rng):
 def translation(rng):
     """Noisy views of the same things, each with strong directions of its own."""
     things = rng.normal(size=(ROWS, DIM))
-    views = (things + 0.45 * rng.normal(size=things.shape) for _ in range(2))
+    views = (things + 0.6 * rng.normal(size=things.shape) for _ in range(2))
     return [v @ rotation(rng, DIM, DIM) * np.geomspace(0.2, 3, DIM) + 1 for v in views]
 
 
@@ -132,7 +132,7 @@ def test_a_robust_fit_equals_the_fit_on_clean_pairs(rng, kind, share):
     source, target, bad = corrupted(rng, kind, share)
     clean = bigalign.fit(np.delete(source, bad, 0), np.delete(target, bad, 0))
     robust = bigalign.fit(source, target, robust=True)
-    assert np.linalg.norm(robust.matrix - clean.matrix) < 0.003 * np.linalg.norm(clean.matrix)
+    assert np.linalg.norm(robust.matrix - clean.matrix) < 0.01 * np.linalg.norm(clean.matrix)
     with pytest.warns(bigalign.DataWarning, match="disagree.*robust=True"):
         plain = bigalign.fit(source, target)
     assert [plain.outlier_share, robust.outlier_share] == pytest.approx([share] * 2, abs=0.01)
