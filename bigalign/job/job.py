@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from bigalign.engine.running.memory import parse_size
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import sweep
 from bigalign.errors import Error, UsageError
@@ -23,6 +24,7 @@ from bigalign.formats.source import split_settings
 from bigalign.job.claims import Destination, Findings, check_places, lease_all, stored_findings
 from bigalign.job.destinations import FileDestination, StoreDestination
 from bigalign.job.inputs import WORD_LIST, Input, open_input
+from bigalign.job.lists import PAIR_BYTES, Lists
 from bigalign.job.origins import Origin, locate
 from bigalign.job.outputs import Output, StoreOutput, output_for
 from bigalign.location import Location
@@ -43,6 +45,7 @@ class Job:
     files: list[FileDestination | None]
     map_file: FileDestination | None
     dictionary: Dictionary | None
+    lists: Lists
     stored: Findings  # Empty, unless the same command has begun or finished a store.
     provenance: dict[str, Any]
     warnings: list[str]
@@ -80,7 +83,8 @@ def start(
     writing = args if isinstance(args, OutputOptions) else OutputOptions()
     with explained(), recording(warnings), ExitStack() as cleanup:
         listed = getattr(args, "dictionary", None)
-        dictionary = None if listed is None else load_dictionary(listed)
+        lists = Lists(parse_size(args.memory))
+        dictionary = None if listed is None else load_dictionary(listed, lists.reserve(PAIR_BYTES))
         origins = [locate(given, role) for role, given in inputs.items()]
         fingerprints = [origin.fingerprint() for origin in origins]
         _check_streams(origins, outputs, [*files, map_file])
@@ -143,6 +147,7 @@ def start(
             others,
             saved_map,
             dictionary,
+            lists,
             stored,
             provenance,
             warnings,
