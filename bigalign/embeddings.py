@@ -94,6 +94,11 @@ class Embeddings:
         """The map that these rows went through, if there was one."""
         return self._maps[0] if self._maps else None
 
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What the verb found, such as the rows that an update added, changed and removed."""
+        return dict(self._summary)
+
     @cached_property
     def vectors(self) -> Any:
         """A `dask.array.Array` with one row to a word."""

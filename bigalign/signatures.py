@@ -195,16 +195,38 @@ class Update(FitOptions, OutputOptions, Verb):
     """fold NEW into BASE without moving BASE's space"""
 
     base: Any = required("the embedding in use; it is never changed")
-    new: Any = required("fresh vectors, in a space of their own")
+    new: Any = option(
+        None, "fresh vectors, in a space of their own; with --remove there may be none"
+    )
     output: PathName | None = _output()
     _: KW_ONLY
     existing: Literal["blend", "keep", "replace"] = required("what happens to words that both have")
     new_weight: float = option(1, "the weight of a new row", metavar="W")
     no_align: bool = option(False, _NO_ALIGN)
     save_map: PathName | None = _save_map()
+    remove: Any = option(
+        None,
+        "keys to remove: a list, or a table with the key column",
+        metavar="KEYS",
+        reads=True,
+        hashed=False,
+    )
+    min_change: float | None = option(
+        None, "leave a row alone if it would move by at most this share of its length", least=0
+    )
+    changes: PathName | None = option(
+        None, "write the added, changed and removed rows as a table", metavar="FILE"
+    )
+    batch: str | None = option(
+        None, "a name for this update, which is applied only once", metavar="ID"
+    )
 
     def _conflict(self) -> str | None:
         positive("new_weight", self.new_weight)
+        if self.new is None and self.remove is None:
+            return "Name NEW, or keys to --remove."
+        if self.batch == "":
+            return "--batch is empty. Give a name, such as the date."
         if self.two_sided:
             return f"An update never moves BASE. {self.one_sided_advice}"
         if self.no_align and self.changed(FitOptions):

@@ -51,6 +51,7 @@ class Header:
     key_type: KeyType = "text"
     weighted: bool = False
     columns: Columns | None = None
+    batches: tuple[str, ...] = ()  # The names of the updates that it holds.
     word_bytes: int = 16  # The mean length of a word, where words are longest.
     is_limited: bool = False  # A limit left out the input's later rows.
 
@@ -94,6 +95,7 @@ class Table(ABC):
     they read, and ask for about `step` rows at a time."""
 
     header: Header
+    extra_bytes = 0  # The mean size of a row's other columns.
 
     def __len__(self) -> int:
         return self.header.rows
@@ -115,6 +117,10 @@ class Table(ABC):
     def extras(self, rows: range) -> pa.Table | None:
         """The input's other columns."""
         return None
+
+    def batch(self, rows: range) -> Batch:
+        vectors, weights = self.vectors(rows), self.weights(rows) if self.header.weighted else None
+        return Batch(self.words(rows), vectors, self.extras(rows), weights)
 
     def origin(self, rows: range) -> Table:
         """The table from which these rows come unchanged and under the same numbers."""

@@ -1,5 +1,6 @@
 """The manual's commands and snippets run, on the example data, and give what NumPy gives."""
 
+import csv
 import re
 import shlex
 import shutil
@@ -44,6 +45,12 @@ def cosines(source, target):
     return unit(source.vectors) @ unit(target.vectors).T
 
 
+def result_rows(text):
+    """As docs/searching.md says that words are written."""
+    rows = csv.reader(text.splitlines(), delimiter="\t")
+    return [[re.sub(r"^'(?='*[-=+@].)", "", cell) for cell in row] for row in rows]
+
+
 def assert_neighbors(lines, source, target, scores, words, k):
     """That the lines are each word's k best by `scores`, which is source rows by target rows."""
     expected = [
@@ -51,7 +58,7 @@ def assert_neighbors(lines, source, target, scores, words, k):
         for word, row in zip(words, scores[list(map(source.words.index, words))], strict=True)
         for column in np.argsort(-row)[:k]
     ]
-    found = [line.split("\t") for line in lines.splitlines()]
+    found = result_rows(lines)
     assert [(word, other, float(score)) for word, other, score in found] == expected
 
 
@@ -121,7 +128,7 @@ def check_searching(printed, variables):
         == f"ratings.tsv: Spearman {rho:.3f}; coverage 100.0% (3 of 3)\n"
     )
 
-    _, *lines = (line.split("\t") for line in Path("drift.tsv").read_text("utf-8").splitlines())
+    _, *lines = result_rows(Path("drift.tsv").read_text("utf-8"))
     words, table = [line[0] for line in lines], np.array([line[1:5] for line in lines], float)
     assert sorted(words) == sorted(new.shared_with(old))
     source, target = aligned_by_numpy(new, old).rows_of(words), old.rows_of(words)

@@ -32,7 +32,9 @@ COMMANDS = {
 def parameters(function):
     for place, each in enumerate(inspect.signature(function).parameters.values()):
         position = "" if each.kind is each.KEYWORD_ONLY else f"{place}:"
-        yield position + each.name + ("" if each.default is each.empty else f"={each.default!r}")
+        yield position + each.name  # A required parameter may gain a default.
+        if each.default is not each.empty:
+            yield f"{position}{each.name}={each.default!r}"
 
 
 def keys(value, path=""):

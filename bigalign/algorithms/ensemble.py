@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from bigalign.algorithms.fit import Fit, fit_map
-from bigalign.algorithms.merge import with_new_words, with_shared_words
+from bigalign.algorithms.merge import with_new_words, with_nullable_columns, with_shared_words
 from bigalign.algorithms.pairing import join_pairs
 from bigalign.engine.operations.join import Matches, join
 from bigalign.engine.operations.merge import Weighted
@@ -77,7 +77,9 @@ class Ensemble:
         """A running weighted mean, one table at a time. The maps belong to the last tables."""
         transforms = [IDENTITY] * (len(self._tables) - len(maps)) + [*map(_into_target_frame, maps)]
         first = self._shared() if vocabulary == "shared" else self._tables[0]
-        total: Table = Weighted(mapped(first, transforms[0]), self._weights[0])
+        total: Table = Weighted(
+            mapped(with_nullable_columns(first), transforms[0]), self._weights[0]
+        )
         for n, table in enumerate(self._tables[1:], 1):
             if n > 1:  # Or a task would hold a group of rows from every table at once.
                 total = checkpoint(self._run, total)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
+import pyarrow as pa
 
 from bigalign.algorithms.fit_needs import fit_needs
 from bigalign.algorithms.pairing import Pairing, by_position, require_same_dim
 from bigalign.engine.operations.join import NO_ROW, Matches
-from bigalign.engine.operations.merge import Appended, Merged, Weighted
+from bigalign.engine.operations.merge import Appended, Conformed, Merged, Weighted
 from bigalign.engine.operations.select import Selected
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.tables import mapped
@@ -35,8 +38,24 @@ def with_new_words(base: Table, pairing: Pairing, transform: Affine, weight: flo
     """The base, then the first row of each word that only the source has."""
     if pairing.index is None:
         return base
-    new_words = Selected(pairing.run, pairing.index, _is_new_word)
-    return Appended(base, Weighted(mapped(new_words, transform), weight))
+    return Appended(base, Conformed(new_words(pairing, transform, weight), base.header.columns))
+
+
+def new_words(pairing: Pairing, transform: Affine, weight: float) -> Table:
+    assert pairing.index is not None
+    return Weighted(mapped(Selected(pairing.run, pairing.index, _is_new_word), transform), weight)
+
+
+def with_nullable_columns(table: Table) -> Table:
+    """Rows from another table may lack some of this one's columns."""
+    if (columns := table.header.columns) is None:
+        return table
+    fields = [f.with_nullable(f.nullable or f.name in columns.others) for f in columns.schema]
+    return (
+        Conformed(table, replace(columns, schema=pa.schema(fields, columns.schema.metadata)))
+        if not columns.schema.equals(pa.schema(fields))
+        else table
+    )
 
 
 def _is_new_word(matches: Matches) -> np.ndarray:

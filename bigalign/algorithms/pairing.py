@@ -42,6 +42,7 @@ class Pairing:
     rule: PairRule = BY_WORD
     rows: np.ndarray | None = None  # Source rows above target rows, if the client has them.
     causes: str = ""  # Why no words pair, if that is known.
+    extras: bool = False  # Whether the source's other columns are gathered too.
 
     @property
     def count(self) -> int:
@@ -61,7 +62,7 @@ class Pairing:
                 f"{_with_examples(self.source)} and {_with_examples(self.target)} share no words. "
                 + (self.causes or "Pass --dictionary with pairs of words.")
             )
-        return Shuffled(self.run, self.index, self.target)
+        return Shuffled(self.run, self.index, self.target, extras=self.extras)
 
 
 def by_position(source: Header, target: Header) -> bool:

@@ -59,15 +59,24 @@ def _embeddings(embeddings: Embeddings, command: Command) -> Rendered:
         lines += verdict
     if command.verb == "update":
         fields |= summary
-        done = {"blend": "Blended", "keep": "Kept", "replace": "Replaced"}[
-            command.options["existing"]
-        ]
-        lines.append(
-            f"{done} {counted(summary['shared'], 'shared word')} and added {summary['added']:,}."
-        )
+        lines += _update_lines(summary)
     shape = f"{counted(len(embeddings), 'row')}, {counted(embeddings.dim, 'dimension')}"
     lines.append(f"{output}: {shape}, {embeddings.dtype}.")
     return fields, lines
+
+
+def _update_lines(summary: dict[str, Any]) -> Iterator[str]:
+    if not summary.get("applied", True):
+        yield f"The batch {summary['batch']!r} was applied before."
+    elif "changed" in summary:
+        added, changed, removed, left = (
+            summary[k] for k in ("added", "changed", "removed", "left")
+        )
+        yield f"Added {counted(added, 'row')}, changed {changed:,}, removed {removed:,} and left {left:,}."
+        if changed:
+            yield "Changed rows moved by {mean:.1%} of their length on average, and {most:.1%} at most.".format(
+                **summary["moved"]
+            )
 
 
 def _joint(joint: Any, command: Command) -> Rendered:

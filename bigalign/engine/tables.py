@@ -65,6 +65,10 @@ class View(Table):
     def step(self) -> int:
         return min(self.base.step, self.header.chunk_rows)
 
+    @property
+    def extra_bytes(self) -> int:  # type: ignore[override]
+        return self.base.extra_bytes if self.header.columns else 0
+
     def vectors(self, rows: range) -> np.ndarray:
         return self.base.vectors(rows)
 

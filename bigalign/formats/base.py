@@ -105,6 +105,7 @@ class Writer(ABC):
     is_stream: ClassVar[bool] = True  # Its pieces are bytes, which can be compressed one by one.
     holds_words: ClassVar[bool] = True
     keeps_columns: ClassVar[bool] = False
+    holds_batches: ClassVar[bool] = False
 
     def __init__(self, header: Header, options: OutputOptions) -> None:
         self.header, self.options = header, options

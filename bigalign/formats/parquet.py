@@ -155,7 +155,7 @@ class ParquetReader(Reader):
 
 
 class ParquetWriter(Writer):
-    keeps_columns = True
+    keeps_columns = holds_batches = True
     is_stream = False
 
     def __init__(self, header: Header, options: OutputOptions) -> None:

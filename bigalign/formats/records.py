@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ from bigalign.formats.schemas import OUR_COLUMNS, is_spark_vector, item_type, un
 from bigalign.keys import as_keys, as_words, key_type_of
 from bigalign.table import Batch, Columns, Header, as_lists, positions
 
+_BATCHES = b"bigalign.batches"
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 
 
@@ -35,6 +37,10 @@ def _lists(name: str, columns: Columns, table: pa.Table) -> pa.Array:
     return pc.struct_field(lists, "values")
 
 
+def batches_in(schema: pa.Schema) -> tuple[str, ...]:
+    return tuple(json.loads((schema.metadata or {}).get(_BATCHES, b"[]")))
+
+
 def header_of(name: str, rows: int, columns: Columns, sample: Iterable[pa.Table]) -> Header:
     """The dimension is the commonest length in the first table of `sample` that has vectors."""
     schema = columns.schema
@@ -46,7 +52,8 @@ def header_of(name: str, rows: int, columns: Columns, sample: Iterable[pa.Table]
         lists = _lists(name, columns, unnested(name, table, columns.used))
         if lengths := Counter(filter(None, pc.list_value_length(lists).to_pylist())):
             dim, dtype = lengths.most_common(1)[0][0], np.dtype(f"f{size}")
-            return Header(name, rows, dim, dtype, key_type or "position", columns=columns)
+            header = Header(name, rows, dim, dtype, key_type or "position", columns=columns)
+            return replace(header, batches=batches_in(schema))
     raise Error(f"{name}: the column {quote(columns.vector)} is empty. Export it again.")
 
 
@@ -126,6 +133,7 @@ def output_columns(header: Header, *, as_list: bool = False) -> Columns:
             kind = listed(old.value_field.with_type(item))
         fields = [f.with_type(kind) if f.name == vector else f for f in fields]
     metadata = {k: v for k, v in metadata.items() if k in kept}
+    metadata |= {_BATCHES: json.dumps(header.batches)} if header.batches else {}
     schema = pa.schema(fields, metadata | {OUR_COLUMNS: json.dumps([columns.key, vector])})
     return Columns(schema, columns.key, vector, columns.dimensions if dimensions else ())
 

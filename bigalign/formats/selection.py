@@ -13,11 +13,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from bigalign.errors import Error
 from bigalign.formats.base import Block, Decoded, Reader, choose
 from bigalign.formats.lines import head_lines
 from bigalign.formats.registry import format_of
-from bigalign.formats.small_tables import BATCH_ROWS, TOP_ROWS, Reserve, SmallTable, as_number
+from bigalign.formats.small_tables import (
+    BATCH_ROWS,
+    TOP_ROWS,
+    Reserve,
+    SmallTable,
+    as_number,
+    is_frame,
+)
 from bigalign.formats.source import Source, open_source
+from bigalign.keys import as_words
 from bigalign.options import ReadOptions
 from bigalign.table import Batch, Header
 
@@ -25,16 +34,24 @@ _KEY_NAME = re.compile(r"(word|term|token|key|id|query|source|name)s?", re.IGNOR
 _VECTOR = re.compile(rb"""([\s,;\["]+[-+]?[\d.]+([eE][-+]?\d+)?){2}[\s,;\]"]*$|^\{""")
 
 
-def load_words(given: Any, reserve: Reserve | None = None) -> pa.Array:
-    """The words of a file, or of a Python iterable, whose items are taken as they are."""
+def load_words(given: Any, reserve: Reserve | None = None, key: str | None = None) -> pa.Array:
+    """The words of a file, or of a Python iterable, whose items are taken as they are. Of a table,
+    they are the column named `key`, if it has one."""
     words: Iterator[str]
-    if isinstance(given, str | os.PathLike):
-        words = _words_in(*_layout(open_source(given), reserve))
+    given = open_source(given) if isinstance(given, str | os.PathLike) else given
+    if isinstance(given, Source):
+        words = _words_in(*_layout(given, reserve, key))
+    elif is_frame(given):
+        table = pa.table(given)
+        if key not in table.column_names and len(given.columns) > 1:
+            raise Error("The frame of words has several columns. Pass the one with the words.")
+        column = key if key in table.column_names else 0
+        words = iter(as_words(table[column]).drop_null().to_pylist())
     else:
         words = map(str, given if isinstance(given, Iterable) else [given])
     batches = list(_batches(words))
     listed = pa.concat_arrays([pa.array([], pa.string()), *batches])
-    if reserve and not isinstance(given, str | os.PathLike):
+    if reserve and not isinstance(given, Source):
         reserve("The list of words", len(listed), listed.nbytes)
     return listed
 
@@ -81,7 +98,9 @@ def _words_in(table: SmallTable, column: int) -> Iterator[str]:
     return (cells[column] if column < len(cells) else "" for _, cells, _ in table.rows())
 
 
-def _layout(source: Source, reserve: Reserve | None = None) -> tuple[SmallTable, int]:
+def _layout(
+    source: Source, reserve: Reserve | None = None, key: str | None = None
+) -> tuple[SmallTable, int]:
     """The table past its heading, and the column of its words."""
     table = SmallTable(source, 1, reserve)
     rows = [cells for _, cells, _ in table.sample]
@@ -90,7 +109,7 @@ def _layout(source: Source, reserve: Reserve | None = None) -> tuple[SmallTable,
     counts = (n for n, cells in enumerate(rows[:TOP_ROWS]) if as_number(cells[-1]) is not None)
     top = max(top, next(counts, 0) - 1) if has_columns else top  # Headings may take two rows.
     names = rows[top] if rows else []
-    keys = [name for name in names if _KEY_NAME.fullmatch(name)]
+    keys = [key] if key in names else [name for name in names if _KEY_NAME.fullmatch(name)]
     # In plain text `word` is a word, unless it stands above numbers or beside other headings.
     is_clear = table.is_csv or has_columns
     has_heading = keys and is_clear and all(as_number(name) is None for name in names)

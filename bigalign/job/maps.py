@@ -35,13 +35,15 @@ def fitted_map(
     *,
     pairing: Pairing | None = None,
     previous: Map | None = None,
+    tables: tuple[Table, Table] | None = None,
 ) -> Map:
-    """`fit_map`, or the map of the run that this one resumes. A poor one is refused."""
+    """`fit_map`, or the map of the run that this one resumes. A poor one is refused. `tables`
+    stand in for the inputs' own, if only some of their rows take part."""
     job, options = plan.job, plan.job.args
     assert isinstance(options, FitOptions)
     maps = job.stored.maps
     if not maps or job.lacks_outliers:
-        tables = plan.read(source), plan.read(target)
+        tables = tables or (plan.read(source), plan.read(target))
         fit = fit_map(plan.run, *tables, options, job.dictionary, pairing, previous)
         write_outliers(plan, [fit])
         maps = maps or [fit.map._fitted_on(source.identity, target.identity)]

@@ -34,7 +34,7 @@ class Output:
     destinations: tuple[FileDestination | StoreDestination, ...] = ()
     is_text = False
     keeps_columns = True
-    holds_weights = True
+    holds_weights = holds_batches = True
     dtypes = Writer.dtypes
     default_dtype: str | None = None
 
@@ -103,7 +103,7 @@ class FileOutput(Output):
         self._writer, self._name = writer, str(location)
         self._compression = by_name(location.name)[1]
         self.is_text, self.keeps_columns = writer.is_text, writer.keeps_columns
-        self.dtypes = writer.dtypes
+        self.dtypes, self.holds_batches = writer.dtypes, writer.holds_batches
         self._check_usage(format, as_parts)
         self._file: FileDestination | None = None
         if location.label != "-":

@@ -16,6 +16,7 @@ from bigalign.engine.operations.join import join
 from bigalign.engine.running import memory
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.running.run import Run
+from bigalign.engine.tables import View
 from bigalign.errors import Error, byte_size, counted, quote
 from bigalign.feedback import warn
 from bigalign.job.claims import Findings
@@ -56,7 +57,10 @@ class Plan:
         if given not in self._tables:
             uses = [each for each in self.lineages if each.input is given]
             extras = extras or any(map(_keeps_columns, uses))
-            table = self._tables[given] = read_input(self.run, given, extras=extras)
+            table = read_input(self.run, given, extras=extras)
+            if table.header.columns and not extras:
+                table = View(table, columns=None)
+            self._tables[given] = table
             for each in uses:
                 if each.takes != "some rows":
                     each.output.check_words(table)
@@ -86,7 +90,10 @@ class Plan:
 def make_plan(job: Job, needs: Needs | None = None, *lineages: Lineage) -> Plan:
     """Refuse now what wouldn't fit in memory or on disk. `needs` are the algorithm's own."""
     for each in lineages:
-        if not _keeps_columns(each) and (others := each.input.other_columns):
+        # An output has the columns of its first input.
+        first = next(other.input for other in lineages if other.output is each.output)
+        kept = first.other_columns if _keeps_columns(each) and first.header.columns else []
+        if others := [name for name in each.input.other_columns if name not in kept]:
             names = ", ".join(map(quote, others))
             warn(f"The output leaves out these columns of {each.input.name}: {names}.")
     compiles = any(each.reader and each.reader.is_compiled for each in job.inputs)
@@ -152,14 +159,14 @@ def _result(job: Job, output: Output, table: Table | None, findings: Findings) -
         if output.is_text and output.keeps_columns and (columns := header.columns):
             path += f"#key={columns.key or ''}"  # JSON Lines can't record which field it is.
             path += "" if columns.dimensions else f",vector={columns.vector}"
-        table = Written(header, path, partial(_read_back, path, header.dtype.type))
+        table = Written(header, path, partial(read_back, path, header.dtype.type))
     else:
         reads = [place for each in job.inputs for place in each.origin.read_in_place]
     assert table is not None
     return Embeddings(table, findings.maps, findings.summary, reads)
 
 
-def _read_back(path: str, dtype: type) -> Table:
+def read_back(path: str, dtype: type) -> Table:
     with start(Convert(path, dtype=dtype), {"input": path}, [None]) as job:
         plan = make_plan(job)
         return plan.publish([plan.read(job.inputs[0], extras=True)])[0]._table

@@ -53,6 +53,7 @@ class Store(Table):
             float_type(vectors.dtype),
             record.get("key_type", "text"),
             weighted,
+            batches=tuple(record.get("batches", ())),
             word_bytes=record.get("word_bytes") or self._measured_word_bytes(),
         )
         self.task_bytes = vectors.array.task_bytes if isinstance(vectors, Resaved) else 0

@@ -42,6 +42,7 @@ def create(
     record |= {
         "shape": [rows, header.dim],
         "weighted": header.weighted,
+        "batches": list(header.batches),
         "word_bytes": header.word_bytes,
         "maps": len(maps),
         **provenance,

@@ -32,13 +32,8 @@ def average(args: Average) -> Embeddings:
         plan = make_plan(
             job,
             needs,
-            Lineage(
-                output,
-                first,
-                "some rows" if args.vocabulary == "shared" else "every row",
-                columns=False,
-            ),
-            *(Lineage(output, other, "some rows", columns=False) for other in others),
+            Lineage(output, first, "some rows" if args.vocabulary == "shared" else "every row"),
+            *(Lineage(output, other, "some rows") for other in others),
         )
 
         ensemble = Ensemble(plan.run, [*map(plan.read, job.inputs)], args.input_weights)
@@ -61,4 +56,4 @@ def average(args: Average) -> Embeddings:
         if args.center:
             mean = mapped(mean, maps[0]._solution.target)
         findings = Findings(maps, {"aligned": [each.name for each in aligned]})
-        return plan.publish([View(mean, weighted=False, columns=None)], findings)[0]
+        return plan.publish([View(mean, weighted=False, batches=())], findings)[0]

@@ -1,14 +1,21 @@
-from bigalign.algorithms.merge import merge_needs, with_new_words, with_shared_words
-from bigalign.algorithms.pairing import join_pairs
+from typing import Any
+
+import pyarrow as pa
+
+from bigalign.algorithms.merge import merge_needs, with_nullable_columns
+from bigalign.algorithms.update import Updated, apply_update, pair_update, split_off
 from bigalign.embeddings import Embeddings
+from bigalign.engine.running.memory import Needs
 from bigalign.engine.tables import View
-from bigalign.feedback import warn
-from bigalign.geometry import blending
+from bigalign.errors import Error, UsageError
+from bigalign.feedback import listener, warn
 from bigalign.geometry.affine import IDENTITY
 from bigalign.job.claims import Findings
 from bigalign.job.job import start
 from bigalign.job.maps import fitted_map
-from bigalign.job.plan import Lineage, make_plan, stored_results
+from bigalign.job.plan import Lineage, Plan, make_plan, stored_results
+from bigalign.job.updates import Removal, result_holding, table_writer
+from bigalign.mapping import Map
 from bigalign.signatures import Update
 from bigalign.table import Table
 from bigalign.verbs import verb
@@ -17,44 +24,74 @@ from bigalign.verbs import verb
 @verb(Update)
 def update(args: Update) -> Embeddings:
     """Align `new` onto `base`, append its new words, and "blend", "keep" or "replace" the words
-    that both have. The space doesn't move, and every word of `base` keeps its row number.
+    that both have. The space doesn't move, and rows keep their order.
 
-    Without `output` the result is lazy.
+    Without `output` the result is lazy. Its `summary` says what changed.
     """
-    sides, weight = {"base": args.base, "update": args.new}, float(args.new_weight)
-    settings = {"existing": args.existing, "new_weight": weight, "no_align": args.no_align}
-    with start(args, sides, [args.output], map_file=args.save_map, settings=settings) as job:
+    batch = None if args.batch is None else str(args.batch)
+    if batch and not args.overwrite and (done := result_holding(args.output, batch)) is not None:
+        return done
+    sides = {"base": args.base} | ({} if args.new is None else {"update": args.new})
+    settings: dict[str, Any] = {
+        "existing": args.existing,
+        "new_weight": float(args.new_weight),
+        "no_align": args.no_align,
+    }
+    removal = Removal(args.remove)
+    settings |= {} if args.remove is None else {"remove": removal.fingerprint}
+    with start(
+        args, sides, [args.output], files=[args.changes], map_file=args.save_map, settings=settings
+    ) as job:
         if job.is_up_to_date:
             return stored_results(job)[0]
-        (base, new), (output,) = job.inputs, job.outputs
+        (base, *new), (output,), (changes,) = job.inputs, job.outputs, job.files
+        if batch and not output.holds_batches:
+            raise UsageError(
+                f"{output.location} can't record --batch. Write Zarr, Parquet or Lance."
+            )
+        if is_applied := batch in base.header.batches:
+            listener.get().note(
+                f"{base.name} holds the batch {batch!r} already. Nothing is applied."
+            )
+            new, removal = [], Removal(None)
+        keys = removal.keys(job, base)
         shares_chunks = base.format == "zarr" and output.holds_weights and args.existing == "keep"
         plan = make_plan(
             job,
-            merge_needs(args, new.header, base.header),
-            Lineage(
-                output,
-                base,
-                "every word" if shares_chunks else "every row",
-                columns=False,
-                exact=True,
-            ),
-            Lineage(output, new, "every word", columns=False),
+            merge_needs(args, new[0].header, base.header) if new else Needs(),
+            Lineage(output, base, "every word" if shares_chunks else "every row", exact=True),
+            *(Lineage(output, each, "every word") for each in new),
         )
+        write_changes = table_writer(job, changes) if changes else None
         if args.existing == "blend":
             output.needs_weights("the next update needs for its running mean")
 
-        pairing = join_pairs(plan.run, plan.read(new), plan.read(base))
-        if len(pairing.target) == base.options.limit:
+        old, *fresh = (plan.read(each, extras=bool(changes)) for each in (base, *new))
+        if len(old) == base.options.limit:
             warn(f"--limit applies to {base.name} too: any later rows are left out of the output.")
-        maps, transform = [], IDENTITY
+        updated, maps = _update(plan, args, old, fresh[0] if fresh else None, keys)
+        if not len(updated.table):
+            raise Error(f"--remove names every row of {base.name}. Check the keys.")
+        if write_changes:
+            write_changes(
+                output.finished(updated.changes(), output.dtype_for(old.header, old.header.dtype))
+            )
+        batches = old.header.batches + ((batch,) if batch and not is_applied else ())
+        summary = updated.summary | {"batch": batch, "applied": not is_applied}
+        return plan.publish([View(updated.table, batches=batches)], Findings(maps, summary))[0]
+
+
+def _update(
+    plan: Plan, args: Update, old: Table, fresh: Table | None, keys: pa.Array
+) -> tuple[Updated, list[Map]]:
+    """A key to remove is removed even if `fresh` has a row for it."""
+    kept, removed = split_off(plan.run, with_nullable_columns(old), keys)
+    pairing, maps = None, []
+    if fresh is not None and len(fresh := split_off(plan.run, fresh, keys)[0]):
+        pairing = pair_update(plan.run, fresh, kept)
         if not args.no_align:
-            maps = [fitted_map(plan, new, base, pairing=pairing)]
-            transform = maps[0]._solution.source
-            job.save_map(maps[0])
-        table: Table = View(pairing.target, weighted=True, columns=None)
-        if args.existing != "keep":
-            combine = blending.blend if args.existing == "blend" else blending.replace
-            table = with_shared_words(table, pairing, transform, weight, combine)
-        table = with_new_words(table, pairing, transform, weight)
-        summary = {"shared": pairing.count, "added": len(table) - len(pairing.target)}
-        return plan.publish([table], Findings(maps, summary))[0]
+            base, new = plan.job.inputs
+            maps = [fitted_map(plan, new, base, pairing=pairing, tables=(fresh, kept))]
+            plan.job.save_map(maps[0])
+    transform = maps[0]._solution.source if maps else IDENTITY
+    return apply_update(kept, removed, pairing, transform, args), maps

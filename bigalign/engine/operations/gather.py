@@ -22,8 +22,10 @@ from bigalign.engine.shuffling.spill import (
     column,
     numbers,
     spill_sorted,
+    unpacked_extras,
+    with_extras,
 )
-from bigalign.engine.tables import take
+from bigalign.engine.tables import read_rows, take
 from bigalign.table import Table, as_lists, as_matrix, joined, pieces, split, within
 
 TEST_ROWS = 1000  # The start of a sample, at most, is held out to test a map.
@@ -39,12 +41,16 @@ class SourceRows:
     source_rows: np.ndarray
     target_rows: np.ndarray
     vectors: np.ndarray
+    extras: pa.Table | None = None  # The source's other columns, where they were asked for.
 
     def __len__(self) -> int:
         return len(self.vectors)
 
     def __getitem__(self, which: np.ndarray | slice) -> SourceRows:
-        return SourceRows(self.source_rows[which], self.target_rows[which], self.vectors[which])
+        extras = None if self.extras is None else self.extras.take(np.arange(len(self))[which])
+        return SourceRows(
+            self.source_rows[which], self.target_rows[which], self.vectors[which], extras
+        )
 
     def for_target_rows(self, rows: range) -> SourceRows:
         """The rows paired with these target rows. `target_rows` must be sorted."""
@@ -103,11 +109,12 @@ class InOrder(Gathered):
 
     def source_rows_for(self, rows: range) -> list[SourceRows]:
         numbered = np.arange(rows.start, rows.stop)
-        return [SourceRows(numbered, numbered, self.source.vectors(rows))]
+        return [SourceRows(numbered, numbered, self.source.vectors(rows), self.source.extras(rows))]
 
     def pairs(self, group: range) -> Iterator[Pairs]:
         for rows in split(group, self._step):
-            (source,), chunk = self.source_rows_for(rows), self.target.vectors(rows)
+            numbered, chunk = np.asarray(rows), self.target.vectors(rows)
+            source = SourceRows(numbered, numbered, self.source.vectors(rows))
             for batch in map(within, split(range(len(rows)), _BATCH_ROWS)):
                 yield source[batch], chunk[batch]
             advance(len(rows))
@@ -117,14 +124,15 @@ class Shuffled(Gathered):
     """The source's paired rows, spilled in the order of their target rows. Every byte is written
     once and read once, where indexing a Dask array would take a task for each pair of chunks."""
 
-    def __init__(self, run: Run, index: JoinIndex, target: Table) -> None:
+    def __init__(self, run: Run, index: JoinIndex, target: Table, *, extras: bool = False) -> None:
         self.source, self.target, self.count = index.source, target, index.pairs
         row_bytes = self.source.header.row_bytes + _ROW_NUMBER_BYTES
+        row_bytes += extras * self.source.extra_bytes
         self._bucket_rows = run.group_rows(target, row_bytes)
         self._capacity = run.plan.largest_group
         scratch = run.scratch(index.pairs * row_bytes)
         send = partial(
-            _scatter, index, target.step, len(target), self._bucket_rows, scratch, run.seed
+            _scatter, index, target.step, len(target), self._bucket_rows, scratch, run.seed, extras
         )
         sent = run.map("Gathering pairs", send, index.groups)
         self._shuffle = Shuffle([spill for part in sent for spill in part.spills], scratch)
@@ -141,7 +149,8 @@ class Shuffled(Gathered):
     def _segments(self, bucket: int) -> Iterator[SourceRows]:
         for table in self._shuffle.segments(bucket):
             vectors = as_matrix(column(table, "vector"))
-            yield SourceRows(numbers(table, "source"), numbers(table, "target"), vectors)
+            extras = unpacked_extras(table)
+            yield SourceRows(numbers(table, "source"), numbers(table, "target"), vectors, extras)
 
     def source_rows_for(self, rows: range) -> list[SourceRows]:
         found: list[SourceRows] = []
@@ -218,6 +227,7 @@ def _scatter(
     bucket_rows: int,
     scratch: Scratch | None,
     seed: int,
+    extras: bool,
     group: range,
 ) -> _Scattered:
     matches = index.load(group)
@@ -228,6 +238,11 @@ def _scatter(
         part = part[np.argsort(part.partners)]
         vectors = as_lists(take(index.source, part.rows))
         table = pa.table({"source": part.rows, "target": part.partners, "vector": vectors})
+        if extras:
+            ascending, slots = np.unique(part.rows, return_inverse=True)
+            table = with_extras(
+                table, read_rows(index.source, ascending, index.source.extras).take(slots)
+            )
         buckets = math.ceil(target_rows / bucket_rows)
         spills.append(spill_sorted(scratch, table, part.partners // bucket_rows, buckets))
     touched = np.flatnonzero(np.bincount(matches.partners // target_step))

@@ -12,9 +12,10 @@ import pyarrow as pa
 from bigalign.engine.operations.gather import Gathered
 from bigalign.engine.shuffling.spill import BucketCache
 from bigalign.engine.tables import View
+from bigalign.errors import Error, quote
 from bigalign.geometry.affine import Affine, nonzero, working_type
 from bigalign.geometry.blending import Combine, Rows
-from bigalign.table import Table, joined, pieces
+from bigalign.table import CHUNK_BYTES, Columns, Table, joined, pieces
 
 
 class Weighted(View):
@@ -62,20 +63,59 @@ class Merged(View):
         return self if self._gathered.touches(rows) else self.base.origin(rows)
 
 
-class Appended(Table):
-    """One table's rows, then another's."""
+class Conformed(View):
+    """A table under another's columns. Those that it lacks are null."""
 
-    def __init__(self, base: Table, more: Table) -> None:
-        self._tables, self._bounds = (base, more), np.cumsum([0, len(base), len(more)])
-        header, rows = base.header, len(base) + len(more)
-        key_type = header.key_type if header.key_type == more.header.key_type else "text"
-        dtype = working_type(header.dtype)
-        header = replace(header, word_bytes=max(header.word_bytes, more.header.word_bytes))
-        self.header = replace(header, rows=rows, dtype=dtype, key_type=key_type, weighted=True)
+    def __init__(self, base: Table, columns: Columns | None, **constants: str) -> None:
+        super().__init__(base, columns=columns)
+        self._constants = constants
+
+    def extras(self, rows: range) -> pa.Table | None:
+        if not (columns := self.header.columns) or not columns.others:
+            return None
+        own = self.base.extras(rows) if self.base.header.columns else None
+        values = {name: pa.repeat(value, len(rows)) for name, value in self._constants.items()}
+        values = (
+            {} if own is None else dict(zip(own.column_names, own.columns, strict=True))
+        ) | values
+        fields = [columns.schema.field(name) for name in columns.others]
+        return pa.table(
+            [self._cast(values.get(f.name), f, len(rows)) for f in fields], pa.schema(fields)
+        )
+
+    def _cast(self, values: pa.Array | None, field: pa.Field, count: int) -> pa.Array:
+        try:
+            return pa.nulls(count, field.type) if values is None else values.cast(field.type)
+        except pa.ArrowException as error:
+            raise Error(
+                f"{self.header.name}: the column {quote(field.name)} can't be stored as "
+                f"{field.type}, as in the table that it joins ({error}). Export it with that type."
+            ) from None
+
+
+class Appended(Table):
+    """Tables with the same columns, one after another. The header is the first one's."""
+
+    def __init__(self, *tables: Table) -> None:
+        self._tables, self._bounds = tables, np.cumsum([0, *map(len, tables)])
+        header, key_types = tables[0].header, {t.header.key_type for t in tables if len(t)}
+        self.extra_bytes = max(table.extra_bytes for table in tables)
+        self.header = replace(
+            header,
+            rows=int(self._bounds[-1]),
+            dtype=working_type(header.dtype),
+            key_type=header.key_type if key_types <= {header.key_type} else "text",
+            weighted=True,
+            word_bytes=max(table.header.word_bytes for table in tables),
+        )
 
     @property
     def step(self) -> int:
-        return min(self._tables[0].step, self.header.chunk_rows)
+        return min(
+            self._tables[0].step,
+            self.header.chunk_rows,
+            CHUNK_BYTES // (self.extra_bytes or 1) or 1,
+        )
 
     def _read(self, rows: range, read: Callable[[Table, range], Any]) -> Any:
         parts = pieces(self._bounds, rows)
@@ -90,6 +130,10 @@ class Appended(Table):
 
     def weights(self, rows: range) -> np.ndarray:
         return self._read(rows, lambda table, part: table.weights(part))
+
+    def extras(self, rows: range) -> pa.Table | None:
+        has_extras = self.header.columns and self.header.columns.others
+        return self._read(rows, lambda table, part: table.extras(part)) if has_extras else None
 
     def origin(self, rows: range) -> Table:
         return self._tables[0].origin(rows) if rows.stop <= self._bounds[1] else self

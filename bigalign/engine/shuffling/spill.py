@@ -131,6 +131,15 @@ def numbers(table: pa.Table, name: str) -> np.ndarray:
     return table[name].to_numpy()
 
 
+def with_extras(table: pa.Table, extras: pa.Table | None) -> pa.Table:
+    """A user's columns go into one of ours, so that no names clash."""
+    return table if extras is None else table.append_column("extras", extras.to_struct_array())
+
+
+def unpacked_extras(table: pa.Table) -> pa.Table | None:
+    return pa.Table.from_struct_array(table["extras"]) if "extras" in table.column_names else None
+
+
 class BucketCache(threading.local, Generic[Key, T]):
     """Each thread's most recent bucket. A task asks for the chunks of a bucket one by one."""
 

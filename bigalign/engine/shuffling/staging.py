@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -65,6 +66,7 @@ class Staged(Table):
         self._batches = [(part.spill, n) for part in parts for n in range(len(part.lengths))]
         self._bounds = np.cumsum([0, *(length for part in parts for length in part.lengths)])
         self._extra_bytes = sum(s.size(n * _SEGMENTS_PER_BATCH + _EXTRAS) for s, n in self._batches)
+        self.extra_bytes = math.ceil(self._extra_bytes / max(1, self._bounds[-1]))
         self._scratch = scratch  # Kept alive by this reference.
         sizes = np.cumsum([0, *(size for part in parts for size in part.word_sizes)])
         word_bytes = densest(self._bounds, sizes)
@@ -102,19 +104,13 @@ class Staged(Table):
 
 
 def stage_rows(scratch: Scratch | None, table: Table, group: range) -> Part:
-    weighted = table.header.weighted
-    batches = (
-        Batch(
-            table.words(rows), table.vectors(rows), None, table.weights(rows) if weighted else None
-        )
-        for rows in table.steps(group)
-    )
-    return stage_batches(scratch, batches)
+    return stage_batches(scratch, map(table.batch, table.steps(group)))
 
 
 def checkpoint(run: Run, table: Table, *, here: bool = False) -> Table:
     """Compute a lazy table once, and keep it in scratch space."""
-    scratch = run.scratch(table.header.bytes + (table.header.word_bytes + 24) * len(table))
+    size = table.header.bytes + (table.header.word_bytes + 24) * len(table)
+    scratch = run.scratch(None if table.header.columns else size)
     work = partial(stage_rows, scratch, table)
     parts = run.map("Keeping rows", work, run.groups(table), here=here)
     return Staged(table.header, parts, scratch)
