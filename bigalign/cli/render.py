@@ -72,9 +72,9 @@ def _update_lines(summary: dict[str, Any]) -> Iterator[str]:
         added, changed, removed, left = (
             summary[k] for k in ("added", "changed", "removed", "left")
         )
-        yield f"Added {counted(added, 'row')}, changed {changed:,}, removed {removed:,} and left {left:,}."
+        yield f"Rows: {added:,} added, {changed:,} changed, {removed:,} removed, {left:,} left."
         if changed:
-            yield "Changed rows moved by {mean:.1%} of their length on average, and {most:.1%} at most.".format(
+            yield "Changed rows moved by {mean:.1%} of their length, and at most {most:.1%}.".format(
                 **summary["moved"]
             )
 

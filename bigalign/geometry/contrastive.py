@@ -19,6 +19,7 @@ from bigalign.geometry.topk import tiles, top_k
 MOST_PAIRS = 10_000
 POOL_ROWS = 20_000
 _CHECK_EVERY = 5  # Steps between looks at the held-out pairs.
+_TOLERANCE = 0.015  # About the noise in the difference of two held-out scores.
 _STAGE_STEPS = 20
 _MINE_EVERY = 10
 _QUERIES_IN_CACHE = 16
@@ -54,30 +55,29 @@ def solve_contrastive(
 ) -> tuple[Solution, Settings]:
     """`whitened` solves for the given pairs and some more of the pool's. Held-out pairs, if there
     are any, decide how far to go: the settings returned say how far that was."""
-    is_guarded = bool(pool.held_out.size)
-
-    def loss(solution: Solution) -> float:
-        return _held_out_loss(pool, solution, settings.temperature) if is_guarded else 0.0
-
     start = whitened(np.empty((2, 0), np.int64))
-    least = loss(start)
+    record = _held_out_score(pool, start)
+
+    def holds_up(solution: Solution) -> bool:
+        """Held-out pairs are too few to confirm a small gain, so they only veto a clear loss."""
+        nonlocal record
+        record = max(record, score := _held_out_score(pool, solution))
+        return score >= record - _TOLERANCE
+
     if settings.induces:
         grown = whitened(_induced(pool, start))
-        if (its_loss := loss(grown)) <= least:
-            start, least = grown, its_loss
+        start = grown if holds_up(grown) else start
         settings = replace(settings, induces=start is grown)
     best, steps = start, 0
     while steps < settings.steps:  # A second stage also takes the pairs that the first one finds.
-        grown_pairs = [_induced(pool, best)] if steps and settings.induces else []
-        descent = _descent(
-            replace(pool, pairs=np.hstack([pool.pairs, *grown_pairs])), best, settings
-        )
+        found = [_induced(pool, best)] if steps and settings.induces else []
+        descent = _descent(replace(pool, pairs=np.hstack([pool.pairs, *found])), best, settings)
         for step, solution in enumerate(islice(descent, settings.steps - steps), steps + 1):
             stepped()
             if step % _CHECK_EVERY == 0:
-                if not (its_loss := loss(solution)) <= least:
+                if not holds_up(solution):
                     return best, replace(settings, steps=steps)
-                best, steps, least = solution, step, its_loss
+                best, steps = solution, step
     return best, settings
 
 
@@ -87,14 +87,17 @@ def _induced(pool: Pool, solution: Solution) -> np.ndarray:
     return found[:, ~np.isin(found[0], pool.pairs[0])]
 
 
-def _held_out_loss(pool: Pool, solution: Solution, temperature: float) -> float:
-    """The cross-entropy of finding a right partner among all the pool's target rows."""
+def _held_out_score(pool: Pool, solution: Solution) -> float:
+    """The mean reciprocal rank of a right partner among the pool's target rows."""
+    if not pool.held_out.size:
+        return 0.0
     words, slots = np.unique(pool.held_out[0], return_inverse=True)
-    queries = unit(solution.source(pool.rows[0][words])) / temperature
+    queries = unit(solution.source(pool.rows[0][words]))
     candidates = unit(solution.target(pool.rows[1]))
-    totals = sum(np.exp(queries @ candidates[t].T).sum(axis=1) for t in tiles(len(candidates)))
-    right = np.exp(np.einsum("ij,ij->i", queries[slots], candidates[pool.held_out[1]]))
-    return float(np.mean(np.log(totals / np.bincount(slots, right))))
+    right = np.full(len(words), -1, queries.dtype)
+    np.maximum.at(right, slots, np.einsum("ij,ij->i", queries[slots], candidates[pool.held_out[1]]))
+    beaten = (queries @ candidates[t].T > right[:, None] + 1e-5 for t in tiles(len(candidates)))
+    return float(np.mean(1 / (1 + sum(each.sum(axis=1) for each in beaten))))
 
 
 def _descent(pool: Pool, start: Solution, settings: Settings) -> Iterator[Solution]:

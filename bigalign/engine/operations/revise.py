@@ -95,9 +95,8 @@ class Revised(View):
             return extras
         picks = np.arange(len(rows))
         picks[at] = len(rows) + np.arange(len(at))
-        return pa.concat_tables([extras, self._patches.extras(patches).cast(extras.schema)]).take(
-            picks
-        )  # type: ignore[union-attr]
+        fresh: pa.Table = self._patches.extras(patches)
+        return pa.concat_tables([extras, fresh.cast(extras.schema)]).take(picks)
 
     def origin(self, rows: range) -> Table:
         return self if self._patched(rows)[0] else self.base.origin(rows)
