@@ -21,11 +21,10 @@ OUT = Path("out")
 QUERIES, DOCUMENTS, SAMPLES = 1000, 30_000, (1000, 2000, 5000, 10_000, 20_000)
 CHOICES = {
     "orthogonal": {},
-    "+ shift": {"shift": True},
+    "shift": {"shift": True},
     "ridge": {"method": "ridge"},
-    "+ shift ": {"method": "ridge", "shift": True},
+    "ridge, shift": {"method": "ridge", "shift": True},
     "whitened": {"method": "whitened", "fixed_target": True},
-    "contrastive": {"method": "contrastive", "fixed_target": True},
     "auto": {"method": "auto"},
 }
 
@@ -65,7 +64,7 @@ def migrate(old, new):
     print(
         f"Staying with the old model scores {recall(top_ten(old_queries, old_index), wanted):.3f}."
     )
-    print("sample" + "".join(f"{label:>13}" for label in CHOICES))
+    print("sample" + "".join(f"{label:>14}" for label in CHOICES))
     for sample in SAMPLES:
         scores = []
         for options in CHOICES.values():
@@ -75,7 +74,7 @@ def migrate(old, new):
             moved = bigalign.apply(mapping, old_index, normalize=True).to_numpy()
             scores.append(recall(top_ten(queries, moved), wanted))
         print(
-            f"{sample:6}" + "".join(f"{score:13.3f}" for score in scores),
+            f"{sample:6}" + "".join(f"{score:14.3f}" for score in scores),
             mapping.method,
             flush=True,
         )

@@ -90,11 +90,11 @@ def _is_saturated(candidates: list[Candidate]) -> bool:
 
 
 def _merit(candidate: Candidate, by_recall: bool) -> float:
-    return (candidate.held_out.recall if by_recall else candidate.held_out.precision) or 0
+    return (candidate.held_out.precision or 0) + by_recall * (candidate.held_out.recall or 0)
 
 
 def best_of(candidates: list[Candidate]) -> Candidate:
-    """By P@1, or where some candidate saturates that, by recall."""
+    """By P@1. Where some candidate saturates that, recall is added to it."""
     merits = [_merit(each, _is_saturated(candidates)) for each in candidates]
     return next(
         c for c, merit in zip(candidates, merits, strict=True) if merit >= max(merits) - _TIE
