@@ -74,7 +74,7 @@ def _update_lines(summary: dict[str, Any]) -> Iterator[str]:
         )
         yield f"Rows: {added:,} added, {changed:,} changed, {removed:,} removed, {left:,} left."
         if changed:
-            yield "Changed rows moved by {mean:.1%} of their length, and at most {most:.1%}.".format(
+            yield "Changed rows moved by {mean:.1%} of their length, at most {most:.1%}.".format(
                 **summary["moved"]
             )
 

@@ -88,7 +88,7 @@ def test_any_sequence_of_nights_equals_a_replay(suffix, seed, nights, tmp_path_f
     in_place = suffix == "lance"
     with shrunk(150):
         path = str(folder / f"0.{suffix}")
-        bigalign.convert(folder / "first.parquet", path)
+        bigalign.convert(f"{folder}/first.parquet#key=item_id", path)
         history = [(path, as_rows(first), set(), 1)]  # The path, rows, batches and version.
         for night, (action, existing, min_change) in enumerate(nights, 1):
             path, rows, batches, _ = history[-1]
@@ -107,9 +107,10 @@ def test_any_sequence_of_nights_equals_a_replay(suffix, seed, nights, tmp_path_f
                     if in_place
                     else {"output": str(folder / f"{night}.{suffix}")}
                 )
+                changes = folder / f"c{night}.parquet"
                 result = bigalign.update(
                     path, folder / "new.parquet", existing=existing, no_align=True, remove=remove,
-                    min_change=min_change, batch=batch, changes=(changes := folder / f"c{night}.parquet"),
+                    min_change=min_change, batch=batch, changes=changes,
                     memory="100kB", **output,
                 )  # fmt: skip
                 assert result.summary["applied"] == (batch not in batches)
@@ -129,7 +130,8 @@ def test_any_sequence_of_nights_equals_a_replay(suffix, seed, nights, tmp_path_f
 def night(rng):
     """Tonight's model has its own space, 100 of the table's items and ten new ones."""
     base = items(rng, range(200), title=[f"t{n}" for n in range(200)])
-    base.to_parquet("base.parquet")
+    base.to_parquet("raw.parquet")
+    bigalign.convert("raw.parquet#key=item_id", "base.parquet")
     vectors = np.vstack([np.stack(base.emb[100:]), rng.normal(size=(10, DIM))])
     new = pd.DataFrame({"id": range(100, 210), "v": list(vectors @ rotation(rng, DIM, DIM))})
     return base, new
