@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from bigalign.engine.operations.arrays import as_dask_array, is_dask_array
 from bigalign.engine.tables import InMemory, View
 from bigalign.errors import Error, UnknownWord, quote
+from bigalign.formats.records import encode, output_columns
 from bigalign.keys import KEY_NAME, as_words, key_type_of
 from bigalign.location import Location
 from bigalign.mapping import Map
@@ -142,6 +143,16 @@ class Embeddings:
         if copy is False:
             raise ValueError("The vectors are read on demand, so an array of them is a copy.")
         return np.asarray(self.to_numpy(), dtype)
+
+    def to_pandas(self) -> Any:
+        """A `pandas.DataFrame` in memory, with the columns that a Parquet output would have."""
+        table = self._table.base if isinstance(self._table, Written) else self._table
+        name, columns = table.header.name, output_columns(table.header)
+        whole = pa.concat_tables(encode(name, columns, table.batch(rows)) for rows in table.steps())
+        try:
+            return whole.to_pandas()
+        except ImportError:
+            raise Error("to_pandas() needs pandas. Install it with `pip install pandas`.") from None
 
     def to_gensim(self) -> Any:
         """A `gensim.models.KeyedVectors`, in memory. A repeated word keeps its first row."""

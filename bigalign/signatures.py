@@ -149,6 +149,9 @@ class Info(Verb):
 
 class Open(Verb):
     input: Any = required(_INPUT)
+    _: KW_ONLY
+    key: str | None = option(None, "a frame's column of keys; an empty name pairs by position")
+    vector: str | None = option(None, "a frame's column of vectors, or numbered ones such as d*")
 
 
 def numbers(text: str) -> list[float]:

@@ -29,6 +29,9 @@ class Columns:
     key: str | None
     vector: str
     dimensions: tuple[str, ...] = ()  # If each has a column; `vector` is then the group's name.
+    headings: tuple[str, ...] = ()  # Of a CSV's dimensions, which other formats hold as one column.
+    partitions: tuple[str, ...] = ()  # Other columns that name folders, as in `year=2024/`.
+    only_in_paths: tuple[str, ...] = ()  # The partitions that the files themselves lack.
 
     @property
     def used(self) -> list[str]:

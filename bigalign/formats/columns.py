@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from bigalign.errors import Error
 from bigalign.feedback import warn
 from bigalign.formats.base import choose
-from bigalign.formats.cells import cells_of
+from bigalign.formats.cells import cells_of, leading_cells
 from bigalign.formats.lines import head_lines
 from bigalign.formats.source import Source
 from bigalign.formats.text import NUMBER
@@ -57,18 +57,17 @@ class Layout:
     decimal_comma: bool
     order: list[int] | None  # For headings out of order, as in d1, d10, d2.
     ignored: tuple[str, ...]  # The names of the other columns.
+    headings: tuple[str, ...]  # Of every column, if the file has them.
     key_holds_value: bool  # Another separator follows the word, as in "cat 0.1,0.2".
     row_numbers: bool  # The first column seems to hold them, and there is no key.
     literal_quotes: bool  # They are part of the words.
 
 
 def find_layout(source: Source, separator: bytes) -> Layout:
-    numbered = [
-        (n, cells)
-        for n, line in enumerate(head_lines(source)[:SAMPLE_LINES])
-        if (cells := cells_of(line, separator))
-    ]
+    lines = head_lines(source)[:SAMPLE_LINES]
+    numbered = [(n, cells) for n, line in enumerate(lines) if (cells := cells_of(line, separator))]
     numbered = [(n, cells) for n, cells in numbered if not re.fullmatch(rb"sep=.?", cells[0])]
+    _restore_empty_cells(numbered, lines, separator)
     widths = Counter(len(cells) for _, cells in numbered if any(map(_holds_values, cells)))
     if not widths:
         raise Error(f"{source}: its first lines hold no numbers. Check that it is a vector file.")
@@ -145,6 +144,7 @@ def find_layout(source: Source, separator: bytes) -> Layout:
         decimal_comma=not lists and sample.count(b",") > sample.count(b"."),
         order=_order(names[values.start : values.stop]) if names else None,
         ignored=tuple(labels[n] for n in keys if n != key),
+        headings=tuple(name.decode(errors="backslashreplace") for name in names or ()),
         key_holds_value=key_holds_value,
         row_numbers=bool(names)
         and others == [0]
@@ -152,6 +152,17 @@ def find_layout(source: Source, separator: bytes) -> Layout:
         and not source.settings.keys() & {"key", "words"},
         literal_quotes=separator == b"\t" and key is not None and _has_stray_quotes(source, key),
     )
+
+
+def _restore_empty_cells(
+    numbered: list[tuple[int, list[bytes]]], lines: list[bytes], separator: bytes
+) -> None:
+    """At the end of a row, empty cells that have headings are nulls, not padding."""
+    first = next((n for n, row in enumerate(numbered) if any(map(_holds_values, row[1]))), 0)
+    width = len(numbered[first - 1][1]) if first else 0
+    for number, cells in numbered[first:]:
+        if len(cells) < width < len(list(leading_cells(lines[number] + separator, separator))):
+            cells += [b""] * (width - len(cells))
 
 
 def _end_in_values(words: tuple[bytes, ...]) -> bool:

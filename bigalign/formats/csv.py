@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import json
 import re
 from dataclasses import replace
 from itertools import islice, pairwise
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.errors import Error
 from bigalign.formats.base import EMPTY_WORD, Decoded, Writer
 from bigalign.formats.cells import cells_of, find_separator, leading_cells
-from bigalign.formats.columns import SAMPLE_LINES, WORD_AND_VALUE, count_values, find_layout
+from bigalign.formats.columns import SAMPLE_LINES, WORD_AND_VALUE, Layout, count_values, find_layout
 from bigalign.formats.compression import by_name
 from bigalign.formats.lines import Lines, head_lines
+from bigalign.formats.records import output_columns
 from bigalign.formats.source import Source
 from bigalign.formats.text import COUNTS, NUMBER, LineReader, print_rows, trailing_numbers
-from bigalign.options import ReadOptions
-from bigalign.table import Batch, Header
+from bigalign.keys import as_words
+from bigalign.options import OutputOptions, ReadOptions
+from bigalign.table import Batch, Columns, Header, word_bytes
 
+_NEEDS_QUOTES = r'[",;\t\n\r]|^ | $'
 _TOTALS = "rows that look like a spreadsheet's totals, kept as words"
 
 
@@ -58,6 +63,10 @@ class TableReader(LineReader):
         rows = (source.size or 0) * len(head_lines(source)) // len(source.head)
         key_type = "position" if layout.key is None else "text"
         self.header = Header(str(source), rows, layout.dim, precision, key_type)  # type: ignore[arg-type]
+        self._others: dict[str, int] = {}
+        if layout.headings:
+            columns, self._others = _columns(layout, precision)
+            self.header = replace(self.header, columns=columns)
         self.blank = b' \t\r"' + layout.separator
         if layout.in_one_cell:
             self._as_text = bytes.maketrans(b"[](){},;|", b" " * 9)
@@ -84,6 +93,18 @@ class TableReader(LineReader):
             word, values = found[1], b"%b %b" % (found[2], values)
         return word, values.translate(self._as_text)
 
+    def _extras(self, rows: list[bytes]) -> pa.Table | None:
+        if not (self.keeps_extras and self._others):
+            return None
+        separator, width = self._layout.separator, max(self._others.values()) + 1
+        columns: dict[str, list[str | None]] = {name: [] for name in self._others}
+        for row in rows:
+            cells = [cell for cell, _ in islice(leading_cells(row, separator), width)]
+            for name, place in self._others.items():
+                cell = cells[place] if place < len(cells) else b""
+                columns[name].append(cell.decode(errors="backslashreplace") or None)
+        return pa.table({name: pa.array(cells, pa.string()) for name, cells in columns.items()})
+
     def _check_row_numbers(self, lines: Lines, rows: list[tuple[int, bytes]]) -> None:
         """A filtered frame's index can count up for long before its first gap."""
         cells = [(n, next(leading_cells(row, self._layout.separator))[0]) for n, row in rows]
@@ -107,9 +128,8 @@ class TableReader(LineReader):
         if self._layout.row_numbers:
             self._check_row_numbers(lines, [(n, rows[n]) for n, row in enumerate(split) if row])
         text = b"".join(b"w %b\n" % row[1] if row else b"\n" for row in split)
-        decoded = self.parse(
-            replace(lines, text=text), wanted, [row[0] if row else b"" for row in split]
-        )
+        keys = [row[0] if row else b"" for row in split]
+        decoded = self.parse(replace(lines, text=text), wanted, keys, self._extras(rows))
         if self._layout.key is None:
             del decoded.anomalies[EMPTY_WORD]
         vectors = decoded.batch.vectors
@@ -120,27 +140,99 @@ class TableReader(LineReader):
                 is_named and np.allclose(vectors[-1], sums, 0.01, 0.01)
             )
         if order := self._layout.order:
-            decoded.batch = Batch(decoded.batch.words, decoded.batch.vectors.take(order, axis=1))
+            decoded.batch = replace(decoded.batch, vectors=vectors.take(order, axis=1))
         return decoded
 
 
+def _columns(layout: Layout, precision: np.dtype) -> tuple[Columns, dict[str, int]]:
+    """The table under a file's headings, and the places of its other columns, which stay text."""
+    headings, start = layout.headings, layout.values.start
+    dimensions = () if layout.in_one_cell else headings[start : layout.values.stop]
+    # A column with no heading holds row numbers or nothing, unless it is the key or the vector.
+    wanted = {n: name for n, name in enumerate(headings) if name and n not in layout.values}
+    if layout.key is not None:
+        wanted.setdefault(layout.key, "word")
+    wanted[start] = "vector" if dimensions else headings[start] or "vector"
+    names: dict[int, str] = {}
+    for place, name in wanted.items():
+        while name in names.values():
+            name += "_"
+        names[place] = name
+    kind = pa.list_(pa.from_numpy_dtype(precision), layout.dim)
+    schema = pa.schema([(names[n], kind if n == start else pa.string()) for n in sorted(names)])
+    key = None if layout.key is None else names[layout.key]
+    dimensions = tuple(dimensions[n] for n in layout.order or range(len(dimensions)))
+    places = {names[n]: n for n in sorted(names) if n not in (start, layout.key)}
+    return Columns(schema, key, names[start], headings=dimensions), places
+
+
+def _quoted(texts: pa.Array, needed: str = _NEEDS_QUOTES) -> pa.Array:
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(texts, needed), quoted, texts)
+
+
+def _cells(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """As PostgreSQL reads them: a null is an empty cell, and an empty string is quoted."""
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    try:
+        texts = as_words(column)
+    except pa.ArrowNotImplementedError:  # Lists and structs.
+        dump = json.JSONEncoder(ensure_ascii=False, default=str).encode
+        texts = pa.array([v if v is None else dump(v) for v in column.to_pylist()], pa.string())
+    return _quoted(texts, f"{_NEEDS_QUOTES}|^$").fill_null("")
+
+
 class CsvWriter(Writer):
+    """A table keeps its columns. Other rows are a word, and a column to a dimension."""
+
     forbidden_in_words = r"[\n\r]"
-    is_text = True
+    is_text = keeps_columns = True
     separator = ","
+    always_one_cell = False
+
+    def __init__(self, header: Header, options: OutputOptions) -> None:
+        super().__init__(header, options)
+        given = header.columns
+        self._columns = columns = output_columns(header, as_list=self.always_one_cell)
+        self._dimensions = columns.dimensions or columns.headings
+        if self.always_one_cell or (given and not (given.dimensions or given.headings)):
+            self._dimensions = ()
+        elif len(self._dimensions) != header.dim:
+            self._dimensions = tuple(f"d{n}" for n in range(header.dim))
+        # The dimensions stay side by side, where the first of them was.
+        vector = set(columns.dimensions or [columns.vector])
+        place = next(n for n, name in enumerate(columns.schema.names) if name in vector)
+        names = [name for name in columns.schema.names if name not in vector]
+        self._before, self._after = names[:place], names[place:]
+        self._key = columns.key
+        if not names:  # Row numbers, under an empty heading as pandas writes them.
+            self._before, self._key = [""], ""
 
     def preamble(self) -> bytes:
-        key = "" if self.header.key_type == "position" else "word"
-        return (
-            f"{self.separator.join([key, *(f'd{n}' for n in range(self.header.dim))])}\n".encode()
-        )
+        names = [*self._before, *(self._dimensions or [self._columns.vector]), *self._after]
+        return f"{self.separator.join(_quoted(pa.array(names)).to_pylist())}\n".encode()
 
     def encode(self, batch: Batch) -> bytes:
-        words = batch.words
-        quoted = pc.binary_join_element_wise('"', pc.replace_substring(words, '"', '""'), '"', "")
-        words = pc.if_else(pc.match_substring_regex(words, r'[",;\t]|^ | $'), quoted, words)
-        return print_rows(words, batch.vectors, self.separator, self.options.digits)
+        separator, digits, extras = self.separator, self.options.digits, batch.extras
+        if self._dimensions and self._before == [self._key] and not self._after:
+            return print_rows(_quoted(batch.words), batch.vectors, separator, digits)
+        blank, within = pa.repeat("", len(batch)), separator if self._dimensions else ","
+        printed = bytes(print_rows(blank, batch.vectors, within, digits)).decode()
+        values = pa.array([line[1:] for line in printed.splitlines()], pa.string())
+        if not self._dimensions:
+            mark = '"' if separator == "," else ""
+            values = pc.binary_join_element_wise(f"{mark}[", values, f"]{mark}", "")
+        before, after = (
+            [_cells(batch.words if n == self._key or extras is None else extras[n]) for n in names]
+            for names in (self._before, self._after)
+        )
+        rows = pc.binary_join_element_wise(*before, values, *after, separator)
+        return word_bytes(pc.binary_join_element_wise(rows, "\n", ""))[0].tobytes()
 
 
 class TsvWriter(CsvWriter):
     separator = "\t"
+
+
+class PgvectorWriter(CsvWriter):
+    always_one_cell = True

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
+from urllib.parse import quote as escape
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 
 from bigalign.errors import Error, quote
@@ -78,6 +80,27 @@ def partition_columns(paths: list[str]) -> dict[str, pa.Array]:
         unquote(name): _typed([each.get(name, _NULL) for each in found])
         for name in dict.fromkeys(name for each in found for name in each)
     }
+
+
+def part_name(number: int) -> str:
+    return f"part-{number:05}.parquet"
+
+
+def rows_by_folder(partitions: pa.Table) -> dict[str, np.ndarray]:
+    """The inverse of `partition_columns`: each `name=value/` path, and the rows that it takes."""
+    names = [escape(name, safe="") for name in partitions.column_names]
+    texts = {f"{n}": column.cast(pa.string()) for n, column in enumerate(partitions.columns)}
+    numbered = pa.table(texts | {"row": np.arange(len(partitions))})
+    groups = numbered.group_by(list(texts), use_threads=False).aggregate([("row", "list")])
+    paths = (
+        "".join(
+            f"{name}={_NULL if value is None else escape(value, safe='')}/"
+            for name, value in zip(names, values.values(), strict=True)
+        )
+        for values in groups.select(list(texts)).to_pylist()
+    )
+    rows = (each.values.to_numpy() for each in groups["row_list"])
+    return dict(zip(paths, rows, strict=True))
 
 
 def _typed(values: list[str]) -> pa.Array:

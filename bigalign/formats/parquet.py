@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import IO, Any
 
@@ -83,6 +84,7 @@ class Parts:
                 with suppress(pa.ArrowException):  # What can't be cast is refused when it is read.
                     schema = pa.unify_schemas([schema, other], promote_options="permissive")
         found = partition_columns([part.label.removeprefix(source.label) for part in source.parts])
+        self.in_paths = list(found)
         self.partitions = {n: values for n, values in found.items() if n not in schema.names}
         for name, values in self.partitions.items():
             schema = schema.append(pa.field(name, values.type))
@@ -136,6 +138,9 @@ class ParquetReader(Reader):
         super().__init__(source, options, precision)
         self._parts = parts = Parts(source)
         columns = find_columns(str(source), source.settings, parts.schema, parts.partitions)
+        folders = tuple(name for name in parts.in_paths if name in columns.others)
+        unstored = tuple(name for name in folders if name in parts.partitions)
+        columns = replace(columns, partitions=folders, only_in_paths=unstored)
         self._used, count = columns.used, len(parts.files)
         sample = (table for n in range(count) for table in parts.tables(n, self._used, 64))
         self.header = records.header_of(str(source), parts.firsts[-1], columns, sample)

@@ -135,7 +135,8 @@ def output_columns(header: Header, *, as_list: bool = False) -> Columns:
     metadata = {k: v for k, v in metadata.items() if k in kept}
     metadata |= {_BATCHES: json.dumps(header.batches)} if header.batches else {}
     schema = pa.schema(fields, metadata | {OUR_COLUMNS: json.dumps([columns.key, vector])})
-    return Columns(schema, columns.key, vector, columns.dimensions if dimensions else ())
+    names = columns.dimensions if dimensions else ()
+    return replace(columns, schema=schema, vector=vector, dimensions=names)
 
 
 def encode(name: str, columns: Columns, batch: Batch) -> pa.Table:

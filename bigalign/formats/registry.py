@@ -38,6 +38,7 @@ FORMATS = {
     ),
     "csv": Format((".csv",), csv.is_table, csv.TableReader, csv.CsvWriter),
     "tsv": Format((".tsv",), writer=csv.TsvWriter),
+    "pgvector": Format(writer=csv.PgvectorWriter),
     "vec": Format((".vec", ".txt"), writer=text.VecWriter),
     "glove": Format(writer=text.GloveWriter),
 }

@@ -27,7 +27,7 @@ def is_spark_vector(kind: pa.DataType) -> bool:
     return pa.types.is_struct(kind) and kind.names == ["type", "size", "indices", "values"]
 
 
-def _is_number(kind: pa.DataType) -> bool:
+def is_number(kind: pa.DataType) -> bool:
     return pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
 
 
@@ -40,7 +40,7 @@ def item_type(kind: pa.DataType) -> pa.DataType | None:
     item = kind.value_type
     if pa.types.is_struct(item) and item.names in (["element"], ["item"]):  # As BigQuery has them.
         item = item[0].type
-    return item if _is_number(item) else None
+    return item if is_number(item) else None
 
 
 def _children(field: pa.Field) -> list[pa.Field]:
@@ -84,7 +84,7 @@ def _numbered_columns(fields: list[pa.Field]) -> dict[str, tuple[str, ...]]:
     groups = defaultdict(list)
     for field in fields:
         found = re.fullmatch(r"(.*?)(\d{1,9})(\D*)", field.name)
-        if found and _is_number(field.type) and not field.name.startswith("__index_level_"):
+        if found and is_number(field.type) and not field.name.startswith("__index_level_"):
             groups[f"{found[1]}*{found[3]}"].append((int(found[2]), field.name))
     return {k: tuple(n for _, n in sorted(group)) for k, group in groups.items() if len(group) > 1}
 

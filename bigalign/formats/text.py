@@ -104,8 +104,15 @@ class LineReader(Reader):
     def decode(self, lines: Lines, wanted: float) -> Decoded:
         return self.parse(lines, wanted)
 
-    def parse(self, lines: Lines, wanted: float, keys: list[bytes] | None = None) -> Decoded:
-        """Parse up to `wanted` rows. `keys` replace the lines' one-letter placeholder words."""
+    def parse(
+        self,
+        lines: Lines,
+        wanted: float,
+        keys: list[bytes] | None = None,
+        extras: pa.Table | None = None,
+    ) -> Decoded:
+        """Parse up to `wanted` rows. `keys` replace the lines' one-letter placeholder words, and
+        `extras` has a row for each line."""
         from bigalign.formats.numbers import parse_lines
 
         text, dim = lines.text, self.header.dim
@@ -150,7 +157,8 @@ class LineReader(Reader):
                 good.append(line)
         if len(good) < len(vectors):
             vectors = vectors[slots[good]]
-        return Decoded(Batch(decode_words(words, anomalies), vectors), anomalies)
+        extras = None if extras is None else extras.take(np.array(good, np.int64))
+        return Decoded(Batch(decode_words(words, anomalies), vectors, extras), anomalies)
 
 
 class TextReader(LineReader):

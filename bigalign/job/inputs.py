@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bigalign.engine.operations.arrays import materialise
+from bigalign.engine.operations.frames import spill_partitions
 from bigalign.engine.operations.ingest import ingest
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
@@ -14,6 +15,7 @@ from bigalign.engine.tables import Named, View
 from bigalign.errors import Error, UsageError, counted, quote
 from bigalign.feedback import warn
 from bigalign.formats.base import Reader
+from bigalign.formats.frames import FrameReader, in_place, partition_of
 from bigalign.formats.registry import FORMATS, format_of
 from bigalign.formats.selection import SelectionReader, is_word_list
 from bigalign.formats.source import Source
@@ -35,7 +37,7 @@ class Input:
     header: Header  # Until a file has been read, its number of rows is an estimate.
     contents: Table | Reader
     options: ReadOptions
-    unpacked: list[Scratch]  # Holds the reader's copy of a packed file, until that is read.
+    unpacked: list[Scratch | None]  # The reader's copy of a packed file or a Dask frame.
 
     @property
     def identity(self) -> dict[str, str | None]:
@@ -63,7 +65,7 @@ def open_input(
         if not (limit.isascii() and limit.isdigit() and int(limit)):
             raise UsageError(f"{origin.location}: #limit={limit} is not a number of rows above 0.")
         options = replace(options, limit=int(limit))
-    unpacked: list[Scratch] = []
+    unpacked: list[Scratch | None] = []
 
     def unpack(source: Source) -> Source:
         scratch = run.scratch()
@@ -74,6 +76,13 @@ def open_input(
     contents: Table | Reader
     if origin.table is not None:
         format, contents = "zarr" if origin.location else "array", origin.table
+    elif frame := origin.frame:
+        if frame.is_dask:
+            unpacked.append(scratch := run.scratch())
+            partitions = spill_partitions(run, frame, scratch)
+        else:
+            partitions = [partition_of(frame.name, frame.data, in_place)]
+        format, contents = "frame", FrameReader(frame, partitions, options)
     else:
         assert origin.location is not None
         label = str(origin.location) if origin.parts else None

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bigalign.embeddings import Embeddings, Written, table_of
-from bigalign.errors import Error
+from bigalign.errors import Error, UsageError
 from bigalign.formats.folders import parts_of
+from bigalign.formats.frames import Frame, as_frame
 from bigalign.formats.source import Source, is_pipe, open_source, require_present, split_settings
 from bigalign.formats.wordlist import word_list_beside
 from bigalign.location import Location
@@ -23,6 +24,7 @@ class Origin:
     location: Location | None = None  # None for an array or a lazy result.
     settings: dict[str, str] = field(default_factory=dict)  # What follows `#` in its name.
     table: Table | None = None  # For what is read in place, with no copy in scratch space.
+    frame: Frame | None = None
     parts: list[Location] = field(default_factory=list)
     word_list: Source | None = None
     depends_on: list[Location] = field(default_factory=list)  # What a lazy result reads.
@@ -52,12 +54,19 @@ class Origin:
         return "#".join([own, *settings, *(place.fingerprint() for place in self.places[1:])])
 
 
-def locate(given: Any, role: str) -> Origin:
-    """`given` is anything that a user passes as an embedding."""
+def locate(given: Any, role: str, columns: dict[str, str] | None = None) -> Origin:
+    """`given` is anything that a user passes as an embedding. `columns` are a frame's settings."""
+    if isinstance(given, Origin):
+        return given
+    frame = as_frame(given, f"the {role}", columns or {})
+    if frame and (frame.is_dask or not frame.is_matrix):
+        return Origin(frame=frame)
+    if columns:
+        raise UsageError("key= and vector= are for frames. To a path, add #key=NAME,vector=NAME.")
     if isinstance(given, str | os.PathLike):
         return _at_path(os.fspath(given))
     if not isinstance(given, Embeddings):
-        return Origin(table=table_of(None, given, f"the {role}"))
+        return Origin(table=table_of(None, frame.data if frame else given, f"the {role}"))
     table = given._table
     if isinstance(table, Store | Written):
         origin = _at_path(table.path if isinstance(table, Written) else table.location.url)

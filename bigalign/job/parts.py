@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from functools import partial
 
+from bigalign.engine.operations.partition import write_partitioned
 from bigalign.engine.operations.write import write_rows
 from bigalign.engine.running.run import Run
 from bigalign.errors import Error
 from bigalign.formats.base import Writer
-from bigalign.formats.folders import SUCCESS, UNFINISHED
+from bigalign.formats.folders import SUCCESS, UNFINISHED, part_name
 from bigalign.job.destinations import FileDestination, exists_error
 from bigalign.location import Location
 from bigalign.table import Table, split
@@ -20,9 +21,9 @@ _SIGNATURE = b"bigalign\n"
 
 def _is_ours(folder: Location) -> bool:
     """Spark's folders have the same names, but leave `_SUCCESS` empty."""
-    names = folder.children() if folder.is_folder() else []
+    names = folder.files() if folder.is_folder() else []
     markers = [name for name in names if name in (SUCCESS, UNFINISHED)]
-    parts = [name for name in names if re.fullmatch(r"part-\d+\.parquet", name)]
+    parts = [name for name in names if re.fullmatch(r"([^/]*=[^/]*/)*part-\d+\.parquet", name)]
     signed = any((folder / name).read() == _SIGNATURE for name in markers)
     return signed and len(markers) + len(parts) == len(names)
 
@@ -48,11 +49,16 @@ class PartsDestination(FileDestination):
 
     def write_parts(self, table: Table, writer: Writer) -> None:
         self.draft.make_folder()
-        ranges = list(split(range(len(table)), _PART_CHUNKS * table.step))
-        parts = [(rows, self.draft / f"part-{n:05}.parquet") for n, rows in enumerate(ranges)]
-        work = partial(write_rows, table, writer, None, 1)
-        self._run.map(f"Writing {self.location.name}", work, parts, list(map(len, ranges)))
-        for name in set(self.draft.children()) - {place.name for _, place in parts}:
+        title, file_rows = f"Writing {self.location.name}", _PART_CHUNKS * table.step
+        if table.header.columns and table.header.columns.partitions:
+            names = write_partitioned(self._run, table, writer, self.draft, file_rows, title)
+        else:
+            ranges = list(split(range(len(table)), file_rows))
+            names = list(map(part_name, range(len(ranges))))
+            parts = [(rows, self.draft / name) for rows, name in zip(ranges, names, strict=True)]
+            work = partial(write_rows, table, writer, None, 1)
+            self._run.map(title, work, parts, list(map(len, ranges)))
+        for name in set(self.draft.files()) - set(names):
             (self.draft / name).remove()  # What a killed worker was writing.
 
     def publish(self) -> None:
@@ -69,7 +75,7 @@ class PartsDestination(FileDestination):
         (final / UNFINISHED).write(_SIGNATURE)
         for name in set(final.children()) - {UNFINISHED}:
             (final / name).remove()
-        copies = [(self.draft / name, final / name) for name in self.draft.children()]
+        copies = [(self.draft / name, final / name) for name in self.draft.files()]
         self._run.map(f"Publishing {final.name}", _copy, copies, unit="files")
         (final / UNFINISHED).move_to(final / SUCCESS)
 

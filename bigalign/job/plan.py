@@ -157,8 +157,8 @@ def _result(job: Job, output: Output, table: Table | None, findings: Findings) -
         header = replace(table.header, name=str(location))
         path = location.url
         if output.is_text and output.keeps_columns and (columns := header.columns):
-            path += f"#key={columns.key or ''}"  # JSON Lines can't record which field it is.
-            path += "" if columns.dimensions else f",vector={columns.vector}"
+            path += f"#key={columns.key or ''}"  # Text can't record which column it is.
+            path += "" if columns.dimensions or columns.headings else f",vector={columns.vector}"
         table = Written(header, path, partial(read_back, path, header.dtype.type))
     else:
         reads = [place for each in job.inputs for place in each.origin.read_in_place]

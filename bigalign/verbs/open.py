@@ -3,6 +3,7 @@ from contextlib import suppress
 from bigalign.embeddings import Embeddings
 from bigalign.errors import Error
 from bigalign.job.job import start
+from bigalign.job.origins import locate
 from bigalign.job.plan import make_plan
 from bigalign.mapping import maps_of
 from bigalign.signatures import Open
@@ -12,8 +13,10 @@ from bigalign.verbs import verb
 
 @verb(Open)
 def open(args: Open) -> Embeddings:
-    """A store, in place, or a vector file, read once into scratch space."""
-    with start(args, {"input": args.input}, [None]) as job:
+    """A store, in place, or a vector file or a frame, read once into scratch space."""
+    named = {"key": args.key, "vector": args.vector}
+    origin = locate(args.input, "input", {k: str(v) for k, v in named.items() if v is not None})
+    with start(args, {"input": origin}, [None]) as job:
         (rows,) = job.inputs
         maps = []
         if isinstance(rows.contents, Store):

@@ -81,8 +81,10 @@ def test_what_may_be_the_key_is_named():
     assert_holds("a.parquet#key=meta.url", TREES)
     pd.DataFrame({"n": [4, 2, 2, 1], "v": ROWS}, WORDS).to_parquet("a.parquet")
     refused("a.parquet", "'n', '__index_level_0__'")
+    keyed = pd.DataFrame(MATRIX).rename(columns=str).assign(user_id=range(5, 9))
+    assert_holds(bigalign.convert(keyed), Data("5678", MATRIX))
     with pytest.raises(bigalign.Error, match="'user_id'"):
-        bigalign.convert(pd.DataFrame(MATRIX).assign(user_id=range(4)))
+        bigalign.from_arrays(None, keyed)
 
 
 def test_a_column_to_a_dimension():
