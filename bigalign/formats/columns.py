@@ -120,7 +120,7 @@ def find_layout(source: Source, separator: bytes) -> Layout:
             (n for n in keys if names and not names[n] and not _is_sequence(columns[n])), None
         )
     elif keys or "key" in source.settings:
-        texts = [labels[n] for n in keys if not all(map(_is_number, columns[n]))]
+        texts = [labels[n] for n in keys if not all(map(_is_number, filter(None, columns[n])))]
         likely = texts if len(texts) == 1 and not lists else [labels[n] for n in keys]
         default = likely[0] if len(likely) == 1 else None
         noun = "column that could hold the words"

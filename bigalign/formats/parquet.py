@@ -137,7 +137,7 @@ class ParquetReader(Reader):
     def __init__(self, source: Source, options: ReadOptions, precision: np.dtype) -> None:
         super().__init__(source, options, precision)
         self._parts = parts = Parts(source)
-        columns = find_columns(str(source), source.settings, parts.schema, parts.partitions)
+        columns = find_columns(str(source), source.settings, parts.schema, parts.in_paths)
         folders = tuple(name for name in parts.in_paths if name in columns.others)
         unstored = tuple(name for name in folders if name in parts.partitions)
         columns = replace(columns, partitions=folders, only_in_paths=unstored)

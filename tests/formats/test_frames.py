@@ -90,7 +90,8 @@ def test_a_dask_frame_is_computed_once_by_the_workers():
     log = Path("calls").resolve()
     frame = in_dask(ITEMS)
     frame = frame.map_partitions(noted, meta=frame._meta)
-    with Client(processes=False, n_workers=1, dashboard_address=None, host="127.0.0.1"):
+    places = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with Client(processes=False, n_workers=1, **places):
         bigalign.convert(frame, "a.parquet")
     assert log.read_text() == "xxx"
     pd.testing.assert_frame_equal(pd.read_parquet("a.parquet"), ITEMS)
@@ -108,7 +109,7 @@ def test_partitions_survive_an_update(written_by):
     with shrunk(60):
         for _ in range(2):
             options = {"existing": "replace", "no_align": True, "overwrite": True}
-            bigalign.update("base", new, "out/", **options)
+            bigalign.update("base", bigalign.open(new, key="id"), "out/", **options)
     files = [path.relative_to("out") for path in Path("out").rglob("*.parquet")]
     assert len(files) == len({path.parent for path in files}) == 9
     assert Path("shop=a%2Fb%20c/year=2025/part-00000.parquet") in files
@@ -152,9 +153,12 @@ def test_no_changes_are_headings_alone():
 
 @pytest.fixture
 def psql():
-    if not (initdb := shutil.which("initdb")):
+    folders = [Path(folder) for folder in os.get_exec_path()]
+    needed = ("initdb", "pg_ctl", "psql")
+    tools = next((f for f in folders if all((f / name).exists() for name in needed)), None)
+    if tools is None:
         pytest.skip("PostgreSQL is not on PATH")
-    tools, user = Path(initdb).parent, "nobody" if os.geteuid() == 0 else None
+    user = "nobody" if os.geteuid() == 0 else None
     with tempfile.TemporaryDirectory() as folder:
         if user:
             shutil.chown(folder, user)
