@@ -114,7 +114,11 @@ def test_partitions_survive_an_update(written_by):
     assert len(files) == len({path.parent for path in files}) == 9
     assert Path("shop=a%2Fb%20c/year=2025/part-00000.parquet") in files
     expected = pa.table(pd.concat([base[3:], new], ignore_index=True)).sort_by("id").to_pylist()
-    by_arrow = ds.dataset("out", partitioning="hive").to_table()
+    # polars stores partition columns in the files too, so Arrow has to be told their types.
+    stored = pq.read_schema(next(Path("base").rglob("*.parquet")))
+    assert pq.read_schema(Path("out", files[0])).names == stored.names
+    schema = stored if written_by == "polars" else None
+    by_arrow = ds.dataset("out", schema, partitioning="hive").to_table()
     by_polars = pl.read_parquet("out/**/*.parquet", hive_partitioning=True).to_arrow()
     for table in (by_arrow, by_polars):
         assert table.sort_by("id").to_pylist() == expected
