@@ -41,6 +41,8 @@ def summary(command, costs):
 class Bench:
     """This process stays small, because a child's peak memory starts from its parent's."""
 
+    summary = staticmethod(summary)
+
     def __init__(self, folder, repeats, scale):
         self.folder, self.repeats, self.scale = folder, repeats, scale
         self.missed = 0
@@ -76,7 +78,7 @@ class Bench:
         environment = {name: value for name, value in os.environ.items() if name not in UNSET}
         os.sync()  # Nobody pays for writing back another's output.
         for argument in arguments:
-            self._warm(self.folder / argument)
+            self._warm(self.folder / argument.partition("#")[0])
         began = time.perf_counter()
         child = subprocess.Popen(
             [sys.executable, *start, *arguments],

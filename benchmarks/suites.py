@@ -1,6 +1,7 @@
 """What is measured, and against which target."""
 
 from cluster import cluster
+from nightly import nightly
 
 MILLION = 10**6
 ALIGN = "bigalign align a.zarr b.zarr -o out.zarr"
@@ -121,5 +122,5 @@ def scale(bench):
 
 SUITES = {
     suite.__name__: suite
-    for suite in (stores, text, formats, ensembles, search, joint, scale, cluster)
+    for suite in (stores, text, formats, ensembles, search, joint, scale, nightly, cluster)
 }

@@ -33,6 +33,7 @@ from .verbs.neighbors import Neighbors as Neighbors
 from .verbs.neighbors import neighbors as neighbors
 from .verbs.open import open as open
 from .verbs.pool import pool as pool
+from .verbs.restore import restore as restore
 from .verbs.update import update as update
 
 __version__: str

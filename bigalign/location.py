@@ -149,6 +149,23 @@ class Location:
             options["max_concurrency"] = 1  # Or s3fs asks for an object's size before every read.
         return options
 
+    def object_store_options(self) -> dict[str, str]:
+        """What sends a client other than fsspec, such as Lance's, to the same S3 server."""
+        if not self.url.startswith("s3://"):
+            return {}
+        filesystem, _ = self._resolve()
+        client = filesystem.s3.meta
+        options = {
+            "aws_access_key_id": filesystem.key,
+            "aws_secret_access_key": filesystem.secret,
+            "aws_session_token": filesystem.token,
+            "aws_skip_signature": "true" if filesystem.anon else None,
+        }
+        if not client.endpoint_url.endswith(".amazonaws.com"):
+            options |= {"aws_endpoint": client.endpoint_url, "aws_region": client.region_name}
+            options["allow_http"] = str(client.endpoint_url.startswith("http:")).lower()
+        return {name: value for name, value in options.items() if value}
+
     def _resolve(self) -> tuple[Any, str]:
         import fsspec
 

@@ -13,7 +13,8 @@ from bigalign import mapfile
 from bigalign.engine.operations.arrays import is_dask_array, map_rows
 from bigalign.errors import Error, counted
 from bigalign.faults import explained
-from bigalign.formats.source import require_present
+from bigalign.formats.source import require_present, split_settings
+from bigalign.formats.versions import Version, is_lance
 from bigalign.geometry import chains
 from bigalign.geometry.affine import Affine, Solution, working_type
 from bigalign.geometry.chance import HeldOut
@@ -37,13 +38,17 @@ class Map:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Map:
-        """From a map file, or from a store that holds the one map that its rows went through."""
-        location = Location.of(path)
+        """From a map file, or from a store or a Lance version that holds one map."""
+        name, settings = split_settings(os.fspath(path))
+        location = Location.of(name)
         with explained():
             require_present(location)
             if location.is_folder():
-                store = Store.open(location)
-                if len(maps := [] if store is None else maps_of(store)) != 1:
+                if is_lance(location):
+                    maps = maps_in(Version(location, settings).maps(), location)
+                else:
+                    maps = [] if (store := Store.open(location)) is None else maps_of(store)
+                if len(maps) != 1:
                     raise Error(
                         f"{location} is a folder that holds {counted(len(maps), 'map')}. Name a "
                         "map file first, or a store that align, apply or update wrote."
@@ -196,7 +201,11 @@ class Map:
 
 
 def maps_of(store: Store) -> list[Map]:
-    return [Map(mapfile.load(io.BytesIO(each), str(store.location))) for each in stored_maps(store)]
+    return maps_in(stored_maps(store), store.location)
+
+
+def maps_in(contents: list[bytes], location: Location) -> list[Map]:
+    return [Map(mapfile.load(io.BytesIO(each), str(location))) for each in contents]
 
 
 def as_map(given: Map | str | os.PathLike[str]) -> Map:

@@ -220,7 +220,17 @@ class OutputOptions(Options):
     _: KW_ONLY
     format: (
         Literal[
-            "zarr", "vec", "glove", "bin", "parquet", "npy", "safetensors", "csv", "tsv", "jsonl"
+            "zarr",
+            "vec",
+            "glove",
+            "bin",
+            "parquet",
+            "npy",
+            "safetensors",
+            "csv",
+            "tsv",
+            "jsonl",
+            "lance",
         ]
         | None
     ) = option(None, "the output's format, where its name doesn't say")

@@ -194,12 +194,15 @@ class Average(FitOptions, OutputOptions, Verb):
 class Update(FitOptions, OutputOptions, Verb):
     """fold NEW into BASE without moving BASE's space"""
 
-    base: Any = required("the embedding in use; it is never changed")
+    base: Any = required("the embedding in use; with -o it is never changed")
     new: Any = option(
         None, "fresh vectors, in a space of their own; with --remove there may be none"
     )
-    output: PathName | None = _output()
+    output: PathName | None = option(
+        None, "where to write; without it, a Lance BASE gets a new version", metavar="OUT"
+    )
     _: KW_ONLY
+    in_place: bool = option(False, "commit a version to a Lance BASE")
     existing: Literal["blend", "keep", "replace"] = required("what happens to words that both have")
     new_weight: float = option(1, "the weight of a new row", metavar="W")
     no_align: bool = option(False, _NO_ALIGN)
@@ -225,6 +228,8 @@ class Update(FitOptions, OutputOptions, Verb):
         positive("new_weight", self.new_weight)
         if self.new is None and self.remove is None:
             return "Name NEW, or keys to --remove."
+        if self.in_place and self.output is not None:
+            return "--in-place changes BASE itself. Drop it, or the output."
         if self.batch == "":
             return "--batch is empty. Give a name, such as the date."
         if self.two_sided:
@@ -234,6 +239,14 @@ class Update(FitOptions, OutputOptions, Verb):
         if self.no_align and self.save_map is not None:
             return "With --no-align there is no map. Drop --save-map."
         return None
+
+
+class Restore(Verb):
+    """commit a new version of a Lance table, equal to an old one"""
+
+    table: PathName = required("a Lance table")
+    _: KW_ONLY
+    version: int = required("the version to go back to, as info lists it", least=1)
 
 
 class Pool(OutputOptions, Verb):

@@ -96,4 +96,6 @@ def parse(arguments: Sequence[str] | None) -> Command:
     command = Command(options.pop("verb"), options, options.pop("json", False))
     if command.verb == "neighbors" and not command.as_json:
         options.setdefault("output", "-")  # Lines are streamed as they are found.
+    if command.verb == "update" and "output" not in options:
+        options["in_place"] = True
     return command

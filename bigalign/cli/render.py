@@ -38,7 +38,7 @@ def _map(mapping: Map, command: Command) -> Rendered:
 
 
 def _embeddings(embeddings: Embeddings, command: Command) -> Rendered:
-    output = redact(command.options["output"])
+    output = redact(next(filter(None, map(command.options.get, ("output", "base", "table")))))
     fields: dict[str, Any] = {
         "output": output,
         "rows": len(embeddings),
@@ -60,6 +60,11 @@ def _embeddings(embeddings: Embeddings, command: Command) -> Rendered:
     if command.verb == "update":
         fields |= summary
         lines += _update_lines(summary)
+    elif command.verb == "restore":
+        fields |= summary
+        lines.append(f"Restored version {summary['restored']}.")
+    if "version" in summary:
+        output += f"#version={summary['version']}"
     shape = f"{counted(len(embeddings), 'row')}, {counted(embeddings.dim, 'dimension')}"
     lines.append(f"{output}: {shape}, {embeddings.dtype}.")
     return fields, lines
@@ -93,12 +98,20 @@ def _joint(joint: Any, command: Command) -> Rendered:
     return fields | summary | {"target": target_fields}, [*lines, *first, *second]
 
 
+def _version_line(version: dict[str, Any]) -> str:
+    summary = version["summary"]
+    notes = [f"Batch {version['batch']!r}."] if version["batch"] else []
+    notes += [f"As version {summary['restored']}."] if "restored" in summary else []
+    start = "{version:>5}  {time}  {operation:<12}{rows:>12,} rows".format(**version)
+    return "  ".join([start, *notes, *_update_lines(summary)])
+
+
 def _info(info: Info, command: Command) -> Rendered:
     def lines() -> Iterator[str]:
         facts = {
             name: getattr(info, name) for name in ("kind", "rows", "dim", "dtype", "key_type")
         } | info.details
-        verdict = facts.pop("verdict", "")
+        verdict, versions = facts.pop("verdict", ""), facts.pop("versions", [])
         for name, value in facts.items():
             if name == "inputs":
                 value = ", ".join(each["name"] for each in value)
@@ -107,6 +120,7 @@ def _info(info: Info, command: Command) -> Rendered:
             if value not in (None, ""):
                 yield f"{name:<11}{value:{',' if type(value) is int else ''}}"
         yield from verdict.splitlines()
+        yield from map(_version_line, versions)
         yield from (f"problem: {problem}" for problem in info.problems)
         if command.options.get("verify") and not info.problems:
             yield "No damage found."

@@ -58,7 +58,8 @@ def format_for(output: Location, is_folder: bool) -> str:
     name, _ = by_name(output.name)
     if name == "-":
         return "vec"
-    suffixes = {".zarr": "zarr"} | {s: key for key, kind in FORMATS.items() for s in kind.suffixes}
+    suffixes = {".zarr": "zarr", ".lance": "lance"}
+    suffixes |= {s: key for key, kind in FORMATS.items() for s in kind.suffixes}
     for suffix, key in suffixes.items():
         if name.endswith(suffix):
             return key

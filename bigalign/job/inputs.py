@@ -14,6 +14,7 @@ from bigalign.engine.tables import Named, View
 from bigalign.errors import Error, UsageError, counted, quote
 from bigalign.feedback import warn
 from bigalign.formats.base import Reader
+from bigalign.formats.lance import LanceReader
 from bigalign.formats.registry import FORMATS, format_of
 from bigalign.formats.selection import SelectionReader, is_word_list
 from bigalign.formats.source import Source
@@ -74,6 +75,9 @@ def open_input(
     contents: Table | Reader
     if origin.table is not None:
         format, contents = "zarr" if origin.location else "array", origin.table
+    elif origin.version:
+        format, contents = "lance", LanceReader(origin.version, options, np.dtype(dtype))
+        contents.has_word_list = bool(origin.word_list)
     else:
         assert origin.location is not None
         label = str(origin.location) if origin.parts else None

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bigalign.embeddings import Embeddings, Written, table_of
-from bigalign.errors import Error
+from bigalign.errors import Error, UsageError
 from bigalign.formats.folders import parts_of
 from bigalign.formats.source import Source, is_pipe, open_source, require_present, split_settings
+from bigalign.formats.versions import Version, is_lance
 from bigalign.formats.wordlist import word_list_beside
 from bigalign.location import Location
 from bigalign.store.foreign import ForeignArray, is_zarr
@@ -25,6 +26,7 @@ class Origin:
     table: Table | None = None  # For what is read in place, with no copy in scratch space.
     parts: list[Location] = field(default_factory=list)
     word_list: Source | None = None
+    version: Version | None = None  # Of a Lance table.
     depends_on: list[Location] = field(default_factory=list)  # What a lazy result reads.
     is_float64: bool = False  # A result in float64 is read back as such.
 
@@ -46,6 +48,8 @@ class Origin:
         if isinstance(self.table, Store):
             store = Store.open(self.location, self.settings)
             own = store.fingerprint() if store else ""
+        elif self.version:
+            own = self.version.fingerprint
         else:
             own = self.location.fingerprint()
         settings = [f"{name}={value}" for name, value in self.settings.items() if name != "words"]
@@ -73,7 +77,12 @@ def _at_path(name: str) -> Origin:
     origin = Origin(location, settings, word_list=_word_list(location, settings.get("words")))
     if origin.word_list and "column" in settings:
         origin.word_list.settings["column"] = settings["column"]
-    if is_pipe(location) or not location.is_folder():
+    is_folder = not is_pipe(location) and location.is_folder()
+    if is_folder and is_lance(location):
+        return replace(origin, version=Version(location, settings))
+    if "version" in settings:
+        raise UsageError(f"{location} is not a Lance table, so it has no versions. Drop #version=.")
+    if not is_folder:
         return origin
     if (store := Store.open(location, settings)) is not None:
         return replace(origin, table=store)

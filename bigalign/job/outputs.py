@@ -18,6 +18,7 @@ from bigalign.formats.compression import by_name
 from bigalign.formats.registry import FORMATS, format_for
 from bigalign.formats.wordlist import WordListWriter, word_list_beside
 from bigalign.geometry.affine import Affine
+from bigalign.job.commits import LanceDestination
 from bigalign.job.destinations import FileDestination, StoreDestination
 from bigalign.job.parts import PartsDestination
 from bigalign.location import Location
@@ -65,7 +66,7 @@ class Output:
     def write(
         self, table: Table, provenance: dict[str, Any], maps: list[bytes], link: bool
     ) -> None:
-        """Only a store keeps `provenance` and `maps`, or can `link` to another store's chunks."""
+        """Files keep no `provenance` or `maps`. Only a store can `link` to another's chunks."""
 
 
 class StoreOutput(Output):
@@ -88,6 +89,28 @@ class StoreOutput(Output):
         self, table: Table, provenance: dict[str, Any], maps: list[bytes], link: bool
     ) -> None:
         self.destination.write(table, provenance, maps, link)
+
+
+class LanceOutput(Output):
+    holds_weights = False
+    default_dtype = "float32"
+
+    def __init__(self, run: Run, options: OutputOptions, location: Location) -> None:
+        super().__init__(run, options)
+        if options.digits:
+            raise UsageError(f"--digits is for text, and {location} is binary. Use --dtype.")
+        if location.label == "-" or by_name(location.name)[1]:
+            raise UsageError(f"{location}: a Lance table is a folder. End its name in .lance.")
+        self.location, self.destination = location, LanceDestination(location, run)
+        self.destinations = (self.destination,)
+
+    def expected_bytes(self, header: Header) -> int:
+        return header.bytes
+
+    def write(
+        self, table: Table, provenance: dict[str, Any], maps: list[bytes], link: bool
+    ) -> None:
+        self.destination.write_table(table, provenance, maps)
 
 
 class FileOutput(Output):
@@ -167,4 +190,6 @@ def output_for(run: Run, options: OutputOptions, name: PathName | None) -> Outpu
     format = options.format or format_for(location, is_folder)
     if format == "zarr":
         return StoreOutput(run, options, location)
+    if format == "lance":
+        return LanceOutput(run, options, location)
     return FileOutput(run, options, location, format, is_folder)

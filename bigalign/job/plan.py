@@ -22,7 +22,7 @@ from bigalign.feedback import warn
 from bigalign.job.claims import Findings
 from bigalign.job.inputs import Input, read_input
 from bigalign.job.job import Job, start
-from bigalign.job.outputs import Output, StoreOutput
+from bigalign.job.outputs import LanceOutput, Output, StoreOutput
 from bigalign.location import Location
 from bigalign.options import FitOptions
 from bigalign.signatures import Convert
@@ -156,6 +156,8 @@ def _result(job: Job, output: Output, table: Table | None, findings: Findings) -
     elif table is not None and (location := output.location):
         header = replace(table.header, name=str(location))
         path = location.url
+        if isinstance(output, LanceOutput):
+            path += f"#version={output.destination.version}"
         if output.is_text and output.keeps_columns and (columns := header.columns):
             path += f"#key={columns.key or ''}"  # JSON Lines can't record which field it is.
             path += "" if columns.dimensions else f",vector={columns.vector}"

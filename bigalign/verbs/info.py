@@ -33,7 +33,7 @@ def info(args: Arguments) -> Info:
     with its `problems`.
 
     A file is read to its end. Of a store only the listing is, unless `verify` asks for every
-    checksum.
+    checksum. A Lance table's `details` list its versions.
     """
     if isinstance(args.path, str | os.PathLike):
         with explained():
@@ -107,4 +107,12 @@ def _of_file(args: Arguments) -> Info:
 
     with start(args, {"input": args.path}) as job:
         (given,) = job.inputs
+        if version := given.origin.version:
+            header = make_plan(job).read(given).header if args.verify else given.header
+            details = {
+                "version": version.number,
+                "versions": version.history(),
+                "verdict": version.record.verdict or "",
+            }
+            return _described("lance", header, details=details, warnings=job.warnings)
         return _described(given.format, make_plan(job).read(given).header, warnings=job.warnings)

@@ -4,7 +4,7 @@ from bigalign.embeddings import Embeddings
 from bigalign.errors import Error
 from bigalign.job.job import start
 from bigalign.job.plan import make_plan
-from bigalign.mapping import maps_of
+from bigalign.mapping import maps_in, maps_of
 from bigalign.signatures import Open
 from bigalign.store.reading import Store
 from bigalign.verbs import verb
@@ -19,6 +19,8 @@ def open(args: Open) -> Embeddings:
         if isinstance(rows.contents, Store):
             with suppress(Error):  # Another tool may have saved the store again without them.
                 maps = maps_of(rows.contents)
+        elif version := rows.origin.version:
+            maps = maps_in(version.maps(), version.location)
         return Embeddings(
             make_plan(job).read(rows, extras=True), maps, reads=rows.origin.read_in_place
         )

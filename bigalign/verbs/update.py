@@ -11,6 +11,7 @@ from bigalign.errors import Error, UsageError
 from bigalign.feedback import listener, warn
 from bigalign.geometry.affine import IDENTITY
 from bigalign.job.claims import Findings
+from bigalign.job.in_place import update_in_place
 from bigalign.job.job import start
 from bigalign.job.maps import fitted_map
 from bigalign.job.plan import Lineage, Plan, make_plan, stored_results
@@ -26,8 +27,11 @@ def update(args: Update) -> Embeddings:
     """Align `new` onto `base`, append its new words, and "blend", "keep" or "replace" the words
     that both have. The space doesn't move, and rows keep their order.
 
-    Without `output` the result is lazy. Its `summary` says what changed.
+    Without `output` the result is lazy, unless `in_place` commits it to a Lance `base`. Its
+    `summary` says what changed.
     """
+    if args.in_place:
+        return update_in_place(args, _update)
     batch = None if args.batch is None else str(args.batch)
     if batch and not args.overwrite and (done := result_holding(args.output, batch)) is not None:
         return done

@@ -18,6 +18,7 @@ from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.shuffling.spill import Spill
 from bigalign.location import Location
 from tests import servers
+from tests.job import test_versions as versions
 from tests.servers import wait_until
 from tests.support import Data, aligned_by_numpy, assert_holds, cli, related, shrunk, slowly
 
@@ -299,3 +300,18 @@ def test_a_lost_scheduler_is_a_clear_error(site, midway):
     _, printed = midway.process.communicate(timeout=120)
     assert midway.process.returncode == 1 and "connection to the scheduler was lost" in printed
     assert cli(f"info {midway.output}").status == 1
+
+
+def test_workers_write_and_update_a_lance_table(site):
+    path, before = "s3://bucket/lance/workers.lance", tasks_run(site.client)
+    bigalign.convert(versions.rows([0, 1, 2], 1), path)
+    result = bigalign.update(path, versions.rows([2, 3], 2), remove=[0], **versions.REPLACE)
+    assert versions.held(path) == {1: 1, 2: 2, 3: 2}
+    assert list(result.words) == ["1", "2", "3"]
+    assert tasks_run(site.client) > before
+
+
+def test_lance_versions_are_whole_after_kills_and_two_writers(site, rng, monkeypatch):
+    with dask.config.set(scheduler="threads"):
+        versions.check_kills("s3://bucket/lance/killed.lance", rng)
+        versions.check_two_writers("s3://bucket/lance/shared.lance", monkeypatch)
