@@ -231,6 +231,7 @@ class OutputOptions(Options):
             "tsv",
             "pgvector",
             "jsonl",
+            "lance",
         ]
         | None
     ) = option(None, "the output's format, where its name doesn't say")

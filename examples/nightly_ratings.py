@@ -102,9 +102,7 @@ def bad_nights(ratings, live):
 
 
 def latest_version(live):
-    import lance
-
-    return lance.dataset(live).version
+    return bigalign.info(live).details["version"]
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from bigalign.errors import Error, UsageError, counted, quote
 from bigalign.feedback import warn
 from bigalign.formats.base import Reader
 from bigalign.formats.frames import FrameReader, in_place, partition_of
+from bigalign.formats.lance import LanceReader
 from bigalign.formats.registry import FORMATS, format_of
 from bigalign.formats.selection import SelectionReader, is_word_list
 from bigalign.formats.source import Source
@@ -83,6 +84,9 @@ def open_input(
         else:
             partitions = [partition_of(frame.name, frame.data, in_place)]
         format, contents = "frame", FrameReader(frame, partitions, options)
+    elif origin.version:
+        format, contents = "lance", LanceReader(origin.version, options, np.dtype(dtype))
+        contents.has_word_list = bool(origin.word_list)
     else:
         assert origin.location is not None
         label = str(origin.location) if origin.parts else None

@@ -18,6 +18,7 @@ from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.shuffling.spill import Spill
 from bigalign.location import Location
 from tests import servers
+from tests.job import test_versions as versions
 from tests.servers import wait_until
 from tests.support import Data, aligned_by_numpy, assert_holds, cli, related, shrunk, slowly
 
@@ -250,6 +251,27 @@ def test_replacing_on_s3_touches_nothing_else(site, name, tmp_path):
     assert names_in(folder) == sorted([*neighbours, name.rstrip("/")])
 
 
+def test_a_dask_frame_updates_a_partitioned_folder(site, tmp_path):
+    import dask.dataframe as dd
+    import pandas as pd
+
+    rows = pd.DataFrame(SOURCE.vectors[:40]).add_prefix("d").assign(id=range(40), day=[1, 2] * 20)
+    rows[:30].to_parquet(tmp_path / "base", partition_cols=["day"])
+    base = Location.of("s3://bucket/days/base")
+    for name in Location.of(tmp_path / "base").files():
+        (base / name).write((tmp_path / "base" / name).read_bytes())
+    frame = dd.from_pandas(rows[20:].assign(day=3), npartitions=2)
+    new = bigalign.open(frame, key="id", scratch="s3://bucket/days-scratch")
+    out = "s3://bucket/days/out/"
+    for _ in range(2):
+        result = bigalign.update(base.url, new, out, existing="replace", overwrite=True)
+    parts = [f"day={day}/part-00000.parquet" for day in (1, 2, 3)]
+    assert sorted(Location.of(out).files()) == ["_SUCCESS", *parts]
+    found = result.to_pandas().sort_values("id")
+    assert list(found.day) == [1, 2] * 10 + [3] * 20
+    np.testing.assert_allclose(found.filter(regex=r"d\d"), SOURCE.vectors[:40], atol=1e-4)
+
+
 def test_a_store_with_folder_markers_is_replaced(site):
     """Consoles and sync tools put an empty object in the place of each folder."""
     place = "s3://bucket/marked/out.zarr"
@@ -299,3 +321,18 @@ def test_a_lost_scheduler_is_a_clear_error(site, midway):
     _, printed = midway.process.communicate(timeout=120)
     assert midway.process.returncode == 1 and "connection to the scheduler was lost" in printed
     assert cli(f"info {midway.output}").status == 1
+
+
+def test_workers_write_and_update_a_lance_table(site):
+    path, before = "s3://bucket/lance/workers.lance", tasks_run(site.client)
+    bigalign.convert(versions.rows([0, 1, 2], 1), path)
+    result = bigalign.update(path, versions.rows([2, 3], 2), remove=[0], **versions.REPLACE)
+    assert versions.held(path) == {1: 1, 2: 2, 3: 2}
+    assert list(result.words) == ["1", "2", "3"]
+    assert tasks_run(site.client) > before
+
+
+def test_lance_versions_are_whole_after_kills_and_two_writers(site, rng, monkeypatch):
+    with dask.config.set(scheduler="threads"):
+        versions.check_kills("s3://bucket/lance/killed.lance", rng)
+        versions.check_two_writers("s3://bucket/lance/shared.lance", monkeypatch)
