@@ -6,7 +6,6 @@ from .algorithms.scoring import Analogies as Analogies
 from .algorithms.scoring import AnalogyPart as AnalogyPart
 from .algorithms.scoring import Similarity as Similarity
 from .algorithms.scoring import Translation as Translation
-from .algorithms.search import Neighbor as Neighbor
 from .embeddings import Embeddings as Embeddings
 from .embeddings import Words as Words
 from .embeddings import from_arrays as from_arrays
@@ -29,6 +28,7 @@ from .verbs.info import Info as Info
 from .verbs.info import info as info
 from .verbs.joint import JointEmbeddings as JointEmbeddings
 from .verbs.joint import joint as joint
+from .verbs.neighbors import Neighbor as Neighbor
 from .verbs.neighbors import Neighbors as Neighbors
 from .verbs.neighbors import neighbors as neighbors
 from .verbs.open import open as open

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from bigalign.engine.operations.arrays import as_dask_array, is_dask_array
-from bigalign.engine.tables import InMemory, View
+from bigalign.engine.operations.join import NO_ROW
+from bigalign.engine.operations.key_index import KeyIndex
+from bigalign.engine.tables import InMemory, View, take
 from bigalign.errors import Error, UnknownWord, quote
 from bigalign.keys import KEY_NAME, as_words, key_type_of
 from bigalign.location import Location
@@ -39,6 +40,7 @@ class Words(Sequence[str]):
     def __init__(self, table: Table) -> None:
         self._table = table
         self._last: tuple[range, pa.Array] = (range(0), pa.array([], pa.string()))
+        self._index = KeyIndex(table)
 
     def __len__(self) -> int:
         return len(self._table)
@@ -57,18 +59,15 @@ class Words(Sequence[str]):
         return words[row - rows.start].as_py()
 
     def __contains__(self, word: object) -> bool:
-        return self._find(word) is not None
+        return next(self._index.rows_of(str(word)), None) is not None
 
     def index(self, word: object, start: int = 0, stop: int | None = None) -> int:
-        if (row := self._find(word, slice(start, stop))) is None:
+        among = range(len(self))[start:stop]
+        if (
+            row := next((row for row in self._index.rows_of(str(word)) if row in among), None)
+        ) is None:
             raise ValueError(f"{quote(str(word))} is not in {self._table.header.name}")
         return row
-
-    def _find(self, word: object, among: slice = slice(None)) -> int | None:
-        for rows in self._table.steps(range(len(self))[among]):
-            if (index := pc.index(self._table.words(rows), str(word)).as_py()) >= 0:
-                return int(rows[index])
-        return None
 
     def __repr__(self) -> str:
         return (
@@ -125,11 +124,17 @@ class Embeddings:
     def __contains__(self, word: object) -> bool:
         return word in self.words
 
-    def __getitem__(self, word: str | int) -> np.ndarray:
-        """The vector in the word's first row. This scans the vocabulary."""
-        if (row := self.words._find(word)) is None:
-            raise UnknownWord(f"{quote(str(word))} is not in {self._table.header.name}.")
-        return np.array(self._table.vectors(range(row, row + 1))[0])
+    def __getitem__(self, words: Any) -> np.ndarray:
+        """The vector in a word's first row, or for a list of words a matrix in the order asked."""
+        is_one = isinstance(words, str) or not isinstance(words, Iterable)
+        asked = list(map(str, [words] if is_one else words))
+        rows = self.words._index.first_rows(asked)
+        if len(unknown := np.flatnonzero(rows == NO_ROW)):
+            more = f", nor are {len(unknown) - 1:,} more" * (len(unknown) > 1)
+            raise UnknownWord(
+                f"{quote(asked[unknown[0]])} is not in {self._table.header.name}{more}."
+            )
+        return take(self._table, rows)[0 if is_one else slice(None)]
 
     def to_numpy(self) -> np.ndarray:
         """All the vectors, in memory."""

@@ -56,8 +56,15 @@ class SearchOptions(Options):
     map: Map | PathName | None = option(
         None, "a map to apply on the fly, to both sides if it has two", reads=True
     )
-    retrieval: Literal["cosine", "euclidean", "csls", "inverted-softmax"] = option(
+    retrieval: Literal["cosine", "dot", "euclidean", "csls", "inverted-softmax"] = option(
         "cosine", "how nearness is scored"
+    )
+    recall: float = option(
+        1,
+        "the share of the exact neighbours to find; less is quicker",
+        least=0.01,
+        most=1,
+        metavar="R",
     )
     density_rows: int = option(
         200_000, "take CSLS and softmax penalties over the source's first N rows", least=1
@@ -248,7 +255,7 @@ class Neighbors(SearchOptions, Verb):
 
     source: Any = required(_QUERIES)
     target: Any = option(None, "the one to search (the source)")
-    output: PathName | None = option(None, "write the lines here", metavar="TSV")
+    output: PathName | None = option(None, "write a table here", metavar="FILE")
     _: KW_ONLY
     word: str | list[str] | None = option(
         None, "a word of the source; may be repeated", metavar="W", action="append"
@@ -259,10 +266,28 @@ class Neighbors(SearchOptions, Verb):
     all: bool = option(False, "every word of the source")
     k: int = option(10, "neighbors for each word", least=1, most=MAX_K)
     both: bool = option(False, "search both vocabularies together")
+    vectors: Any = option(
+        None,
+        "queries as vectors in the source's space: a matrix, or any embedding",
+        metavar="QUERIES",
+    )
+    mutual: bool = option(False, "keep a neighbor only if the word is among its own k nearest")
+    min_score: float | None = option(
+        None, "keep a neighbor only from this score up (for euclidean, down)"
+    )
 
     def _conflict(self) -> str | None:
-        if self.all == (self.word is not None or self.words is not None):
-            return "Name the words with --word or --words, or ask for --all."
+        if (
+            self.all
+            + (self.word is not None or self.words is not None)
+            + (self.vectors is not None)
+            != 1
+        ):
+            return "Name the words with --word or --words, or give --vectors, or ask for --all."
+        if self.mutual and (self.both or self.vectors is not None):
+            return (
+                "--mutual pairs words of the source with the target's. Drop --both and --vectors."
+            )
         if self.both and self.target is None:
             return "--both searches two vocabularies. Name a TARGET."
         return None
@@ -287,8 +312,8 @@ class Evaluate(SearchOptions, Verb):
     )
 
     def _conflict(self) -> str | None:
-        if self.kind == "similarity" and self.retrieval not in ("cosine", "euclidean"):
-            return "A pair's similarity is by cosine or euclidean. Drop --retrieval."
+        if self.kind == "similarity" and self.retrieval not in ("cosine", "dot", "euclidean"):
+            return "A pair's similarity is by cosine, dot or euclidean. Drop --retrieval."
         return None
 
     @cached_property

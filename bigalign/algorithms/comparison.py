@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -82,6 +83,10 @@ class Comparison:
     moved_frequent: list[Moved]
     warnings: list[str]
     chance_cosine: float = 0.0  # The mean between a source word and a random other's partner.
+
+    def to_pandas(self) -> Any:
+        """The words that moved most."""
+        return pa.Table.from_pylist(list(map(vars, self.moved))).to_pandas()
 
 
 def compare_pairs(

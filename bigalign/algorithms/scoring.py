@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 from unicodedata import normalize
 
@@ -15,16 +16,17 @@ import pyarrow.compute as pc
 
 from bigalign.algorithms.search import Searcher
 from bigalign.engine.operations.join import NO_ROW
-from bigalign.engine.operations.lookup import fetch_table, fetch_vectors
-from bigalign.engine.tables import in_memory
+from bigalign.engine.operations.lookup import fetch_vectors, fetch_words
 from bigalign.formats.dictionary import Dictionary
 from bigalign.formats.testsets import Analogy, Rating
 from bigalign.geometry.affine import cosines, lengths, unit
 from bigalign.geometry.chance import share_interval, spearman_interval
-from bigalign.table import Table
+from bigalign.geometry.topk import NO_ID
+from bigalign.table import Table, split
 
 RANKS = (1, 5, 10)
 DETAIL_RANKS = 100  # How far down a gold answer is sought for --details.
+_SIMILARITIES = {"cosine": cosines, "dot": np.vecdot, "euclidean": lambda a, b: -lengths(a - b)}
 _ANALOGY_CANDIDATES = 8  # The question's own three words come first, in several cases each.
 
 
@@ -112,10 +114,11 @@ def score_similarity(
     second = searcher.rows_of(searcher.target, [rating.second for rating in ratings])
     covered = (first != NO_ROW) & (second != NO_ROW)
     ours: list[float] = []
-    for batch in searcher.batches(int(covered.sum()), 1):
+    measure = _SIMILARITIES[searcher.options.retrieval]
+    for batch in split(range(covered.sum()), searcher.source.header.chunk_rows):
         a = fetch_vectors(searcher.run, searcher.source, first[covered][batch])
         b = fetch_vectors(searcher.run, searcher.target, second[covered][batch])
-        ours += list(cosines(a, b) if searcher.options.retrieval == "cosine" else -lengths(a - b))
+        ours += list(measure(a, b))
     theirs = np.array([rating.score for rating in ratings])[covered]
     varies = len(set(ours)) > 1 and len(set(theirs)) > 1
     spearman = float(spearmanr(theirs, ours)[0]) if varies else None
@@ -127,13 +130,11 @@ def score_similarity(
     return Similarity(*_coverage(name, covered), interval, spearman), details
 
 
-def _ranked_words(
-    searcher: Searcher, count: int, k: int, queries_for: Callable[[range], Table]
-) -> Iterator[list[str]]:
-    for batch in searcher.batches(count, k):
-        queries = queries_for(batch)
-        for found in searcher.nearest(queries, range(len(queries)), k):
-            yield [word for word, _, _ in found]
+def _ranked_words(searcher: Searcher, queries: Table, k: int, skip: int) -> Iterator[list[str]]:
+    for batch in searcher.batches(queries, k, skip):
+        best = searcher.search.nearest(queries, batch, k)
+        words = iter(fetch_words(searcher.run, searcher.search.table, best.ids[best.ids != NO_ID]))
+        yield from (list(islice(words, count)) for count in (best.ids != NO_ID).sum(axis=1))
 
 
 def score_analogies(
@@ -145,19 +146,19 @@ def score_analogies(
     answers = searcher.rows_of(searcher.target, [each.words[3] for each in analogies])
     covered = (asked != NO_ROW).all(axis=1) & (answers != NO_ROW)
 
-    def queries_for(batch: range) -> Table:
+    def vectors_for(batch: range) -> np.ndarray:
         distinct, slots = np.unique(asked[covered][batch], return_inverse=True)
         vectors = fetch_vectors(searcher.run, searcher.source, distinct)
-        vectors = vectors if searcher.options.retrieval == "euclidean" else unit(vectors)
+        vectors = vectors if searcher.options.retrieval in ("dot", "euclidean") else unit(vectors)
         a, b, c = slots.reshape(-1, 3).T
-        return in_memory(vectors[b] - vectors[a] + vectors[c])
+        return vectors[b] - vectors[a] + vectors[c]
 
     ranks, key = np.zeros(len(analogies), np.int64), _key(searcher)
     predictions: list[str | None] = [None] * len(analogies)
     k = _ANALOGY_CANDIDATES + depth - 1
     for index, found in zip(
         np.flatnonzero(covered),
-        _ranked_words(searcher, int(covered.sum()), k, queries_for),
+        _ranked_words(searcher, searcher.staged(int(covered.sum()), vectors_for), k, 0),
         strict=True,
     ):
         *question, answer = map(key, analogies[index].words)
@@ -192,13 +193,11 @@ def score_translation(
     firsts = np.array([next((n for n in item if usable[n]), NO_ROW) for item in items])
     covered = firsts != NO_ROW
     queries, k = rows[firsts[covered]], max(*RANKS, depth)
-
-    def queries_for(batch: range) -> Table:
-        return fetch_table(searcher.run, searcher.source, queries[batch])
-
     ranks = np.zeros(len(items), np.int64)
     predictions: list[str | None] = [None] * len(items)
-    ranked = _ranked_words(searcher, len(queries), k + (searcher.own_rows > 0), queries_for)
+    ranked = _ranked_words(
+        searcher, searcher.queries_at(queries), k + (own_row := searcher.own_rows > 0), own_row
+    )
     for index, found in zip(np.flatnonzero(covered), ranked, strict=True):
         own = key(words[firsts[index]]) if searcher.own_rows else None
         others = [word for word in found if key(word) != own][:k]

@@ -2,54 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import compress, islice
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
 
+from bigalign.engine.operations import approximate, inverted
+from bigalign.engine.operations.approximate import ApproximateSearch
 from bigalign.engine.operations.join import NO_ROW
-from bigalign.engine.operations.lookup import fetch_nonzero, fetch_table, fetch_words, find_rows
+from bigalign.engine.operations.lookup import fetch_nonzero, fetch_vectors, find_rows
 from bigalign.engine.operations.merge import Appended
 from bigalign.engine.operations.search import Search
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.running.run import Run
+from bigalign.engine.shuffling.staging import Staged, stage_batches
 from bigalign.engine.tables import head
 from bigalign.errors import counted, quote
-from bigalign.feedback import warn
-from bigalign.geometry.topk import GAINS, NO_ID, TILE_ROWS
-from bigalign.signatures import MAX_K, SearchOptions
-from bigalign.table import CHUNK_BYTES, Table, split
+from bigalign.feedback import listener, warn
+from bigalign.geometry.affine import working_type
+from bigalign.geometry.topk import GAINS, TILE_ROWS
+from bigalign.signatures import SearchOptions
+from bigalign.table import CHUNK_BYTES, Batch, Header, Table, positions, split
 
-_RESULTS_AT_ONCE = 2**17
-_PENALTY_BYTES = 8  # A row's hubness in float32, as parts and then joined.
-RESULT_BYTES = 250  # A neighbour as Python objects.
-
-Hit = tuple[str, float, int]  # Its word, its score and its row.
-
-
-@dataclass(frozen=True)
-class Neighbor:
-    word: str
-    neighbor: str
-    score: float
-    side: str  # Whose vocabulary the neighbor is in: "source" or "target".
-
-
-NEIGHBOR_SCHEMA = pa.schema({"word": pa.string(), "neighbor": pa.string(), "score": pa.float64()})
-
-
-def as_tables(found: Iterator[Neighbor]) -> Iterator[pa.Table]:
-    while batch := list(islice(found, 2**14)):
-        yield pa.Table.from_pylist(list(map(vars, batch)), NEIGHBOR_SCHEMA)
+_RESULTS_BYTES = 2**25  # Of one batch, on the client.
+_RESULT_BYTES = 60  # Beside its two words.
+_HUBNESS_BYTES = 12
+_PRODUCTS_PER_SECOND = 3e10  # Of two values, on one core. It is only for a rough forecast.
+_LONG_SECONDS = 180
 
 
 def search_needs(options: SearchOptions, dim: int, candidates: int) -> Needs:
     """A task holds a block of queries and tiles of scores, and the client a batch of results."""
-    penalties = _PENALTY_BYTES * candidates * (options.retrieval in GAINS)
-    held = 2 * CHUNK_BYTES + _RESULTS_AT_ONCE * RESULT_BYTES + penalties
-    return Needs(held, 8 * TILE_ROWS * (2 * dim + TILE_ROWS))
+    hubness = _HUBNESS_BYTES * candidates * (options.retrieval in GAINS)
+    needs = Needs(2 * CHUNK_BYTES + _RESULTS_BYTES + hubness, 8 * TILE_ROWS * (2 * dim + TILE_ROWS))
+    if options.recall < 1 and candidates >= approximate.LEAST_ROWS:
+        sample = min(inverted.SAMPLE_BYTES, 4 * dim * candidates)
+        needs |= Needs(per_task=approximate.BLOCK_BYTES + CHUNK_BYTES, alone=2 * sample)
+    return needs
 
 
 class Searcher:
@@ -61,9 +50,15 @@ class Searcher:
     ) -> None:
         self.run, self.source, self.target, self.options = run, source, target, options
         self.own_rows = len(source) if both or target is source else 0  # Candidates from `source`.
-        candidates = Appended(source, target) if both else target
-        self._search = Search(
-            run, candidates, options.retrieval, head(source, options.density_rows)
+        space = (
+            Appended(source, target) if both else target,
+            options.retrieval,
+            head(source, options.density_rows),
+        )
+        self.search = (
+            Search(run, *space)
+            if options.recall == 1
+            else ApproximateSearch(run, *space, options.recall)
         )
 
     def rows_of(self, table: Table, words: list[str]) -> np.ndarray:
@@ -79,40 +74,44 @@ class Searcher:
             )
         return rows
 
-    def batches(self, count: int, k: int) -> Iterator[range]:
-        """Ranges of so many queries, whose vectors and results the client can hold."""
-        word_bytes = max(self.source.header.word_bytes, self.target.header.word_bytes)
-        results = _RESULTS_AT_ONCE * RESULT_BYTES // max(RESULT_BYTES, 3 * word_bytes)
-        size = max(1, min(results // k, CHUNK_BYTES // (4 * self.source.header.dim)))
-        self._search.prepare(count)
-        return split(range(count), size - size % TILE_ROWS or size)
+    def staged(self, count: int, vectors_for: Callable[[range], np.ndarray]) -> Table:
+        """Queries that the client works out, a chunk at a time, where tasks can read them."""
+        own = self.source.header
+        header = Header("the queries", count, own.dim, working_type(own.dtype), "position")
+        scratch, chunks = self.run.scratch(header.bytes), split(range(count), header.chunk_rows)
+        part = stage_batches(
+            scratch, (Batch(positions(rows), vectors_for(rows)) for rows in chunks)
+        )
+        return Staged(header, [part], scratch)
 
-    def nearest(self, queries: Table, rows: range, k: int) -> list[list[Hit]]:
-        best = self._search.nearest(queries, rows, k)
-        words = iter(fetch_words(self.run, self._search.table, best.ids[best.ids != NO_ID]))
-        lists = map(zip, best.scores.tolist(), best.ids.tolist())
-        return [[(next(words), *hit) for hit in hits if hit[1] != NO_ID] for hits in lists]
+    def queries_at(self, rows: np.ndarray) -> Table:
+        return self.staged(len(rows), lambda some: fetch_vectors(self.run, self.source, rows[some]))
 
-    def neighbors(self, rows: np.ndarray | None, k: int) -> Iterator[Neighbor]:
-        """The k nearest other words to each of some source rows, or to all of them."""
-        source, own_rows = self.source, self.own_rows
-        for batch in self.batches(len(source if rows is None else rows), k + 1):
-            numbers = np.asarray(batch) if rows is None else rows[batch]
-            queries = source if rows is None else fetch_table(self.run, source, numbers)
-            span = batch if rows is None else range(len(batch))
-            words, spare = fetch_words(self.run, source, numbers), int(own_rows > 0)
-            while True:  # A repeated word takes up more than one place beside itself.
-                others = [
-                    [hit for hit in hits if hit[0] != word or hit[2] >= own_rows][:k]
-                    for word, hits in zip(
-                        words, self.nearest(queries, span, k + spare), strict=True
-                    )
-                ]
-                most = min(len(self._search.table), 2 * MAX_K)
-                if min(map(len, others)) == k or k + spare >= most:
-                    break
-                spare *= 4
-            live = fetch_nonzero(self.run, queries, np.asarray(span))
-            for word, hits in compress(zip(words, others, strict=True), live):
-                for other, score, row in hits:
-                    yield Neighbor(word, other, score, "source" if row < own_rows else "target")
+    def batches(self, queries: Table, k: int, skip: int, start: int = 0) -> Iterator[range]:
+        """Prepare the search, and cut the queries from `start` on into ranges whose results the
+        client can hold."""
+        if start >= len(queries):
+            return
+        self._forecast(len(queries) - start)
+        self.search.prepare(queries, k, skip)
+        if self.options.recall < 1:
+            listener.get().note(
+                f"Recall on a fresh sample of the queries: {self.search.recall:.1%}."
+            )
+        word_bytes = queries.header.word_bytes + self.search.table.header.word_bytes
+        most = max(1, _RESULTS_BYTES // (k * (_RESULT_BYTES + 2 * word_bytes)))
+        size = min(most, self.search.batch_rows(k))
+        size = size - size % TILE_ROWS or size
+        yield from (range(n, min(n + size, len(queries))) for n in range(start, len(queries), size))
+
+    def _forecast(self, count: int) -> None:
+        options, table = self.options, self.search.table
+        passes = count + (options.retrieval in GAINS) * (
+            count + min(options.density_rows, len(self.source), 100 * count)
+        )
+        seconds = passes * len(table) * table.header.dim / (_PRODUCTS_PER_SECOND * self.run.slots)
+        if options.recall == 1 and seconds > _LONG_SECONDS:
+            warn(
+                f"An exact search will take roughly {seconds / 60:,.0f} minutes. --recall 0.9 finds "
+                "nine in ten of the same neighbours, often in a tenth of that."
+            )

@@ -116,9 +116,8 @@ def _info(info: Info, command: Command) -> Rendered:
 
 def _neighbors(found: Any, command: Command) -> Rendered:
     output = command.options.get("output", "-")
-    return asdict(found), [] if output == "-" else [
-        f"{redact(output)}: the neighbors of {counted(found.words, 'word')}."
-    ]
+    lines = [f"{redact(output)}: the neighbors of {counted(found.words, 'word')}."]
+    return asdict(found), lines * (output != "-")
 
 
 def _evaluation(evaluation: Any, command: Command) -> Rendered:

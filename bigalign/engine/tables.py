@@ -162,6 +162,21 @@ def read_rows(table: Table, rows: np.ndarray, read: Callable[[range], Any]) -> A
     return joined(parts)
 
 
+def read_vectors(
+    table: Table, rows: range, prepare: Callable[[np.ndarray], np.ndarray] = np.asarray
+) -> np.ndarray:
+    """Many chunks in one array, each through `prepare`, without a second copy of the whole."""
+    found = None
+    for part in table.steps(rows):
+        vectors = prepare(table.vectors(part))
+        if len(part) == len(rows):
+            return vectors
+        found = np.empty((len(rows), vectors.shape[1]), vectors.dtype) if found is None else found
+        found[within(part, rows.start)] = vectors
+    assert found is not None
+    return found
+
+
 def read_nonzero(table: Table, rows: range) -> np.ndarray:
     return joined([nonzero(table.vectors(part)) for part in table.steps(rows)])
 

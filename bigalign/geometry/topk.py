@@ -31,6 +31,12 @@ class Best:
         comparison discards the rest, at a fraction of the cost of a partition."""
         k, width = self.ids.shape[1], scores.shape[1]
         threshold = self.scores[:, -1]
+        if k == 1 and scores.flags.c_contiguous and (np.diff(ids) > 0).all():
+            columns = scores.argmax(axis=1)
+            top, old = scores[np.arange(len(scores)), columns], self.ids[:, 0]
+            wins = (top > threshold) | ((top == threshold) & (ids[columns] < old))
+            threshold[wins], old[wins] = top[wins], ids[columns[wins]]
+            return
         if width >= 4 * k and np.isneginf(threshold).any():
             # The best of each of k groups are k candidates, so the k-th best is no lower.
             groups = [group.max(axis=1) for group in np.array_split(scores, k, axis=1)]
@@ -84,7 +90,10 @@ class Best:
     def density(self) -> np.ndarray:
         """CSLS's mean cosine to the ten nearest, or to all if there are fewer."""
         nearest = self.scores[:, :CSLS_NEIGHBOURS]
-        return nearest.mean(axis=1, where=np.isfinite(nearest))
+        found = np.isfinite(nearest)
+        return nearest.sum(axis=1, where=found) / np.maximum(found.sum(axis=1), 1).astype(
+            nearest.dtype
+        )
 
 
 def top_k(queries: np.ndarray, rows: np.ndarray, k: int) -> Best:

@@ -21,7 +21,7 @@ def exists_error(location: Location) -> Error:
 
 
 class FileDestination:
-    how_to_resume = None
+    how_to_resume: str | None = None
 
     def __init__(self, location: Location, run: Run) -> None:
         self.location, self.draft = location, draft_of(location, run.token)

@@ -12,26 +12,32 @@ from bigalign.job.maps import check_space, transform_for
 from bigalign.job.plan import make_plan
 from bigalign.mapping import as_map
 from bigalign.signatures import SearchOptions
+from bigalign.table import Table
 
 
-def search_inputs(source: Any, target: Any) -> dict[str, Any]:
-    return {"source": source} if target is None else {"source": source, "target": target}
+def search_inputs(source: Any, target: Any, queries: Any = None) -> dict[str, Any]:
+    given = {"source": source, "target": target, "queries": queries}
+    return {role: each for role, each in given.items() if each is not None}
 
 
-def plan_search(job: Job, options: SearchOptions, *, both: bool = False) -> Searcher:
-    """Without a target, the source plays both parts."""
-    source, target = job.inputs[0].header, job.inputs[-1].header
-    if options.map is None:
-        require_same_dim(source, target)
-        transforms, needs = [IDENTITY] * 2, search_needs(options, source.dim, target.rows)
+def plan_search(
+    job: Job, options: SearchOptions, sides: list[str], *, both: bool = False
+) -> tuple[Searcher, list[Table]]:
+    """`sides` says which side of the map each input is on. Without a target, the source plays both
+    parts. Every input is returned too, after the map."""
+    headers = [each.header for each in job.inputs]
+    target = sides.index("target") if "target" in sides else 0
+    mapping = None if options.map is None else as_map(options.map)
+    if mapping:
+        transforms = [transform_for(mapping, *each) for each in zip(sides, job.inputs, strict=True)]
     else:
-        mapping, sides = as_map(options.map), zip(("source", "target"), job.inputs, strict=False)
-        transforms = [transform_for(mapping, *side) for side in sides]
-        needs = search_needs(options, mapping.dim, target.rows) | Needs(8 * mapping.matrix.nbytes)
-    plan = make_plan(job, needs)
-    for side in (
-        zip(("source", "target"), job.inputs, strict=False) if options.map is not None else ()
-    ):
-        check_space(plan, mapping, *side)
-    tables = [mapped(plan.read(each), by) for each, by in zip(job.inputs, transforms, strict=False)]
-    return Searcher(job.run, tables[0], tables[-1], options, both=both)
+        transforms = [IDENTITY] * len(sides)
+        for header in headers:
+            require_same_dim(headers[0], header)
+    needs = search_needs(options, mapping.dim if mapping else headers[0].dim, headers[target].rows)
+    plan = make_plan(job, needs | Needs(8 * mapping.matrix.nbytes if mapping else 0))
+    for each in zip(sides, job.inputs, strict=True):
+        if mapping:
+            check_space(plan, mapping, *each)
+    tables = list(map(mapped, map(plan.read, job.inputs), transforms))
+    return Searcher(job.run, tables[0], tables[target], options, both=both), tables

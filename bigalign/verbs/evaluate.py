@@ -1,6 +1,6 @@
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -38,6 +38,11 @@ class Evaluation:
     results: list[Any]  # A Similarity, Analogies or Translation for each test file, in order.
     warnings: list[str]
     cross: bool = False  # Whether answers came from a second embedding.
+    recall: float = 1.0  # Of the search, as measured against an exact one.
+
+    def to_pandas(self) -> Any:
+        """A row for each test."""
+        return pa.Table.from_pylist(list(map(asdict, self.results))).flatten().to_pandas()
 
 
 @verb(Evaluate)
@@ -56,7 +61,7 @@ def evaluate(args: Evaluate) -> Evaluation:
             )
             for given in args.tests
         ]
-        searcher = plan_search(job, args)
+        searcher, _ = plan_search(job, args, ["source", "target"][: len(job.inputs)])
         (file,) = job.files
         scored = [
             score(searcher, name, items, DETAIL_RANKS if file else 1) for name, items in tests
@@ -73,7 +78,9 @@ def evaluate(args: Evaluate) -> Evaluation:
                 warn(f"{result.test}: only {result.coverage:.0%} of it is covered. {why}")
             elif args.kind == "translation" and args.map is None and _is_chance(result):
                 warn(f"{result.test}: next to nothing is right. Align the two, or pass --map.")
-        return Evaluation(args.kind, results, job.warnings, args.target is not None)
+        return Evaluation(
+            args.kind, results, job.warnings, args.target is not None, searcher.search.recall
+        )
 
 
 def _causes(args: Evaluate, searcher: Searcher, items: Any) -> list[str]:

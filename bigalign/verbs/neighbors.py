@@ -2,23 +2,37 @@ import sys
 from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from bigalign.algorithms.search import NEIGHBOR_SCHEMA, RESULT_BYTES, Neighbor, Searcher, as_tables
+from bigalign.algorithms.lexicon import SCHEMA, Queries, lexicon
+from bigalign.algorithms.search import Searcher
 from bigalign.engine.operations.join import NO_ROW
 from bigalign.engine.operations.spelling import with_suggestions
 from bigalign.errors import Error, UsageError
 from bigalign.feedback import warn
 from bigalign.formats.result_tables import ResultTable
 from bigalign.formats.selection import load_words
+from bigalign.job.checkpoints import resumable
 from bigalign.job.job import Job, start
 from bigalign.job.lists import WORD_BYTES
 from bigalign.job.search import plan_search, search_inputs
 from bigalign.location import Location
 from bigalign.signatures import Neighbors as Arguments
 from bigalign.verbs import verb
+
+_NEIGHBOR_BYTES = 250  # As Python objects.
+
+
+@dataclass(frozen=True)
+class Neighbor:
+    word: str
+    neighbor: str
+    score: float
+    side: str  # Whose vocabulary the neighbor is in: "source" or "target".
 
 
 @dataclass(frozen=True)
@@ -27,38 +41,56 @@ class Neighbors:
     words: int
     unknown: list[str]
     warnings: list[str]
+    recall: float = 1.0  # As measured against an exact search.
+
+    def to_pandas(self) -> Any:
+        schema = SCHEMA.append(pa.field("side", pa.string()))
+        return pa.Table.from_pylist(list(map(vars, self.results)), schema).to_pandas()
 
 
 @verb(Arguments)
 def neighbors(args: Arguments) -> Neighbors:
-    """The `k` nearest words of `target`, or of `source` itself, to words of `source`.
+    """The `k` nearest words of `target`, or of `source` itself, to words of `source` or to `vectors`.
 
     With `output`, a table of word, neighbor and score is streamed there.
     """
-    saved = None if args.output == "-" else args.output
-    with start(args, search_inputs(args.source, args.target), files=[saved]) as job:
-        (table,) = job.files
-        form = ResultTable(
-            table.location.name if table else "-", NEIGHBOR_SCHEMA, ".6f", tsv_heading=False
-        )
+    is_one_vector = (
+        isinstance(args.vectors, np.ndarray | list | tuple) and np.ndim(args.vectors) == 1
+    )
+    inputs = search_inputs(
+        args.source, args.target, [args.vectors] if is_one_vector else args.vectors
+    )
+    with start(args, inputs, files=[None if args.output == "-" else args.output]) as job:
+        (file,) = job.files
+        form = ResultTable(file.location.name if file else "-", SCHEMA, ".6f", tsv_heading=False)
         asked = list(dict.fromkeys(_listed(args.word) + _read_words(job, args.words)))
         if args.output is None:
-            most = job.inputs[0].header.rows
-            results = args.k * (most if args.all else min(most, len(asked)))
-            job.lists.reserve(RESULT_BYTES, "name an --output")("The result", results, 0)
-        searcher = plan_search(job, args, both=args.both)
-        rows, unknown = (None, []) if args.all else _look_up(searcher, args.limit, asked)
-        found = searcher.neighbors(rows, args.k)
-        if args.output is not None:
-            with table.draft.create() if table else nullcontext(sys.stdout.buffer) as file:
-                form.write(file, as_tables(found))
-        count = len(searcher.source if rows is None else rows)
-        return Neighbors(list(found), count, unknown, job.warnings)
+            count = len(asked) or job.inputs[0 if args.all else -1].header.rows
+            job.lists.reserve(_NEIGHBOR_BYTES, "name an --output")("The result", args.k * count, 0)
+        sides = ["target" if role == "target" else "source" for role in inputs]
+        searcher, tables = plan_search(job, args, sides, both=args.both)
+
+        rows, unknown = None, []
+        named_by = vectors = tables[0 if args.vectors is None else -1]
+        if not args.all and args.vectors is None:
+            rows, unknown = _look_up(searcher, asked)
+            vectors = searcher.queries_at(rows)
+        find = partial(lexicon, searcher, Queries(vectors, named_by, rows), args)
+        results = []
+        with resumable(job, file if args.all else None, find) as found:
+            if args.output is None:
+                results = [Neighbor(**row) for table in found for row in table.to_pylist()]
+            else:
+                with file.draft.create() if file else nullcontext(sys.stdout.buffer) as stream:
+                    form.write(stream, (table.select(SCHEMA.names) for table in found))
+        return Neighbors(results, len(vectors), unknown, job.warnings, searcher.search.recall)
 
 
 def _listed(words: Any) -> list[str]:
     if words is None:
         return []
+    if isinstance(words, np.ndarray) and words.dtype.kind == "f":
+        raise UsageError("Words can't be floats. Give a vector to search for as --vectors.")
     is_many = isinstance(words, Iterable) and not isinstance(words, str)
     return list(map(str, words if is_many else [words]))
 
@@ -71,9 +103,7 @@ def _read_words(job: Job, name: Any) -> list[str]:
     return load_words(name, job.lists.reserve(WORD_BYTES)).to_pylist()
 
 
-def _look_up(
-    searcher: Searcher, limit: int | None, words: list[str]
-) -> tuple[np.ndarray, list[str]]:
+def _look_up(searcher: Searcher, words: list[str]) -> tuple[np.ndarray, list[str]]:
     if not words:
         raise UsageError("The list of words is empty.")
     rows = searcher.rows_of(searcher.source, words)
@@ -83,7 +113,7 @@ def _look_up(
         message = (
             f"{source.header.name} doesn't have {with_suggestions(searcher.run, source, unknown)}."
         )
-        if len(source) == limit:
+        if source.header.is_limited:
             message += " Only the rows within --limit were searched."
         if len(unknown) == len(words):
             raise Error(message)

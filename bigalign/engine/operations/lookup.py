@@ -81,11 +81,15 @@ def _fetch(
     return joined(run.map("Fetching rows", work, batches, list(map(len, batches)))), inverse
 
 
-def fetch_words(run: Run, table: Table, rows: np.ndarray) -> list[str]:
+def fetch_word_array(run: Run, table: Table, rows: np.ndarray) -> pa.Array:
     if not len(rows):
-        return []
+        return pa.array([], pa.string())
     words, inverse = _fetch(run, table, rows, table.words)
-    return words.take(inverse).to_pylist()
+    return words.take(inverse)
+
+
+def fetch_words(run: Run, table: Table, rows: np.ndarray) -> list[str]:
+    return fetch_word_array(run, table, rows).to_pylist()
 
 
 def fetch_vectors(run: Run, table: Table, rows: np.ndarray) -> np.ndarray:

@@ -12,12 +12,23 @@ import numpy as np
 from bigalign.engine.operations.lookup import fetch_table
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.task import advance
+from bigalign.engine.tables import read_vectors
 from bigalign.geometry import topk
-from bigalign.geometry.affine import nonzero, squared_lengths, unit, working_type
-from bigalign.geometry.topk import CSLS_NEIGHBOURS, GAINS, TILE_ROWS, Best, offer_products, tiles
-from bigalign.table import Table, joined, split, within
+from bigalign.geometry.affine import nonzero, unit, working_type
+from bigalign.geometry.retrieval import Score
+from bigalign.geometry.topk import (
+    CSLS_NEIGHBOURS,
+    GAINS,
+    NO_ID,
+    TILE_ROWS,
+    Best,
+    offer_products,
+    tiles,
+)
+from bigalign.table import Table, split, within
 
 _PRUNE_AFTER = (32, 256)  # Most candidates are pruned after a few reference rows.
+_SHORTLIST = 2  # Times k.
 _ROUNDING = 1e-4  # The same product may round differently in two tiles.
 
 
@@ -27,55 +38,63 @@ class Search:
 
     def __init__(self, run: Run, table: Table, retrieval: str, reference: Table) -> None:
         self.table, self._run, self._retrieval, self._reference = table, run, retrieval, reference
-        self._penalties: np.ndarray | None = None
+        self.recall = 1.0  # As measured.
+        self._hubness: np.ndarray | None = None  # Of every row, once that is worth having.
+        self._known = np.full(
+            len(table) * (retrieval in GAINS), np.nan, working_type(table.header.dtype)
+        )
 
-    def prepare(self, queries: int) -> None:
-        """With many queries few rows can be pruned, so compute every row's penalty, once."""
-        if self._retrieval in GAINS and queries > 2 * TILE_ROWS and self._penalties is None:
-            self._penalties = self._penalties_of(self.table)
+    def prepare(self, queries: Table, k: int, skip: int = 0, count: int = 0) -> None:
+        """Get ready for these queries, or for `count` like them. The first `skip` of a query's `k`
+        results will be the query itself."""
+        is_many = (count or len(queries)) > 2 * TILE_ROWS  # Then few rows could be pruned.
+        if self._retrieval in GAINS and is_many and self._hubness is None:
+            self._hubness = self._hubness_of(self.table)
+
+    def batch_rows(self, k: int) -> int:
+        """How many queries to ask at once."""
+        return max(1, min(8 * TILE_ROWS * self._run.slots, 2**20 // k))
 
     def nearest(self, queries: Table, rows: range, k: int) -> Best:
-        """The k best rows for some of the queries, with their scores: a cosine, a distance, a
-        CSLS value or a probability."""
+        """The k best rows for some of the queries, with their scores: a cosine, a product, a
+        distance, a CSLS value or a probability."""
         retrieval, k = self._retrieval, min(k, len(self.table))
-
-        def scan(score: str, count: int, penalties: np.ndarray | None = None) -> Best:
-            work = partial(_scan, self.table, score, count, penalties)
-            return self._in_tasks(queries, rows, work)
-
-        if retrieval == "cosine":
-            return scan(retrieval, k)
+        if retrieval in GAINS:
+            near, best = self._penalised(queries, rows, k)
+            csls = best.scores - near.density()[:, None]
+            return Best.of(csls if retrieval == "csls" else np.exp(best.scores), best.ids)
+        best = self._scan(queries, rows, Score(retrieval), k)
         if retrieval == "euclidean":
-            best = scan(retrieval, k)
             return Best.of(np.sqrt(np.maximum(-best.scores, 0)), best.ids)
+        return best
 
-        near = scan("cosine", max(k, CSLS_NEIGHBOURS))
-        if self._penalties is not None:
-            best = scan(retrieval, k, self._penalties)
-        else:
-            # The scores of the nearest k by cosine give a threshold that prunes most rows.
-            shortlist, slots = np.unique(near.ids[:, :k].clip(0), return_inverse=True)
-            batches = np.array_split(
-                shortlist, math.ceil(len(shortlist) / self.table.header.chunk_rows)
+    def _penalised(self, queries: Table, rows: range, k: int) -> tuple[Best, Best]:
+        """The nearest by cosine, and the best after penalties."""
+        if self._hubness is not None:
+            best = self._scan(queries, rows, Score(self._retrieval, self._hubness), k)
+            return self._scan(queries, rows, Score("cosine"), CSLS_NEIGHBOURS), best
+        near = self._scan(queries, rows, Score("cosine"), max(_SHORTLIST * k, CSLS_NEIGHBOURS))
+        # The best of a shortlist give a threshold that prunes most other rows.
+        listed = self._rescored(near, _SHORTLIST * k, k)
+        thresholds = np.where(near.ids[:, 0] == NO_ID, np.inf, listed.scores[:, -1])
+        work = partial(
+            _scan_with_pruning, self.table, self._reference, self._retrieval, self._known, k
+        )
+        return near, self._in_tasks(queries, rows, partial(work, thresholds, rows.start))
+
+    def _rescored(self, near: Best, depth: int, k: int) -> Best:
+        """The k best of each query's first `depth`, whose penalties are computed in one batch."""
+        ids, gain = near.ids[:, :depth], GAINS[self._retrieval]
+        unknown = np.unique(ids[(ids != NO_ID) & np.isnan(self._known[ids])])
+        for part in map(within, split(range(len(unknown)), self.table.header.chunk_rows)):
+            self._known[unknown[part]] = self._hubness_of(
+                fetch_table(self._run, self.table, unknown[part])
             )
-            penalties = np.concatenate(
-                [self._penalties_of(fetch_table(self._run, self.table, batch)) for batch in batches]
-            )
-            penalised = GAINS[retrieval] * near.scores[:, :k] - penalties[slots.reshape(-1, k)]
-            thresholds = penalised.min(axis=1)
-            work = partial(
-                _scan_with_pruning,
-                self.table,
-                self._reference,
-                retrieval,
-                k,
-                thresholds,
-                rows.start,
-            )
-            best = self._in_tasks(queries, rows, work)
-        if retrieval == "csls":
-            return Best.of(best.scores - near.density()[:, None], best.ids)
-        return Best.of(np.exp(best.scores), best.ids)
+        scores = gain * near.scores[:, :depth] - np.where(ids == NO_ID, 0, self._known[ids])
+        return Best(len(ids), k, scores.dtype) + Best.of(scores, ids)
+
+    def _scan(self, queries: Table, rows: range, score: Score, k: int) -> Best:
+        return self._in_tasks(queries, rows, partial(_scan, self.table, score, k))
 
     def _in_tasks(self, queries: Table, rows: range, scan: partial[Best]) -> Best:
         blocks = [rows[block] for block in tiles(len(rows))]
@@ -90,16 +109,12 @@ class Search:
             [reduce(operator.add, found[at : at + shards]) for at in range(0, len(found), shards)]
         )
 
-    def _penalties_of(self, table: Table) -> np.ndarray:
+    def _hubness_of(self, table: Table) -> np.ndarray:
         step = min(table.step, max(TILE_ROWS, len(table) // (2 * self._run.slots) + 1))
         work = partial(_all_penalties, table, self._reference, self._retrieval)
         return np.concatenate(
             self._run.map("Measuring hubness", work, list(split(range(len(table)), step)))
         )
-
-
-def _read(table: Table, rows: range) -> np.ndarray:
-    return joined([table.vectors(part) for part in table.steps(rows)])
 
 
 def _present(vectors: np.ndarray, rows: range) -> tuple[np.ndarray, np.ndarray]:
@@ -110,38 +125,22 @@ def _present(vectors: np.ndarray, rows: range) -> tuple[np.ndarray, np.ndarray]:
 
 def _run_scan(scan: partial[Best], queries: Table, item: tuple[range, list[range]]) -> Best:
     block, shard = item
-    return scan(block, _read(queries, block), shard)
+    return scan(block, read_vectors(queries, block), shard)
 
 
 def _scan(
-    table: Table,
-    retrieval: str,
-    k: int,
-    penalties: np.ndarray | None,
-    block: range,
-    queries: np.ndarray,
-    shard: list[range],
+    table: Table, score: Score, k: int, block: range, queries: np.ndarray, shard: list[range]
 ) -> Best:
-    # A distance is a small difference of large squares, so it is taken in float64.
-    is_distance = retrieval == "euclidean"
-    dtype = np.dtype(float) if is_distance else working_type(queries.dtype, table.header.dtype)
-    queries = queries.astype(dtype)
-    scaled = 2 * queries if is_distance else unit(queries) * GAINS.get(retrieval, 1)
-    best = Best(len(queries), k, dtype)
+    queries = score.queries(queries)
+    dtype = working_type(queries.dtype, table.header.dtype)
+    best, queries = Best(len(queries), k, dtype), queries.astype(dtype, copy=False)
     for rows in shard:
         chunk = table.vectors(rows)
         for tile in tiles(len(rows)):
-            vectors, ids = _present(chunk[tile].astype(dtype, copy=False), rows[tile])
-            if is_distance:
-                offer_products(best, scaled, vectors, ids, squared_lengths(vectors))
-            else:
-                offer_products(
-                    best, scaled, unit(vectors), ids, None if penalties is None else penalties[ids]
-                )
+            vectors, ids = _present(score.rows(chunk[tile].astype(dtype, copy=False)), rows[tile])
+            offer_products(best, queries, vectors, ids, score.penalty(vectors, ids))
         advance(len(rows))
-    if is_distance:
-        best.scores -= squared_lengths(queries)[:, None]
-    return best
+    return score.finished(best, queries)
 
 
 def _unit_rows(table: Table) -> Iterator[np.ndarray]:
@@ -151,13 +150,14 @@ def _unit_rows(table: Table) -> Iterator[np.ndarray]:
 
 
 def _all_penalties(table: Table, reference: Table, retrieval: str, rows: range) -> np.ndarray:
-    return topk.penalties(retrieval, unit(_read(table, rows)), _unit_rows(reference))
+    return topk.penalties(retrieval, read_vectors(table, rows, unit), _unit_rows(reference))
 
 
 def _scan_with_pruning(
     table: Table,
     reference: Table,
     retrieval: str,
+    known: np.ndarray,
     k: int,
     thresholds: np.ndarray,
     first_query: int,
@@ -184,6 +184,9 @@ def _scan_with_pruning(
         chunk = table.vectors(rows)
         for tile in tiles(len(rows)):
             vectors, ids = _present(unit(chunk[tile]), rows[tile])
+            is_known = ~np.isnan(known[ids])
+            offer_products(best, scaled, vectors[is_known], ids[is_known], known[ids[is_known]])
+            vectors, ids = vectors[~is_known], ids[~is_known]
             limits = (scaled @ vectors.T - thresholds).max(axis=0)
             left = np.isfinite(topk.penalties(retrieval, vectors, prefix, limits))
             if left.any():
@@ -193,4 +196,4 @@ def _scan_with_pruning(
         advance(len(rows))
     if pending:
         flush()
-    return best
+    return Score(retrieval).finished(best, scaled)

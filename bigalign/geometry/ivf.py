@@ -1,0 +1,79 @@
+"""The kernels of an inverted file: lists of rows around centroids, of which a query scans a few."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bigalign.geometry.affine import unit
+from bigalign.geometry.topk import Best
+
+ROWS_PER_CENTROID = 16  # Of the training sample. The lists' own means then replace the centroids.
+_ROUNDS = 4
+_TILE = 512
+
+
+def list_count(rows: int) -> int:
+    """Lists grow faster than the usual root, which keeps the time for n×n far from quadratic."""
+    return max(1, round(rows**0.75 / 6.4))
+
+
+def nearest_list(rows: np.ndarray, centroids: np.ndarray) -> np.ndarray:
+    tiles = (rows[n : n + _TILE] @ centroids.T for n in range(0, len(rows), _TILE))
+    return np.concatenate([np.empty(0, np.int64), *(tile.argmax(axis=1) for tile in tiles)])
+
+
+def list_sums(rows: np.ndarray, lists: np.ndarray, count: int) -> np.ndarray:
+    from scipy.sparse import csr_array
+
+    members = np.ones(len(rows), rows.dtype), (lists, np.arange(len(rows)))
+    return csr_array(members, (count, len(rows))) @ rows
+
+
+def train_centroids(sample: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Spherical k-means on unit rows."""
+    centroids = sample[np.random.default_rng(seed).permutation(len(sample))[:count]]
+    for _ in range(_ROUNDS):
+        centroids = unit(list_sums(sample, nearest_list(sample, centroids), len(centroids)))
+    return centroids
+
+
+def closeness(centroids: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """Lists by queries: 1 for a query's nearest centroid, and 0 for an average one. A bound on
+    this, unlike a fixed count, scans more lists for a query that no list stands out for."""
+    scores = centroids @ queries.T
+    scores -= centroids.mean(axis=0) @ queries.T
+    scores /= np.maximum(scores.max(axis=0), 1e-20)
+    return scores
+
+
+def probes(centroids: np.ndarray, queries: np.ndarray, bound: float) -> np.ndarray:
+    """For each list, a bit for each query that scans it."""
+    tiles = (unit(queries[n : n + _TILE]).astype(np.float32) for n in range(0, len(queries), _TILE))
+    return np.hstack([np.packbits(closeness(centroids, tile) >= bound, axis=1) for tile in tiles])
+
+
+def scan_list(
+    best: Best,
+    queries: np.ndarray,
+    asking: np.ndarray,
+    rows: np.ndarray,
+    ids: np.ndarray,
+    penalty: np.ndarray | None,
+) -> None:
+    """Offer a list's rows to the queries that are `asking`."""
+    step = max(64, min(_TILE, 2**21 // len(rows)))  # A tile's queries stay in the cache.
+    scores = np.empty((len(rows), step), queries.dtype)
+    improved, their_scores = [], []
+    for some in (asking[n : n + step] for n in range(0, len(asking), step)):
+        tile = np.matmul(rows, queries.take(some, axis=0).T, out=scores[:, : len(some)])
+        if penalty is not None:
+            tile -= penalty[:, None]
+        better = np.flatnonzero(tile.max(axis=0) >= best.scores[some, -1])
+        improved.append(some[better])
+        their_scores.append(tile.T[better])
+        if some[-1] == asking[-1] or sum(map(len, improved)) * len(rows) > 2**21:
+            which = np.concatenate(improved)
+            found = best[which]
+            found.offer(np.concatenate(their_scores), ids)
+            best.scores[which], best.ids[which] = found.scores, found.ids
+            improved, their_scores = [], []
