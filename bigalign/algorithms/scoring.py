@@ -26,7 +26,11 @@ from bigalign.table import Table, split
 
 RANKS = (1, 5, 10)
 DETAIL_RANKS = 100  # How far down a gold answer is sought for --details.
-_SIMILARITIES = {"cosine": cosines, "dot": np.vecdot, "euclidean": lambda a, b: -lengths(a - b)}
+_SIMILARITIES: dict[str, Callable] = {
+    "cosine": cosines,
+    "dot": np.vecdot,
+    "euclidean": lambda a, b: -lengths(a - b),
+}
 _ANALOGY_CANDIDATES = 8  # The question's own three words come first, in several cases each.
 
 

@@ -112,6 +112,6 @@ class Searcher:
         seconds = passes * len(table) * table.header.dim / (_PRODUCTS_PER_SECOND * self.run.slots)
         if options.recall == 1 and seconds > _LONG_SECONDS:
             warn(
-                f"An exact search will take roughly {seconds / 60:,.0f} minutes. --recall 0.9 finds "
-                "nine in ten of the same neighbours, often in a tenth of that."
+                f"An exact search will take roughly {seconds / 60:,.0f} minutes. --recall 0.9 "
+                "finds nine in ten of the same neighbours, often in a tenth of that."
             )

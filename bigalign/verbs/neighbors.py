@@ -50,7 +50,7 @@ class Neighbors:
 
 @verb(Arguments)
 def neighbors(args: Arguments) -> Neighbors:
-    """The `k` nearest words of `target`, or of `source` itself, to words of `source` or to `vectors`.
+    """The `k` nearest words of `target`, or else of `source`, to words of `source` or `vectors`.
 
     With `output`, a table of word, neighbor and score is streamed there.
     """
@@ -70,7 +70,7 @@ def neighbors(args: Arguments) -> Neighbors:
         sides = ["target" if role == "target" else "source" for role in inputs]
         searcher, tables = plan_search(job, args, sides, both=args.both)
 
-        rows, unknown = None, []
+        rows, unknown = None, list[str]()
         named_by = vectors = tables[0 if args.vectors is None else -1]
         if not args.all and args.vectors is None:
             rows, unknown = _look_up(searcher, asked)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import lance
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,7 +56,7 @@ def read(path):
     if path.endswith(".parquet"):
         return as_rows(pd.read_parquet(path))
     if ".lance" in path:
-        return as_rows(pytest.importorskip("lance").dataset(path).to_table().to_pandas())
+        return as_rows(lance.dataset(path).to_table().to_pandas())
     store = bigalign.open(path)
     return {int(w): {"emb": row} for w, row in zip(store.words, store.to_numpy(), strict=True)}
 
@@ -78,7 +79,7 @@ steps = st.tuples(
 )
 
 
-@pytest.mark.parametrize("suffix", ["parquet", "zarr"])
+@pytest.mark.parametrize("suffix", ["parquet", "zarr", "lance"])
 @settings(max_examples=5)
 @given(seed=seeds, nights=st.lists(steps, min_size=3, max_size=5))
 def test_any_sequence_of_nights_equals_a_replay(suffix, seed, nights, tmp_path_factory):
@@ -122,7 +123,7 @@ def test_any_sequence_of_nights_equals_a_replay(suffix, seed, nights, tmp_path_f
                     assert all(result.summary[name] == count for name, count in counts.items())
                 batches = batches | {batch}
             assert_same(read(path), rows)
-            version = pytest.importorskip("lance").dataset(path).version if in_place else None
+            version = lance.dataset(path).version if in_place else None
             history.append((path, rows, batches, version))
 
 

@@ -1,4 +1,4 @@
-"""Search that reaches a stated recall: the effort is chosen on one sample, and tested on another."""
+"""Search to a stated recall. The effort is chosen on one sample, and tested on another."""
 
 from __future__ import annotations
 
