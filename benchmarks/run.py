@@ -72,7 +72,7 @@ class Bench:
                 while stream.readinto(buffer):
                     pass
 
-    def once(self, command):
+    def once(self, command, stdout=subprocess.DEVNULL):
         program, *arguments = command.split()
         start = ["-m", program] if program == "bigalign" else [HERE / program]
         environment = {name: value for name, value in os.environ.items() if name not in UNSET}
@@ -84,13 +84,20 @@ class Bench:
             [sys.executable, *start, *arguments],
             cwd=self.folder,
             env=environment,
-            stdout=subprocess.DEVNULL,
+            stdout=stdout,
         )
         _, status, usage = os.wait4(child.pid, 0)
         if status:
             raise SystemExit(f"failed: {command}")
         kilobytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
         return Cost(time.perf_counter() - began, kilobytes * 1024 / 1e6)
+
+    def value(self, command):
+        """The number that a command prints."""
+        with tempfile.TemporaryFile() as printed:
+            self.once(command, printed)
+            printed.seek(0)
+            return float(printed.read())
 
     def compare(self, *commands, keep=False):
         """Each command's median time and highest peak memory. They take turns, so that a machine

@@ -2,6 +2,7 @@
 
 from cluster import cluster
 from nightly import nightly
+from outliers import outliers
 
 MILLION = 10**6
 ALIGN = "bigalign align a.zarr b.zarr -o out.zarr"
@@ -122,5 +123,16 @@ def scale(bench):
 
 SUITES = {
     suite.__name__: suite
-    for suite in (stores, text, formats, ensembles, search, joint, scale, nightly, cluster)
+    for suite in (
+        stores,
+        text,
+        formats,
+        outliers,
+        ensembles,
+        search,
+        joint,
+        scale,
+        nightly,
+        cluster,
+    )
 }

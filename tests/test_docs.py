@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import spearmanr
 
@@ -29,6 +30,13 @@ def downloads(tmp_path_factory):
     bigalign.convert(bigalign.from_arrays(words[:4000], vectors[:4000, :80]), folder / "old.vec")
     bigalign.convert(bigalign.from_arrays(words[50:], vectors[50:, 10:90]), folder / "new.vec")
     (folder / "ratings.tsv").write_text("".join(f"{a}\t{b}\t{n}\n" for a, b, n in RATINGS))
+    rows = np.random.default_rng(0).normal(size=(2010, 8)).astype(np.float32)
+    items = pd.DataFrame({"id": range(2000), "factors": list(rows[:2000]), "price": 1.5})
+    items.to_parquet(folder / "items.parquet")
+    rows[1500:1503] += 0.5
+    monday = pd.DataFrame({"id": range(1000, 2010), "factors": list(rows[1000:, ::-1])})
+    monday.to_parquet(folder / "monday.parquet")
+    (folder / "withdrawn.txt").write_text("3\n5\n")
     return folder
 
 
@@ -141,7 +149,7 @@ def check_searching(printed, variables):
     assert summary in printed("compare") and summary in Path("report.html").read_text("utf-8")
 
 
-def check_updating(printed, variables):
+def check_ensembles(printed, variables):
     old, new = load("old.vec"), load("new.vec")
     words = list(dict.fromkeys(old.words + new.words))
     in_old, in_new = slice(len(old.words)), list(map(words.index, new.words))
@@ -169,6 +177,21 @@ def check_updating(printed, variables):
     np.testing.assert_allclose(back, new.vectors, atol=1e-3)
 
 
+def check_updating(printed, variables):
+    items = pd.read_parquet("items.parquet")
+    assert "10 added, 3 changed, 2 removed" in printed("update") and "monday" in printed("info")
+    changes = pd.read_parquet("monday-changes.parquet").groupby("change").id.apply(sorted)
+    assert dict(changes) == {
+        "added": list(range(2000, 2010)),
+        "changed": [1500, 1501, 1502],
+        "removed": [3, 5],
+    }
+    old = Data(list(map(str, items.id)), np.stack(items.factors))
+    within = cosines(old, old) - 2 * np.eye(len(items))
+    assert_neighbors(printed("neighbors"), old, old, within, ["1042"], 3)
+    pd.testing.assert_frame_equal(bigalign.open("items.lance").to_pandas(), items)
+
+
 def check_joint(printed, variables):
     """Each side keeps its words, and a word lies nearest to itself on the other side."""
     inputs = load("old.vec"), load("new.vec")
@@ -192,6 +215,7 @@ CHECKS = {
     "README.md": check_readme,
     "tutorial.md": check_tutorial,
     "searching.md": check_searching,
+    "ensembles.md": check_ensembles,
     "updating.md": check_updating,
     "joint.md": check_joint,
     "reference.md": check_reference,

@@ -15,7 +15,7 @@ from bigalign.formats.testsets import Rating, load_analogies, load_similarity
 from bigalign.geometry import topk
 from tests.support import Data, chunk_sizes, cli, related, seeds, shrunk, unit
 
-RETRIEVALS = ["cosine", "euclidean", "csls", "inverted-softmax"]
+RETRIEVALS = ["cosine", "dot", "euclidean", "csls", "inverted-softmax"]
 
 
 def scores_by_numpy(source, target, retrieval, density_rows=None):
@@ -29,6 +29,8 @@ def scores_by_numpy(source, target, retrieval, density_rows=None):
         return 2 * cosines - near_source[:, None] - near_target
     if retrieval == "inverted-softmax":
         return np.exp(30 * cosines) / np.exp(30 * reference).sum(0)
+    if retrieval == "dot":
+        return source @ target.T
     return cosines if retrieval == "cosine" else -cdist(source, target)
 
 

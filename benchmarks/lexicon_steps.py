@@ -1,0 +1,76 @@
+"""What lexicon.py runs in other processes: lexicon_steps.py STEP ARGUMENT..."""
+
+import csv
+import sys
+import time
+
+import numpy as np
+
+import bigalign
+
+
+def sample(store, share, output):
+    words = list(bigalign.open(store).words)
+    rows = np.random.default_rng(1).permutation(len(words))[: int(float(share) * len(words))]
+    with open(output, "w") as file:
+        file.writelines(f"{words[row]}\n" for row in rows)
+
+
+def resize(store, factor, output):
+    """Random rows. Any beyond the store's own are one row plus half of another."""
+    vectors, rng = bigalign.open(store).to_numpy(), np.random.default_rng(0)
+    count = int(float(factor) * len(vectors))
+    rows = vectors[rng.permutation(count) % len(vectors)]
+    extra = rng.permutation(count)[len(vectors) :]
+    rows[extra] += 0.5 * rng.choice(vectors, len(extra))
+    bigalign.convert(bigalign.from_arrays(np.arange(count), rows), output, overwrite=True)
+
+
+def _lexicon(path):
+    with open(path, newline="") as file:
+        return {word: neighbor for word, neighbor, _ in csv.reader(file, delimiter="\t")}
+
+
+def recall(found, exact):
+    found = _lexicon(found)
+    print(np.mean([found[word] == neighbor for word, neighbor in _lexicon(exact).items()]))
+
+
+def precision_loss(found, source, target, test):
+    (exact,) = bigalign.evaluate("translation", source, target, test=test).results
+    with open(test) as file:
+        found, pairs = _lexicon(found), [line.split() for line in file]
+    hits = len({word for word, translation in pairs if found.get(word) == translation})
+    print(100 * (exact.precision_at["1"] - hits / exact.covered))
+
+
+def faiss(source, target, exact, kind):
+    """Seconds to build the index and search it. Loading and tuning are free, and the search is
+    timed on a tenth of the queries."""
+    import faiss
+
+    source, target, exact = bigalign.open(source), bigalign.open(target), _lexicon(exact)
+    queries, rows, words = source.to_numpy(), target.to_numpy(), np.array(list(target.words))
+    asked = [word for word in source.words if word in exact][::4]
+    tuning, answers = source[asked], [exact[word] for word in asked]
+    for matrix in (queries, rows, tuning):
+        faiss.normalize_L2(matrix)
+    began = time.perf_counter()
+    index = faiss.index_factory(rows.shape[1], kind, faiss.METRIC_INNER_PRODUCT)
+    index.train(rows[:: len(rows) // 80_000])
+    index.add(rows)
+    building = time.perf_counter() - began
+
+    if kind.endswith("RFlat"):
+        index.k_factor = 20
+    lists = faiss.extract_index_ivf(index)
+    lists.nprobe = 64
+    while np.mean(words[index.search(tuning, 1)[1][:, 0]] == answers) < 0.9:
+        lists.nprobe = int(lists.nprobe * 1.15)
+    began = time.perf_counter()
+    index.search(queries[::10], 1)
+    print(building + 10 * (time.perf_counter() - began))
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])
