@@ -1,15 +1,17 @@
-"""Cross-validate the whitened map's settings on training pairs: settings.py VECTORS TESTS
+"""Validate a method's settings on training pairs: settings.py VECTORS TESTS whitened|contrastive
 
-Five folds by source word, scored with CSLS among the first 30,000 English words. No test split is
-read. Each setting is varied with the others at their defaults.
+No test split is read. Each setting is varied with the others at their defaults.
 """
 
 import sys
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
 import bigalign
+from bigalign.geometry.contrastive import Settings
 from bigalign.geometry.affine import unit
 from bigalign.geometry.methods import summation_for
 from bigalign.geometry.whitened import solve_whitened
@@ -20,6 +22,14 @@ GRID = {
     "restoring_power": (0, 0.125, 0.25, 0.375, 0.5),
     "agreement_power": (0.25, 0.5, 0.75, 1),
     "shrinkage": (0, 0.3, 1, 3, 10),
+}
+CONTRASTIVE_GRID = {
+    "steps": (0, 20, 40, 80),
+    "induces": (False,),
+    "rate": (0.5, 2),
+    "momentum": (0, 0.8),
+    "temperature": (0.05, 0.15),
+    "negatives": (16, 64),
 }
 FOLDS = 5
 
@@ -56,7 +66,8 @@ def precision(source, target, pairs, options, most_pairs=None, **settings):
     return 100 * np.mean(hits)
 
 
-def main():
+def whitened():
+    """Five folds by source word, scored with CSLS among the first 30,000 English words."""
     target_rows, target = load("en", 30_000)
     tasks = [task(language, target_rows) for language in ("es", "fr")]
     cases = [(name, {}, None) for name in GRID]
@@ -72,5 +83,21 @@ def main():
             print(f"{case}: es {scores[0]:.1f}, fr {scores[1]:.1f}")
 
 
+def contrastive():
+    """One fold of five, since a fit takes minutes, scored by cosine among 200,000 words."""
+    target = bigalign.open(VECTORS / "en.bin", limit=200_000)
+    for language in ("pl", "ru"):
+        source = bigalign.open(VECTORS / f"{language}.bin")
+        lines = (TESTS / f"dictionaries/{language}-en.train.txt").read_text().splitlines()
+        pairs = [tuple(line.split()) for line in lines]
+        held = set(list(dict(pairs))[::FOLDS])
+        training, test = ([p for p in pairs if (p[0] in held) == is_test] for is_test in (0, 1))
+        for name, value in ((n, v) for n, values in CONTRASTIVE_GRID.items() for v in values):
+            with patch("bigalign.geometry.contrastive.Settings", partial(Settings, **{name: value})):
+                fitted = bigalign.fit(source, target, dictionary=training, method="contrastive")
+            scores = bigalign.evaluate("translation", source, target, map=fitted, test=[test])
+            print(f"{language} {name}={value}: {scores.results[0].precision_at['1']:.1%}", flush=True)
+
+
 if __name__ == "__main__":
-    main()
+    globals()[sys.argv[3]]()

@@ -5,18 +5,18 @@ from __future__ import annotations
 import numpy as np
 
 from bigalign.algorithms.solver import Evidence, Solver
+from bigalign.engine.running import memory
 from bigalign.engine.running.run import Run
 from bigalign.geometry.affine import Solution
 from bigalign.geometry.outliers import LEAST_PAIRS, Consensus, consensus_on, find_consensus
 from bigalign.options import FitOptions
 
 _SAMPLE_ROWS = 8192
-_SAMPLE_BYTES = 20 * 10**6
 _ROWS_PER_DIM = 10  # Enough for the closer half of half of them to fix a map.
 
 
 def sample_rows(options: FitOptions, dims: tuple[int, int]) -> int:
-    usual = min(_SAMPLE_ROWS, _SAMPLE_BYTES // (4 * sum(dims)))
+    usual = min(_SAMPLE_ROWS, memory.SMALLEST_GROUP // (4 * sum(dims)))
     return max(usual, _ROWS_PER_DIM * max(dims) * options.robust)
 
 

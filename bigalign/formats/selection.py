@@ -63,8 +63,10 @@ def is_word_list(source: Source) -> bool:
         import pyarrow.parquet as pq
 
         with source.open() as stream:
-            types = pq.read_schema(stream).types
-        return not any(map(pa.types.is_nested, types)) and sum(map(pa.types.is_floating, types)) < 3
+            schema = pq.read_schema(stream)
+        if any(map(pa.types.is_nested, schema.types)):
+            return False
+        return "cosine_distance" in schema.names or sum(map(pa.types.is_floating, schema.types)) < 3
     if format not in ("vec", "csv"):
         return False
     lines = [line for line in head_lines(source)[:50] if line.strip()]

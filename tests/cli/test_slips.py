@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
 import bigalign
 from tests.support import Data, aligned_by_numpy, assert_holds, cli, listing, related, unit
@@ -45,7 +46,8 @@ def succeeds(line, *warnings):
         (
             "apply s.zarr map.bin -o o.zarr",
             1,
-            "s.zarr is a folder, and a map is one file. Name the map first.",
+            "s.zarr is a folder that holds 0 maps. Name a map file first, or a store that align, "
+            "apply or update wrote.",
         ),
         (
             "convert map.bin -o o.zarr",
@@ -145,6 +147,9 @@ def test_a_translation_test_explains_a_poor_score(options, covered, precision, w
             "items": 1050,
             "covered": covered,
             "coverage": covered / 1050,
+            "interval": pytest.approx(
+                list(binomtest(covered * precision, covered).proportion_ci(method="wilson")), abs=1e-4
+            ),
             "precision_at": dict.fromkeys(("1", "5", "10"), precision),
         }
     ]

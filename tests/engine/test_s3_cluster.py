@@ -314,15 +314,6 @@ def test_credentials_reach_no_output_and_no_message(site):
     assert "AWS_SECRET_ACCESS_KEY" in done.err and servers.SECRET not in done.err
 
 
-def test_a_lost_scheduler_is_a_clear_error(site, midway):
-    """Last, since it ends the cluster."""
-    site.cluster.scheduler.kill()
-    site.relay.delay = 0
-    _, printed = midway.process.communicate(timeout=120)
-    assert midway.process.returncode == 1 and "connection to the scheduler was lost" in printed
-    assert cli(f"info {midway.output}").status == 1
-
-
 def test_workers_write_and_update_a_lance_table(site):
     path, before = "s3://bucket/lance/workers.lance", tasks_run(site.client)
     bigalign.convert(versions.rows([0, 1, 2], 1), path)
@@ -336,3 +327,12 @@ def test_lance_versions_are_whole_after_kills_and_two_writers(site, rng, monkeyp
     with dask.config.set(scheduler="threads"):
         versions.check_kills("s3://bucket/lance/killed.lance", rng)
         versions.check_two_writers("s3://bucket/lance/shared.lance", monkeypatch)
+
+
+def test_a_lost_scheduler_is_a_clear_error(site, midway):
+    """Last, since it ends the cluster."""
+    site.cluster.scheduler.kill()
+    site.relay.delay = 0
+    _, printed = midway.process.communicate(timeout=120)
+    assert midway.process.returncode == 1 and "connection to the scheduler was lost" in printed
+    assert cli(f"info {midway.output}").status == 1

@@ -111,7 +111,7 @@ def test_words_stay_text_in_the_report_and_in_a_notebook(planted):
     planted[0].save("a.zarr"), planted[1].save("b.zarr")
     cli("fit a.zarr b.zarr -o map.npz")
     done = cli("compare a.zarr b.zarr --map map.npz --report r.html")
-    assert done.out.startswith("The two are nearly identical")
+    assert done.out.startswith("Mean cosine 0.984 over 400 pairs, where random words score")
     Page(Path("r.html").read_text()).assert_words_are_text(HOSTILE)
     shown = bigalign.align("b.zarr", "a.zarr")._repr_html_()
     Page(shown).assert_words_are_text(HOSTILE[:1])

@@ -127,9 +127,10 @@ def test_cross_analogies_are_asked_in_the_source_and_answered_in_the_target():
     )
     done = cli("evaluate analogy a.vec b.vec --test t.txt --ignore-case")
     assert done.out.splitlines() == [
-        "t.txt: accuracy 50.0%; coverage 66.7% (2 of 3)",
-        "  semantic: accuracy 100.0%; coverage 50.0% (1 of 2)",
-        "  syntactic: accuracy 0.0%; coverage 100.0% (1 of 1)",
+        "A cross test: each item's last word comes from TARGET, and the rest from SOURCE.",
+        "t.txt: accuracy 50.0% (95% interval 9.5% to 90.5%); coverage 66.7% (2 of 3)",
+        "  semantic: accuracy 100.0% (95% interval 20.7% to 100.0%); coverage 50.0% (1 of 2)",
+        "  syntactic: accuracy 0.0% (95% interval 0.0% to 79.3%); coverage 100.0% (1 of 1)",
     ]
     uncovered = cli("evaluate analogy a.vec b.vec --test t.txt --json").json
     assert (

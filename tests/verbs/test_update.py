@@ -112,7 +112,7 @@ def test_any_sequence_of_nights_equals_a_replay(suffix, seed, nights, tmp_path_f
                 result = bigalign.update(
                     path, folder / "new.parquet", existing=existing, no_align=True, remove=remove,
                     min_change=min_change, batch=batch, changes=changes,
-                    memory="100kB", **output,
+                    memory="1GB" if in_place else "100kB", **output,
                 )  # fmt: skip
                 assert result.summary["applied"] == (batch not in batches)
                 path = output.get("output", path)
