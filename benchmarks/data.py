@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from isal import igzip
 
 import bigalign
 
@@ -14,8 +15,8 @@ BLOCK = 100_000
 
 
 def words_for(ids):
-    """Distinct words of about nine bytes, like a Common Crawl vocabulary's."""
-    return pc.binary_join_element_wise("w", pa.array(ids * 7919 % 10**8).cast(pa.string()), "")
+    """Distinct words of about ten bytes, like a Common Crawl vocabulary's."""
+    return pc.binary_join_element_wise("w", pa.array(ids * 7919 % 10**9).cast(pa.string()), "")
 
 
 def view_of(things, ids, dim, rng):
@@ -31,17 +32,33 @@ def view_of(things, ids, dim, rng):
 
 
 def save(name, ids, vectors):
-    if name.endswith(".vec"):
-        vectors = vectors.round(4, out=vectors)  # As fastText's published files are.
-    bigalign.convert(bigalign.from_arrays(words_for(ids), vectors), name, overwrite=True)
+    if not name.endswith(".vec.gz"):
+        bigalign.convert(bigalign.from_arrays(words_for(ids), vectors), name, overwrite=True)
+        return
+    import polars as pl
+
+    # As fastText's files are downloaded: four decimals, and one gzip member.
+    form = {"separator": " ", "include_header": False, "float_precision": 4}
+    with igzip.open(name, "wb", compresslevel=3) as file:
+        file.write(b"%d %d\n" % vectors.shape)
+        for rows in (slice(start, start + BLOCK) for start in range(0, len(ids), BLOCK)):
+            frame = pl.DataFrame(vectors[rows]).insert_column(0, pl.Series(words_for(ids[rows])))
+            file.write(frame.write_csv(**form).encode())
 
 
 def pair(names, rows, dims, rng):
-    things = rng.standard_normal((rows, max(dims)), np.float32)
     ids = np.arange(rows)
     other_ids = rng.permutation(np.where(rng.permutation(rows) < rows * SHARED, ids, ids + rows))
+    things = rng.standard_normal((min(rows, 5 * 10**6), max(dims)), np.float32)
     for name, its_ids, dim in zip(names, (ids, other_ids), dims, strict=True):
         save(name, its_ids, view_of(things, its_ids, dim, rng))
+
+
+def dictionary(names, rows, dims, rng):
+    """5,000 of the words that a pair shares, among the first side's most frequent."""
+    shared = np.flatnonzero(rng.permutation(rows) < rows * SHARED)[:5000]
+    with open(names[0], "w") as file:
+        file.writelines(f"{word} {word}\n" for word in words_for(shared).to_pylist())
 
 
 def update(names, rows, dims, rng):

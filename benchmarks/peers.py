@@ -92,17 +92,68 @@ def floor(source_path, target_path, output_path):
         )
 
 
-def gensim(source_path, target_path, output_path):
-    from gensim.models import KeyedVectors
+def polars(source_path, target_path, output_path, dictionary_path=None):
+    """The quickest script that we know: isal for gzip, and polars for the numbers."""
+    import polars as pl
+    from isal import igzip, igzip_threaded
     from scipy.linalg import orthogonal_procrustes
 
-    source, target = map(KeyedVectors.load_word2vec_format, (source_path, target_path))
-    rows, partners = shared_rows(source.index_to_key, target.index_to_key)
-    rotation, _ = orthogonal_procrustes(
-        source.vectors[rows], target.vectors[partners], check_finite=False
+    def load(path):
+        with igzip.open(path) as stream:
+            _, dim = map(int, stream.readline().split())
+            types = {"word": pl.String, **{f"d{n}": pl.Float32 for n in range(dim)}}
+            form = {"has_header": False, "separator": " ", "quote_char": None, "schema": types}
+            table = pl.read_csv(stream.read(), **form)
+        return table["word"], table[:, 1:].to_numpy(order="c")
+
+    (words, source), (target_words, target) = load(source_path), load(target_path)
+    if dictionary_path:
+        with open(dictionary_path) as file:
+            listed = zip(*map(str.split, file), strict=True)
+        sides = zip(listed, (words, target_words), strict=True)
+        rows, partners = (shared_rows(some, every.to_list())[1] for some, every in sides)
+    else:
+        rows, partners = shared_rows(words.to_list(), target_words.to_list())
+    rotation, _ = orthogonal_procrustes(source[rows], target[partners], check_finite=False)
+    with igzip_threaded.open(output_path, "wb", compresslevel=1, threads=2) as output:
+        output.write(b"%d %d\n" % source.shape)
+        for block in (slice(n, n + 50_000) for n in range(0, len(source), 50_000)):
+            table = pl.DataFrame(source[block] @ rotation).insert_column(0, words[block])
+            table.write_csv(output, include_header=False, separator=" ", quote_style="never")
+
+
+def text_floor(source_path):
+    """Prints the seconds that two such files in and one out would take, if each step ran at its
+    best rate on a block in the cache, on every core, with nothing between the steps."""
+    import os
+    import timeit
+
+    from isal import igzip
+    from threadpoolctl import threadpool_limits
+
+    from bigalign.formats.compression import by_name
+    from bigalign.formats.parsing import parse_lines
+    from bigalign.formats.printing import print_lines
+
+    with igzip.open(source_path) as stream:
+        rows, dim = map(int, stream.readline().split())
+        text = np.frombuffer(b"".join(stream.readline() for _ in range(1000)), np.uint8)
+    ends, packed = np.flatnonzero(text == ord("\n")), igzip.compress(text, 3)
+    starts, block = np.append(0, ends[:-1] + 1), np.empty((len(ends), dim), np.float32)
+    parse_lines(text, starts, ends, block)
+    rotation = np.linalg.qr(block[:dim])[0]
+    row = text[:0], np.zeros(len(block) + 1, np.int32), block @ rotation, ord(" "), 9
+    printed, deflate = print_lines(*row), by_name(".gz")[1].compress_numbers
+    steps = (
+        (2, lambda: igzip.decompress(packed)),
+        (2, lambda: parse_lines(text, starts, ends, block)),
+        (2, lambda: block @ rotation),
+        (1, lambda: print_lines(*row)),
+        (1, lambda: deflate(printed)),
     )
-    source.vectors = source.vectors @ rotation
-    source.save_word2vec_format(output_path)
+    with threadpool_limits(1):
+        seconds = sum(times * min(timeit.repeat(step, number=1, repeat=50)) for times, step in steps)
+    print(seconds * rows / len(block) / os.cpu_count())
 
 
 def dense_lra(source_path, target_path, count, mu=0.8, dim=50):

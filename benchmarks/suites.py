@@ -19,18 +19,23 @@ def stores(bench):
     ours, numpy, dask, floor = bench.compare(ALIGN, *peers)
     bench.target("speed over NumPy + SciPy in memory", numpy.seconds / ours.seconds, least=2.5)
     bench.target("speed over plain dask.array", dask.seconds / ours.seconds, least=2)
-    bench.target("time over the floor", ours.seconds / floor.seconds, most=2.5)
+    bench.target("time over the floor", ours.seconds / floor.seconds, most=1.35)
     bench.within_memory(ours)
 
 
 def text(bench):
-    """text to text, 1M×300"""
-    bench.make("a.vec", "b.vec", rows=MILLION)
-    ours, gensim = bench.compare(
-        "bigalign align a.vec b.vec -o out.vec", "peers.py gensim a.vec b.vec out.vec"
+    """the README's job: two downloads of 1M×300 in, and one .vec.gz out"""
+    bench.make("a.vec.gz", "b.vec.gz", rows=MILLION)
+    bench.make("pairs.txt", rows=MILLION, kind="dictionary")
+    align = "bigalign align a.vec.gz b.vec.gz -o out.vec.gz"
+    script = "peers.py polars a.vec.gz b.vec.gz out.vec.gz"
+    ours, peer, ours_listed, peer_listed = bench.compare(
+        align, script, f"{align} --dictionary pairs.txt", f"{script} pairs.txt"
     )
-    bench.target("speed over gensim + SciPy", gensim.seconds / ours.seconds, least=25)
-    bench.within_memory(ours)
+    bench.target("speed over the polars script", peer.seconds / ours.seconds, least=3)
+    bench.target("the same with a dictionary", peer_listed.seconds / ours_listed.seconds, least=4)
+    bench.within_memory(ours, ours_listed)
+    print(f"| the floor | {bench.value('peers.py text_floor a.vec.gz'):.1f} s | |")
 
 
 def formats(bench):

@@ -27,16 +27,20 @@ class Compression:
     magic: bytes  # A regular expression.
     open: Callable[[IO[bytes]], Any]
     compress: Callable[[Any], bytes]
+    compress_numbers: Callable[[Any], Any] | None = None  # A quicker way, for printed vectors.
+
+
+_gzip = partial(igzip.compress, compresslevel=1, mtime=0)
+
+
+def _gzip_numbers(content: Any) -> Any:
+    from bigalign.formats.huffman import gzip_numbers  # Numba is slow to import.
+
+    return gzip_numbers(content, _gzip)
 
 
 COMPRESSIONS = (
-    Compression(
-        "gzip",
-        (".gz",),
-        rb"\x1f\x8b",
-        igzip.open,
-        partial(igzip.compress, compresslevel=1, mtime=0),
-    ),
+    Compression("gzip", (".gz",), rb"\x1f\x8b", igzip.open, _gzip, _gzip_numbers),
     Compression("bzip2", (".bz2",), rb"BZh[1-9](1AY&SY|\x17rE8P)", bz2.open, bz2.compress),
     Compression("xz", (".xz",), rb"\xfd7zXZ\x00", lzma.open, partial(lzma.compress, preset=1)),
     Compression(

@@ -113,7 +113,7 @@ class LineReader(Reader):
     ) -> Decoded:
         """Parse up to `wanted` rows. `keys` replace the lines' one-letter placeholder words, and
         `extras` has a row for each line."""
-        from bigalign.formats.numbers import parse_lines
+        from bigalign.formats.parsing import parse_lines
 
         text, dim = lines.text, self.header.dim
         starts, ends = lines.spans()
@@ -250,7 +250,7 @@ class TextReader(LineReader):
 def print_rows(words: pa.Array, vectors: np.ndarray, separator: str, digits: int | None) -> bytes:
     """Lines that read back to the same values, or have `digits` significant digits."""
     if vectors.dtype != np.float64:
-        from bigalign.formats.numbers import print_lines
+        from bigalign.formats.printing import print_lines
 
         vectors = np.require(vectors, np.float32, "C")
         return print_lines(*word_bytes(words), vectors, ord(separator), digits or 9).data

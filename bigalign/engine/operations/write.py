@@ -70,7 +70,9 @@ def write_rows(
     rows, location = part
 
     def compressed(content: Any) -> Any:
-        return compression.compress(content) if compression else content
+        if not compression:
+            return content
+        return ((writer.is_text and compression.compress_numbers) or compression.compress)(content)
 
     def encode(step: range) -> list[Any]:
         words, vectors = table.words(step), table.vectors(step)
