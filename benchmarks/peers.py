@@ -152,7 +152,9 @@ def text_floor(source_path):
         (1, lambda: deflate(printed)),
     )
     with threadpool_limits(1):
-        seconds = sum(times * min(timeit.repeat(step, number=1, repeat=50)) for times, step in steps)
+        seconds = sum(
+            times * min(timeit.repeat(step, number=1, repeat=50)) for times, step in steps
+        )
     print(seconds * rows / len(block) / os.cpu_count())
 
 

@@ -11,8 +11,8 @@ from unittest.mock import patch
 import numpy as np
 
 import bigalign
-from bigalign.geometry.contrastive import Settings
 from bigalign.geometry.affine import unit
+from bigalign.geometry.contrastive import Settings
 from bigalign.geometry.methods import summation_for
 from bigalign.geometry.whitened import solve_whitened
 from bigalign.options import FitOptions
@@ -93,10 +93,14 @@ def contrastive():
         held = set(list(dict(pairs))[::FOLDS])
         training, test = ([p for p in pairs if (p[0] in held) == is_test] for is_test in (0, 1))
         for name, value in ((n, v) for n, values in CONTRASTIVE_GRID.items() for v in values):
-            with patch("bigalign.geometry.contrastive.Settings", partial(Settings, **{name: value})):
+            with patch(
+                "bigalign.geometry.contrastive.Settings", partial(Settings, **{name: value})
+            ):
                 fitted = bigalign.fit(source, target, dictionary=training, method="contrastive")
             scores = bigalign.evaluate("translation", source, target, map=fitted, test=[test])
-            print(f"{language} {name}={value}: {scores.results[0].precision_at['1']:.1%}", flush=True)
+            print(
+                f"{language} {name}={value}: {scores.results[0].precision_at['1']:.1%}", flush=True
+            )
 
 
 if __name__ == "__main__":

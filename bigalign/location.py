@@ -6,6 +6,7 @@ import errno
 import glob
 import hashlib
 import io
+import mmap
 import os
 import re
 import shutil
@@ -258,11 +259,19 @@ class Location:
             return np.frombuffer(self.read(*(() if stop is None else (start, stop))), np.uint8)
         return np.fromfile(self.url, np.uint8, -1 if stop is None else stop - start, offset=start)
 
+    def map_array(self) -> np.ndarray:
+        """A local file, of which only the pages that are touched are read."""
+        with open(self.url, "rb") as file:
+            return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+
     def prefetch(self) -> None:
         """Have the disk fetch a file while the processor is busy with the one before."""
         if self.is_local and hasattr(os, "posix_fadvise"):
             with suppress(OSError), open(self.url, "rb") as file:
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_WILLNEED)
+                try:  # The advice is slow to give for a file that is cached already.
+                    os.preadv(file.fileno(), [bytearray(1)], 0, os.RWF_NOWAIT)
+                except (AttributeError, OSError):
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_WILLNEED)
 
     def make_folder(self) -> None:
         if self.is_local:

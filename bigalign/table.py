@@ -125,6 +125,15 @@ class Table(ABC):
         vectors, weights = self.vectors(rows), self.weights(rows) if self.header.weighted else None
         return Batch(self.words(rows), vectors, self.extras(rows), weights)
 
+    @property
+    def has_random_access(self) -> bool:
+        """Whether `peek` costs only as much as the rows that are then used."""
+        return False
+
+    def peek(self, rows: range) -> np.ndarray:
+        """The vectors of one step, perhaps unchecked. Only for rows that `vectors` has given."""
+        return self.vectors(rows)
+
     def origin(self, rows: range) -> Table:
         """The table from which these rows come unchanged and under the same numbers."""
         return self

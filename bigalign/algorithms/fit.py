@@ -53,7 +53,7 @@ def fit_map(
     if options.unsupervised:
         pairing = None
     elif pairing is None or pairing.rule != rule:
-        pairing = join_pairs(run, source, target, rule)
+        pairing = replace(join_pairs(run, source, target, rule), only_fitted=True)
     refined = None
     if options.induces_pairs or pairing is None:
         refined = refine(run, solvers[-1], head(source, rule.top), target, pairing, options.refine)

@@ -43,6 +43,7 @@ class Pairing:
     rows: np.ndarray | None = None  # Source rows above target rows, if the client has them.
     causes: str = ""  # Why no words pair, if that is known.
     extras: bool = False  # Whether the source's other columns are gathered too.
+    only_fitted: bool = False  # No merge will read the pairs by range.
 
     @property
     def count(self) -> int:
@@ -62,7 +63,9 @@ class Pairing:
                 f"{_with_examples(self.source)} and {_with_examples(self.target)} share no words. "
                 + (self.causes or "Pass --dictionary with pairs of words.")
             )
-        return Shuffled(self.run, self.index, self.target, extras=self.extras)
+        return Shuffled(
+            self.run, self.index, self.target, extras=self.extras, by_group=self.only_fitted
+        )
 
 
 def by_position(source: Header, target: Header) -> bool:

@@ -81,6 +81,14 @@ class View(Table):
     def extras(self, rows: range) -> pa.Table | None:
         return self.base.extras(rows) if self.header.columns else None
 
+    @property
+    def has_random_access(self) -> bool:
+        is_same = type(self).vectors is View.vectors and self.step == self.base.step
+        return is_same and self.base.has_random_access
+
+    def peek(self, rows: range) -> np.ndarray:
+        return self.base.peek(rows) if type(self).vectors is View.vectors else self.vectors(rows)
+
     def origin(self, rows: range) -> Table:
         return self.base.origin(rows) if type(self) is View else self
 
@@ -181,8 +189,10 @@ def read_nonzero(table: Table, rows: range) -> np.ndarray:
     return joined([nonzero(table.vectors(part)) for part in table.steps(rows)])
 
 
-def take(table: Table, rows: np.ndarray) -> np.ndarray:
-    """The vectors of some rows, in the order given. Only chunks that hold one are read."""
+def take(
+    table: Table, rows: np.ndarray, read: Callable[[range], np.ndarray] | None = None
+) -> np.ndarray:
+    """The vectors of some rows, in the order given. Only chunks that hold one are `read`."""
     vectors = np.empty((len(rows), table.header.dim), table.header.dtype)
     order = np.argsort(rows, kind="stable")
     ascending = rows[order]
@@ -190,9 +200,9 @@ def take(table: Table, rows: np.ndarray) -> np.ndarray:
     for step in np.unique(ascending // table.step).tolist():
         part = range(step * table.step, min((step + 1) * table.step, len(table)))
         start, stop = np.searchsorted(ascending, (part.start, part.stop))
-        chunk = table.vectors(part)
+        chunk = (read or table.vectors)(part)
         for piece in map(within, split(range(start, stop), piece_rows)):
-            vectors[order[piece]] = chunk[ascending[piece] - part.start]
+            vectors[order[piece]] = chunk.take(ascending[piece] - part.start, axis=0)
     return vectors
 
 

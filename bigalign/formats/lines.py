@@ -1,7 +1,7 @@
 """Cutting text into blocks of whole lines."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from bigalign.formats.base import BLOCK_BYTES
 from bigalign.formats.source import Source, as_utf8
 
 MAX_LINE_BYTES = 2**20
+_CACHED_BYTES = 2**19
 
 
-@dataclass(frozen=True)
+@dataclass
 class Lines:
     """Whole lines, the last with its newline too."""
 
@@ -20,11 +21,16 @@ class Lines:
     source: Source
     origin: int  # The byte at which counting began.
     lines_before: int  # Since that byte.
+    newlines: np.ndarray = field(init=False)
+
+    def __post_init__(self) -> None:
+        text, starts = np.frombuffer(self.text, np.uint8), range(0, len(self.text), _CACHED_BYTES)
+        found = (np.flatnonzero(text[n : n + _CACHED_BYTES] == ord("\n")) + n for n in starts)
+        self.newlines = np.concatenate([np.empty(0, np.int64), *found])
 
     def spans(self) -> tuple[np.ndarray, np.ndarray]:
         """Where each line starts and ends, without its LF or CRLF."""
-        text = np.frombuffer(self.text, np.uint8)
-        ends = np.flatnonzero(text == ord("\n"))
+        text, ends = np.frombuffer(self.text, np.uint8), self.newlines
         starts = np.concatenate([[0], ends[:-1] + 1])
         if (too_long := ends - starts > MAX_LINE_BYTES).any():
             raise self.too_long(int(too_long.argmax()))
@@ -73,5 +79,8 @@ def read_lines(
                 text += stream.readline(MAX_LINE_BYTES + 2)
             at_start, position = position == 0, position + len(text)
             text = as_utf8(text) if at_start else text
-            yield Lines(text if text.endswith(b"\n") else text + b"\n", source, start, lines_before)
-            lines_before += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+            lines = Lines(
+                text if text.endswith(b"\n") else text + b"\n", source, start, lines_before
+            )
+            lines_before += len(lines.newlines)
+            yield lines

@@ -8,7 +8,7 @@ import numpy as np
 
 from bigalign.engine.operations.arrays import materialise
 from bigalign.engine.operations.frames import spill_partitions
-from bigalign.engine.operations.ingest import ingest
+from bigalign.engine.operations.ingest import ingest, ingest_all
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.tables import Named, View
@@ -122,14 +122,21 @@ def _unpacked(run: Run, source: Source, scratch: Scratch, settings: dict[str, st
     return unpacked
 
 
-def read_input(run: Run, given: Input, *, extras: bool) -> Table:
-    """A file goes into scratch space, with its other columns if `extras` asks for them."""
-    if isinstance(given.contents, Reader):
-        given.contents.keeps_extras = extras
-        table = ingest(run, given.contents)
-        given.unpacked.clear()
-    else:
-        table = materialise(run, given.contents)
+def read_inputs(run: Run, inputs: list[Input]) -> list[Table]:
+    """Files go into scratch space."""
+    files = iter(ingest_all(run, [each.reader for each in inputs if each.reader]))
+    return [
+        _keyed_and_limited(
+            run,
+            each,
+            materialise(run, each.contents) if isinstance(each.contents, Table) else next(files),
+        )
+        for each in inputs
+    ]
+
+
+def _keyed_and_limited(run: Run, given: Input, table: Table) -> Table:
+    given.unpacked.clear()
     if given.origin.word_list and table.header.key_type == "position":
         table = _named(run, given, table, given.origin.word_list)
     limit = given.options.limit

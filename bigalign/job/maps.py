@@ -43,8 +43,8 @@ def fitted_map(
     assert isinstance(options, FitOptions)
     maps = job.stored.maps
     if not maps or job.lacks_outliers:
-        tables = tables or (plan.read(source), plan.read(target))
-        fit = fit_map(plan.run, *tables, options, job.dictionary, pairing, previous)
+        moving, fixed = tables or plan.read_all([source, target])
+        fit = fit_map(plan.run, moving, fixed, options, job.dictionary, pairing, previous)
         write_outliers(plan, [fit])
         maps = maps or [fit.map._fitted_on(source.identity, target.identity)]
     return check_fit(maps[0], options)

@@ -20,7 +20,7 @@ from bigalign.engine.tables import View
 from bigalign.errors import Error, byte_size, counted, quote
 from bigalign.feedback import warn
 from bigalign.job.claims import Findings
-from bigalign.job.inputs import Input, read_input
+from bigalign.job.inputs import Input, read_inputs
 from bigalign.job.job import Job, start
 from bigalign.job.outputs import LanceOutput, Output, StoreOutput
 from bigalign.location import Location
@@ -53,20 +53,29 @@ class Plan:
         return self.job.run
 
     def read(self, given: Input, *, extras: bool = False, expect_repeats: bool = False) -> Table:
-        """The input's rows. A file is read once, however often this is called."""
-        if given not in self._tables:
-            uses = [each for each in self.lineages if each.input is given]
-            extras = extras or any(map(_keeps_columns, uses))
-            table = read_input(self.run, given, extras=extras)
-            if table.header.columns and not extras:
+        return self.read_all([given], extras=extras, expect_repeats=expect_repeats)[0]
+
+    def read_all(
+        self, inputs: Sequence[Input], *, extras: bool = False, expect_repeats: bool = False
+    ) -> list[Table]:
+        """The inputs' rows. A file is read once, however often this is called, and its other
+        columns only if `extras` or an output wants them."""
+        unread = [each for each in inputs if each not in self._tables]
+        uses = {given: [each for each in self.lineages if each.input is given] for given in unread}
+        wants_extras = {given: extras or any(map(_keeps_columns, uses[given])) for given in unread}
+        for given in unread:
+            if given.reader:
+                given.reader.keeps_extras = wants_extras[given]
+        for given, table in zip(unread, read_inputs(self.run, unread), strict=True):
+            if table.header.columns and not wants_extras[given]:
                 table = View(table, columns=None)
             self._tables[given] = table
-            for each in uses:
+            for each in uses[given]:
                 if each.takes != "some rows":
                     each.output.check_words(table)
             if given.reader and table.header.key_type != "position" and not expect_repeats:
                 _warn_of_repeats(self.run, table)
-        return self._tables[given]
+        return [self._tables[each] for each in inputs]
 
     def publish(
         self, tables: Sequence[Table], findings: Findings | None = None

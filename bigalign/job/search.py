@@ -39,5 +39,5 @@ def plan_search(
     for each in zip(sides, job.inputs, strict=True):
         if mapping:
             check_space(plan, mapping, *each)
-    tables = list(map(mapped, map(plan.read, job.inputs), transforms))
+    tables = list(map(mapped, plan.read_all(job.inputs), transforms))
     return Searcher(job.run, tables[0], tables[target], options, both=both), tables

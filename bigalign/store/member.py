@@ -172,6 +172,11 @@ class Member:
             return content.view(self.dtype).reshape(self.chunk_rows, *self.shape[1:])
         raise self._damaged(index, "has the wrong size for its array")
 
+    def map_chunk(self, index: int) -> np.ndarray:
+        """Unverified, and without reading it."""
+        content = self.chunk(index).map_array()[:-_CHECKSUM_BYTES]
+        return content.view(self.dtype).reshape(self.chunk_rows, *self.shape[1:])
+
     def write_chunk(self, index: int, values: Any) -> None:
         padding = self.chunk_rows - len(values)  # Zarr stores the last chunk at full size too.
         if self.data_type == "string":

@@ -15,7 +15,15 @@ from bigalign.store.coordinates import find_keys
 from bigalign.store.decoding import arrays_in
 from bigalign.store.member import DamagedChunk, Member, has_metadata, read_metadata
 from bigalign.store.resaved import Resaved
-from bigalign.table import WORD_CHUNK_BYTES, Header, Table, float_type, positions, require_finite
+from bigalign.table import (
+    WORD_CHUNK_BYTES,
+    Header,
+    Table,
+    float_type,
+    positions,
+    require_finite,
+    within,
+)
 
 FORMAT = 1
 
@@ -124,6 +132,17 @@ class Store(Table):
         return require_finite(
             self.header.name, rows, self._arrays["vectors"].read(rows), self.words
         )
+
+    @property
+    def has_random_access(self) -> bool:
+        if "vectors" in self.members and self.location.is_local:
+            with suppress(OSError, ValueError):  # Some file systems can't map a file.
+                return self.peek(range(1)) is not None
+        return False
+
+    def peek(self, rows: range) -> np.ndarray:
+        index = rows.start // self.step
+        return self.members["vectors"].map_chunk(index)[within(rows, index * self.step)]
 
     def words(self, rows: range) -> pa.Array:
         return self._arrays["word"].read(rows)

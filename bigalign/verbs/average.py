@@ -36,7 +36,7 @@ def average(args: Average) -> Embeddings:
             *(Lineage(output, other, "some rows") for other in others),
         )
 
-        ensemble = Ensemble(plan.run, [*map(plan.read, job.inputs)], args.input_weights)
+        ensemble = Ensemble(plan.run, plan.read_all(job.inputs), args.input_weights)
         aligned = [] if args.no_align else job.inputs if args.consensus else others
         maps = job.stored.maps
         if aligned and (not maps or job.lacks_outliers):

@@ -47,7 +47,8 @@ def compare(args: Compare) -> Comparison:
             plan = make_plan(job, fit_needs(args, source.header, target.header))
 
         rule = PairRule(job.dictionary, args.ignore_case)
-        pairing = join_pairs(plan.run, plan.read(source), plan.read(target), rule)
+        moving, fixed = plan.read_all(job.inputs)
+        pairing = join_pairs(plan.run, moving, fixed, rule)
         if given:
             check_space(plan, given, "source", source)
             check_space(plan, given, "target", target)

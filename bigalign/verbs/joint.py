@@ -42,7 +42,7 @@ def joint(args: Joint) -> JointEmbeddings:
         ]
         plan = make_plan(job, joint_needs(source.header, target.header), *lineages)
 
-        aligner = JointAligner(plan.run, [*map(plan.read, job.inputs)], args, job.dictionary)
+        aligner = JointAligner(plan.run, plan.read_all(job.inputs), args, job.dictionary)
         if maps := job.stored.maps:
             embedded = aligner.streamed(maps[0], job.stored.summary)
         else:

@@ -70,7 +70,7 @@ def update(args: Update) -> Embeddings:
         if args.existing == "blend":
             output.needs_weights("the next update needs for its running mean")
 
-        old, *fresh = (plan.read(each, extras=bool(changes)) for each in (base, *new))
+        old, *fresh = plan.read_all([base, *new], extras=bool(changes))
         if len(old) == base.options.limit:
             warn(f"--limit applies to {base.name} too: any later rows are left out of the output.")
         updated, maps = _update(plan, args, old, fresh[0] if fresh else None, keys)

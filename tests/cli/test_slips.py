@@ -148,7 +148,8 @@ def test_a_translation_test_explains_a_poor_score(options, covered, precision, w
             "covered": covered,
             "coverage": covered / 1050,
             "interval": pytest.approx(
-                list(binomtest(covered * precision, covered).proportion_ci(method="wilson")), abs=1e-4
+                list(binomtest(covered * precision, covered).proportion_ci(method="wilson")),
+                abs=1e-4,
             ),
             "precision_at": dict.fromkeys(("1", "5", "10"), precision),
         }

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import psutil
 import pyarrow as pa
 
 from bigalign.engine.operations.join import JoinIndex, hash_integers
@@ -31,6 +32,7 @@ from bigalign.table import Table, as_lists, as_matrix, joined, pieces, split, wi
 TEST_ROWS = 1000  # The start of a sample, at most, is held out to test a map.
 SAMPLE_ROWS = 2**15
 _ROW_NUMBER_BYTES = 16
+_MOST_PASSES = 24
 _BATCH_ROWS = 2048  # Both sides of a batch stay in the processor's cache between passes.
 
 
@@ -122,24 +124,35 @@ class InOrder(Gathered):
 
 class Shuffled(Gathered):
     """The source's paired rows, spilled in the order of their target rows. Every byte is written
-    once and read once, where indexing a Dask array would take a task for each pair of chunks."""
+    once and read once, where indexing a Dask array would take a task for each pair of chunks.
+    Where the rows can be picked out of the source itself, only their numbers are spilled."""
 
-    def __init__(self, run: Run, index: JoinIndex, target: Table, *, extras: bool = False) -> None:
+    def __init__(
+        self,
+        run: Run,
+        index: JoinIndex,
+        target: Table,
+        *,
+        extras: bool = False,
+        by_group: bool = False,
+    ) -> None:
+        """`by_group` promises that the pairs will be read only by whole `groups`."""
         self.source, self.target, self.count = index.source, target, index.pairs
         row_bytes = self.source.header.row_bytes + _ROW_NUMBER_BYTES
         row_bytes += extras * self.source.extra_bytes
-        self._bucket_rows = run.group_rows(target, row_bytes)
         self._capacity = run.plan.largest_group
-        scratch = run.scratch(index.pairs * row_bytes)
-        send = partial(
-            _scatter, index, target.step, len(target), self._bucket_rows, scratch, run.seed, extras
-        )
+        self._in_place = by_group and _is_quicker_in_place(run, index, target)
+        self._bucket_rows = run.group_rows(target, row_bytes, largest=self._in_place)
+        picked_bytes = self._in_place * self.source.header.row_bytes
+        scratch = run.scratch(index.pairs * (row_bytes - picked_bytes))
+        layout = _Layout(target.step, len(target), self._bucket_rows, not self._in_place, extras)
+        send = partial(_scatter, index, layout, scratch, run.seed)
         sent = run.map("Gathering pairs", send, index.groups)
         self._shuffle = Shuffle([spill for part in sent for spill in part.spills], scratch)
         self._touched = np.unique(np.concatenate([part.target_steps for part in sent]))
         self._loaded = BucketCache[int, list[SourceRows]]()
         self.sample = _sample(np.concatenate([part.sample for part in sent]), run.seed)
-        self.groups = list(filter(self.touches, run.groups(target, row_bytes)))
+        self.groups = list(filter(self.touches, split(range(len(target)), self._bucket_rows)))
 
     def touches(self, rows: range) -> bool:
         steps = (rows.start // self.target.step, (rows.stop - 1) // self.target.step + 1)
@@ -148,9 +161,13 @@ class Shuffled(Gathered):
 
     def _segments(self, bucket: int) -> Iterator[SourceRows]:
         for table in self._shuffle.segments(bucket):
-            vectors = as_matrix(column(table, "vector"))
-            extras = unpacked_extras(table)
-            yield SourceRows(numbers(table, "source"), numbers(table, "target"), vectors, extras)
+            rows, source = numbers(table, "source"), self.source
+            vectors = (
+                take(source, rows, source.peek)
+                if self._in_place
+                else as_matrix(column(table, "vector"))
+            )
+            yield SourceRows(rows, numbers(table, "target"), vectors, unpacked_extras(table))
 
     def source_rows_for(self, rows: range) -> list[SourceRows]:
         found: list[SourceRows] = []
@@ -220,15 +237,29 @@ class _Scattered:
     sample: np.ndarray
 
 
+def _is_quicker_in_place(run: Run, index: JoinIndex, target: Table) -> bool:
+    """Each bucket visits every chunk, so it takes few buckets and a source in the page cache."""
+    header, plan = index.source.header, run.plan
+    return (
+        not run.cluster
+        and index.pairs * header.row_bytes > plan.spill_memory
+        and len(target) * header.row_bytes < _MOST_PASSES * plan.largest_group
+        and header.bytes < psutil.virtual_memory().available / 2
+        and index.source.has_random_access
+    )
+
+
+@dataclass(frozen=True)
+class _Layout:
+    target_step: int
+    target_rows: int
+    bucket_rows: int
+    has_vectors: bool
+    has_extras: bool
+
+
 def _scatter(
-    index: JoinIndex,
-    target_step: int,
-    target_rows: int,
-    bucket_rows: int,
-    scratch: Scratch | None,
-    seed: int,
-    extras: bool,
-    group: range,
+    index: JoinIndex, layout: _Layout, scratch: Scratch | None, seed: int, group: range
 ) -> _Scattered:
     matches = index.load(group)
     matches = matches[matches.paired()]
@@ -236,16 +267,20 @@ def _scatter(
     for start in range(0, len(matches), index.group_rows):  # A row may have several pairs.
         part = matches[start : start + index.group_rows]
         part = part[np.argsort(part.partners)]
-        vectors = as_lists(take(index.source, part.rows))
-        table = pa.table({"source": part.rows, "target": part.partners, "vector": vectors})
-        if extras:
+        table = pa.table({"source": part.rows, "target": part.partners})
+        if layout.has_vectors:
+            table = table.append_column("vector", as_lists(take(index.source, part.rows)))
+        else:
+            for rows in index.source.steps(group):
+                index.source.vectors(rows)  # It verifies them.
+        if layout.has_extras:
             ascending, slots = np.unique(part.rows, return_inverse=True)
             table = with_extras(
                 table, read_rows(index.source, ascending, index.source.extras).take(slots)
             )
-        buckets = math.ceil(target_rows / bucket_rows)
-        spills.append(spill_sorted(scratch, table, part.partners // bucket_rows, buckets))
-    touched = np.flatnonzero(np.bincount(matches.partners // target_step))
+        buckets = math.ceil(layout.target_rows / layout.bucket_rows)
+        spills.append(spill_sorted(scratch, table, part.partners // layout.bucket_rows, buckets))
+    touched = np.flatnonzero(np.bincount(matches.partners // layout.target_step))
     # Together the tasks offer twice as many rows as the sample takes.
     is_drawn = hash_integers(matches.rows, seed) / 2.0**64 <= 2 * SAMPLE_ROWS / index.pairs
     return _Scattered(spills, touched, matches.rows[is_drawn])

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -20,19 +22,39 @@ from bigalign.table import Batch, Table
 
 
 def ingest(run: Run, reader: Reader) -> Table:
+    return ingest_all(run, [reader])[0]
+
+
+def ingest_all(run: Run, readers: list[Reader]) -> list[Table]:
+    """Side by side, since a compressed file can be inflated by only one core."""
+    pipes = [reader.source.is_pipe for reader in readers]
+    if len(set(pipes)) > 1:  # Only this process can read a pipe.
+        return [ingest(run, reader) for reader in readers]
+    scratches, here = [run.scratch(reader.most_bytes) for reader in readers], any(pipes)
+    tasks, sizes = [], []
+    for reader, scratch in zip(readers, scratches, strict=True):
+        count = reader.segments
+        work = partial(_read_segment, reader, scratch, run.helper_threads(count, here=here))
+        tasks += [partial(work, segment) for segment in range(count)]
+        sizes += [_expected_rows(reader) // count] * count
+    title = f"Reading {', '.join(reader.source.name for reader in readers)}"
+    results = iter(run.map(title, operator.call, tasks, sizes, here=here))
+    return [
+        _staged(reader, list(islice(results, reader.segments)), scratch)
+        for reader, scratch in zip(readers, scratches, strict=True)
+    ]
+
+
+def _expected_rows(reader: Reader) -> int:
+    promised, estimate = reader.promised_rows, reader.header.rows
+    expected = promised if promised and promised < 2 * estimate + 2 else estimate
+    return min(expected, reader.options.limit or expected)
+
+
+def _staged(
+    reader: Reader, results: list[tuple[Part, Counter[str]]], scratch: Scratch | None
+) -> Table:
     header, source = reader.header, reader.source
-    here, segments = source.is_pipe, reader.segments
-    scratch = run.scratch(reader.most_bytes)
-    promised = reader.promised_rows
-    expected = promised if promised and promised < 2 * header.rows + 2 else header.rows
-    expected = min(expected, reader.options.limit or expected)
-    results = run.map(
-        f"Reading {source.name}",
-        partial(_read_segment, reader, scratch, run.helper_threads(segments, here=here)),
-        range(segments),
-        [expected // segments] * segments,
-        here=here,
-    )
     anomalies = sum((found for _, found in results), Counter[str]())
     table = Staged(header, [part for part, _ in results], scratch, has_gaps=anomalies[SKIPPED] > 0)
     if anomalies[SKIPPED] and header.key_type == "position" and not reader.has_word_list:
