@@ -99,6 +99,7 @@ class Table(ABC):
 
     header: Header
     extra_bytes = 0  # The mean size of a row's other columns.
+    repeats: int | None = None  # Rows whose word came before, once a join has counted them.
 
     def __len__(self) -> int:
         return self.header.rows

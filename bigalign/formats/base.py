@@ -48,6 +48,8 @@ class Reader(ABC):
     ignored_columns: tuple[str, ...] = ()
     keeps_extras = False  # Set when an output will want the other columns.
     has_word_list = False  # Set when numbered rows will get their words from a list.
+    # Set when only the first rows, and those of some words, will be used.
+    needed: tuple[int, Callable[[pa.Array], np.ndarray] | None] = (0, None)
     segments: int = 1  # Parts that can be read in parallel.
 
     def __init__(self, source: Source, options: ReadOptions, precision: np.dtype) -> None:

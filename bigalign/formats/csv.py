@@ -74,14 +74,18 @@ class TableReader(LineReader):
             self._as_text = bytes.maketrans(
                 *((b",.", b".,") if layout.decimal_comma else (b"", b""))
             )
+        self._rest_as_text = (
+            bytes(range(256)).replace(layout.separator, b" ").translate(self._as_text)
+        )
 
     def _split(self, line: bytes) -> tuple[bytes, bytes]:
         """A row's word, and its values with spaces between them."""
         layout, separator = self._layout, self._layout.separator
         leading = list(islice(leading_cells(line, separator), layout.values.start))
         rest = line[leading[-1][1] if leading else 0 :]
+        as_text = self._as_text
         if layout.values.stop == layout.width and b'"' not in rest and not layout.in_one_cell:
-            cells, values = [cell for cell, _ in leading], rest.replace(separator, b" ")
+            cells, values, as_text = [cell for cell, _ in leading], rest, self._rest_as_text
         else:
             cells = cells_of(line, separator)
             stop = layout.values.stop + max(0, len(cells) - layout.width)  # A surplus must show.
@@ -91,7 +95,7 @@ class TableReader(LineReader):
             word = b"".join(line.split(separator)[layout.key :][:1])
         if layout.key_holds_value and (found := WORD_AND_VALUE.fullmatch(word)):
             word, values = found[1], b"%b %b" % (found[2], values)
-        return word, values.translate(self._as_text)
+        return word, values.translate(as_text)
 
     def _extras(self, rows: list[bytes]) -> pa.Table | None:
         if not (self.keeps_extras and self._others):

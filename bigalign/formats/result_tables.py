@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from typing import IO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bigalign.errors import UsageError, printable
 from bigalign.formats.compression import by_name
 
 # What a spreadsheet would compute. Apostrophes in front count too, so that the guard can be undone.
 _FORMULA = re.compile(r"'*(?!-\d+(\.\d+)?\Z)[-=+@].")
+_PLAIN = r"^[\pL\pN][\pL\pN._-]*$"  # Such a word needs no guard, escape or quotes.
 _BATCH_ROWS = 2**14
 
 
@@ -57,15 +59,24 @@ class ResultTable:
         # Arrow's CSV writer quotes every string or none, and `cut` must see plain words bare.
         needs_quotes = re.compile(r'["%s]|^\s|\s$|^$' % (",;" if separator == "," else "")).search
 
-        def cell(value: object) -> str:
-            if isinstance(value, str):
-                word = guarded(printable(value))
-                return '"{}"'.format(word.replace('"', '""')) if needs_quotes(word) else word
-            return "" if value is None else format(value, self.floats * isinstance(value, float))
+        def cell(text: str) -> str:
+            word = guarded(printable(text))
+            return '"{}"'.format(word.replace('"', '""')) if needs_quotes(word) else word
+
+        def cells(column: pa.Array) -> pa.Array:
+            if pa.types.is_floating(column.type):
+                printed = ["" if v is None else format(v, self.floats) for v in column.to_pylist()]
+                return pa.array(printed, pa.string())
+            texts = column.cast(pa.string())
+            if pa.types.is_integer(column.type):
+                return texts.fill_null("")
+            is_odd = pc.invert(pc.match_substring_regex(texts, _PLAIN)).fill_null(False)
+            odd = pa.array(map(cell, texts.filter(is_odd).to_pylist()), pa.string())
+            return pc.replace_with_mask(texts, is_odd, odd).fill_null("")
 
         has_heading = self.tsv_heading or separator == ","
         yield (separator.join(self.schema.names) + "\n") * has_heading
         for table in tables:
-            for batch in table.to_batches(_BATCH_ROWS):
-                rows = zip(*(map(cell, column.to_pylist()) for column in batch), strict=True)
-                yield "".join(separator.join(row) + "\n" for row in rows)
+            for batch in filter(len, table.to_batches(_BATCH_ROWS)):
+                rows = pc.binary_join_element_wise(*map(cells, batch), separator)
+                yield "\n".join(rows.to_pylist()) + "\n"

@@ -14,6 +14,8 @@ NO_ID = -1
 # A penalised score is gain × cosine − the candidate's penalty.
 GAINS = {"csls": 2.0, "inverted-softmax": SOFTMAX_BETA}
 
+Candidates = tuple[np.ndarray, np.ndarray, np.ndarray]  # Each one's query, score and id.
+
 
 def tiles(count: int) -> Iterator[slice]:
     return (slice(start, start + TILE_ROWS) for start in range(0, count, TILE_ROWS))
@@ -27,16 +29,32 @@ class Best:
         self.ids = np.full((queries, k), NO_ID, np.int64)
 
     def offer(self, scores: np.ndarray, ids: np.ndarray) -> None:
-        """Take a tile of scores, queries by candidates. Few of them beat the k-th best, so one
-        comparison discards the rest, at a fraction of the cost of a partition."""
-        k, width = self.ids.shape[1], scores.shape[1]
-        threshold = self.scores[:, -1]
-        if k == 1 and scores.flags.c_contiguous and (np.diff(ids) > 0).all():
-            columns = scores.argmax(axis=1)
-            top, old = scores[np.arange(len(scores)), columns], self.ids[:, 0]
-            wins = (top > threshold) | ((top == threshold) & (ids[columns] < old))
-            threshold[wins], old[wins] = top[wins], ids[columns[wins]]
-            return
+        """Take a tile of scores, queries by candidates."""
+        self.offer_all([(scores, ids)])
+
+    def offer_all(self, tiles: Iterable[tuple[np.ndarray, np.ndarray]]) -> None:
+        """A merge costs as much as all that is held, so it waits for enough to merge."""
+        pending: list[Candidates] = []
+        for scores, ids in tiles:
+            if self.ids.shape[1] == 1 and scores.flags.c_contiguous and (np.diff(ids) > 0).all():
+                self._keep_top(scores, ids)
+                continue
+            pending.append(self._passing(scores, ids))
+            if 2 * sum(len(queries) for queries, _, _ in pending) >= self.ids.size:
+                self._accept(pending)
+                pending = []
+        self._accept(pending)
+
+    def _keep_top(self, scores: np.ndarray, ids: np.ndarray) -> None:
+        columns, old_scores, old_ids = scores.argmax(axis=1), self.scores[:, 0], self.ids[:, 0]
+        top = scores[np.arange(len(scores)), columns]
+        wins = (top > old_scores) | ((top == old_scores) & (ids[columns] < old_ids))
+        old_scores[wins], old_ids[wins] = top[wins], ids[columns[wins]]
+
+    def _passing(self, scores: np.ndarray, ids: np.ndarray) -> Candidates:
+        """Few beat the k-th best, so one comparison discards the rest, at a fraction of the cost
+        of a partition."""
+        k, width, threshold = self.ids.shape[1], scores.shape[1], self.scores[:, -1]
         if width >= 4 * k and np.isneginf(threshold).any():
             # The best of each of k groups are k candidates, so the k-th best is no lower.
             groups = [group.max(axis=1) for group in np.array_split(scores, k, axis=1)]
@@ -46,18 +64,19 @@ class Best:
             queries, columns = np.divmod(np.flatnonzero(passing), width)
         else:  # A transposed tile is scanned in memory order.
             columns, queries = np.divmod(np.flatnonzero(passing.T), len(passing))
-            order = np.argsort(queries, kind="stable")
-            queries, columns = queries[order], columns[order]
-        if not len(queries):
+        return queries, scores[queries, columns], ids[columns]
+
+    def _accept(self, pending: list[Candidates]) -> None:
+        if not any(len(queries) for queries, _, _ in pending):
             return
-        touched, first, counts = np.unique(queries, return_index=True, return_counts=True)
-        slots = (
-            np.repeat(np.arange(len(touched)), counts),
-            np.arange(len(queries)) - np.repeat(first, counts),
-        )
-        candidates = Best(len(touched), int(counts.max()), self.scores.dtype)
-        candidates.scores[slots], candidates.ids[slots] = scores[queries, columns], ids[columns]
-        self._merge(touched, candidates)
+        queries, scores, ids = map(np.concatenate, zip(*pending, strict=True))
+        order = np.argsort(queries, kind="stable")
+        counts = np.bincount(queries)
+        touched = np.flatnonzero(counts)
+        is_filled = np.arange(counts.max()) < counts[touched, None]
+        found = Best(len(touched), counts.max(), self.scores.dtype)
+        found.scores[is_filled], found.ids[is_filled] = scores[order], ids[order]
+        self._merge(touched, found)
 
     def _merge(self, queries: np.ndarray | slice, other: Best) -> None:
         scores = np.hstack([self.scores[queries], other.scores])

@@ -50,6 +50,7 @@ class Job:
     stored: Findings  # Empty, unless the same command has begun or finished a store.
     provenance: dict[str, Any]
     warnings: list[str]
+    last_checks: list[Callable[[], None]]  # Made just before the commit.
     commit: Callable[[], None]  # Publishes every output. Leaving `start` does so at the latest.
 
     @property
@@ -149,8 +150,12 @@ def start(
             "files": [str(each.location) for each in tables],
         }
 
+        last_checks: list[Callable[[], None]] = []
+
         @cache
         def commit() -> None:
+            while last_checks:
+                last_checks.pop(0)()
             for each in opened:
                 if each.fingerprint != each.origin.fingerprint():
                     raise Error(f"{each.name} changed while it was read. Run the command again.")
@@ -172,6 +177,7 @@ def start(
             stored,
             provenance,
             warnings,
+            last_checks,
             commit,
         )
         commit()

@@ -10,22 +10,30 @@ import pyarrow as pa
 
 from bigalign.algorithms.fit import Fit, check_fit, fit_map
 from bigalign.algorithms.pairing import Pairing
+from bigalign.algorithms.selection import candidate_options
 from bigalign.engine.operations.drift_table import SCHEMA, SortedDrift
+from bigalign.engine.operations.holdout import MAX_CANDIDATES
+from bigalign.engine.operations.lookup import matcher
 from bigalign.engine.operations.write import write_results
 from bigalign.errors import Error
 from bigalign.feedback import warn
 from bigalign.formats.result_tables import ResultTable
 from bigalign.geometry.affine import Affine, lengths, unit
+from bigalign.geometry.induction import FREQUENT_ROWS
+from bigalign.geometry.methods import METHODS
 from bigalign.job.inputs import Input
 from bigalign.job.plan import Plan
 from bigalign.mapping import Map
 from bigalign.options import FitOptions
+from bigalign.signatures import Align
+from bigalign.signatures import Fit as Fitting
 from bigalign.store.reading import Store
 from bigalign.store.writing import stored_maps
 from bigalign.table import Table
 
 _LEAST_DIM = 16
 _UNRELATED = 0.3
+_MOST_WORDS_TO_MATCH = 50_000  # They are hashed again for every block.
 
 
 def fitted_map(
@@ -43,11 +51,28 @@ def fitted_map(
     assert isinstance(options, FitOptions)
     maps = job.stored.maps
     if not maps or job.lacks_outliers:
+        _spare_unused_rows(plan, target, options)
         moving, fixed = tables or plan.read_all([source, target])
         fit = fit_map(plan.run, moving, fixed, options, job.dictionary, pairing, previous)
         write_outliers(plan, [fit])
         maps = maps or [fit.map._fitted_on(source.identity, target.identity)]
     return check_fit(maps[0], options)
+
+
+def _spare_unused_rows(plan: Plan, target: Input, options: FitOptions) -> None:
+    """A closed form reads only the target's first rows and those that the dictionary names. The
+    others are still parsed, so that a damaged file is still refused."""
+    dictionary, reader = plan.job.dictionary, target.reader
+    if (
+        dictionary
+        and len(dictionary) <= _MOST_WORDS_TO_MATCH
+        and reader
+        and reader.header.key_type != "position"
+        and isinstance(plan.job.args, Align | Fitting)
+        and not any(each.input is target for each in plan.lineages)
+        and not any(METHODS[each.method].descends for each in candidate_options(options))
+    ):
+        reader.needed = max(MAX_CANDIDATES, FREQUENT_ROWS), matcher(dictionary.target)
 
 
 def write_outliers(plan: Plan, fits: list[Fit], names: list[str] | None = None) -> None:

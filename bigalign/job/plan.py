@@ -74,7 +74,7 @@ class Plan:
                 if each.takes != "some rows":
                     each.output.check_words(table)
             if given.reader and table.header.key_type != "position" and not expect_repeats:
-                _warn_of_repeats(self.run, table)
+                self.job.last_checks.append(partial(_warn_of_repeats, self.run, table))
         return [self._tables[each] for each in inputs]
 
     def publish(
@@ -138,7 +138,8 @@ def _keeps_columns(lineage: Lineage) -> bool:
 
 
 def _warn_of_repeats(run: Run, table: Table) -> None:
-    if repeats := join(run, table, table).repeated:
+    """By now most verbs have joined the table with another, which counts them too."""
+    if repeats := join(run, table, table).repeated if table.repeats is None else table.repeats:
         warn(
             f"{table.header.name}: {counted(repeats, 'row')} with a repeated word, kept. "
             "Look-ups and pairing use a word's first row."

@@ -82,6 +82,25 @@ def _checksum(content: np.ndarray) -> bytes:
     return crc32.iscsi(content.data).to_bytes(_CHECKSUM_BYTES, "little")
 
 
+def _decode_words(content: np.ndarray) -> pa.Array:
+    """vlen-utf8: a count, then each word after its length in four bytes. Where all words are
+    short, the lengths' three zeros show where they are, and no Python string need be made."""
+    body = content[4:]
+    starts = np.flatnonzero(body == 0)[::3] - 1
+    sizes = np.diff(starts, append=len(body)) - 4
+    if len(starts) and starts[0] == 0 and sizes.min() > 0:
+        prefixes = starts[:, None] + np.arange(4)
+        if np.array_equal(body[prefixes].view("<u4")[:, 0], sizes):
+            offsets = np.cumsum(np.append(0, sizes), dtype=np.int32)
+            buffers = map(pa.py_buffer, (offsets, np.delete(body, prefixes.ravel())))
+            return pa.Array.from_buffers(pa.binary(), len(sizes), [None, *buffers]).cast(
+                pa.string()
+            )
+    from numcodecs.vlen import VLenUTF8
+
+    return pa.array(VLenUTF8().decode(content), pa.string())
+
+
 @dataclass(frozen=True)
 class Member:
     location: Location
@@ -163,9 +182,7 @@ class Member:
         content = self._verified(index)
         self.chunk(index + 1).prefetch()
         if self.data_type == "string":
-            from numcodecs.vlen import VLenUTF8
-
-            values = pa.array(VLenUTF8().decode(content), pa.string())
+            values = _decode_words(content)
             if len(values) == self.chunk_rows:
                 return values
         elif len(content) == self._chunk_bytes:

@@ -1,4 +1,7 @@
 import warnings
+from functools import partial
+from pathlib import Path
+from unicodedata import normalize
 
 import dask.array as da
 import numpy as np
@@ -9,6 +12,7 @@ from scipy.linalg import orthogonal_procrustes
 
 import bigalign
 from bigalign.engine.operations import join
+from bigalign.store.reading import Store
 from tests.support import (
     Data,
     aligned_by_numpy,
@@ -214,3 +218,33 @@ def test_numpy_values_serve_as_options(rng):
     options = {"dtype": source.dtype, "shift": np.True_, "fit_top": np.int64(20)}
     assert bigalign.align(source, target, "a.zarr", **options).dtype == np.float64
     assert bigalign.neighbors("a.zarr", word=np.int64(3), words=np.arange(2), k=1).words == 3
+
+
+def test_rows_picked_in_place_give_the_same_fit_and_are_verified(rng, monkeypatch):
+    source, target = related(rng, 2000)
+    peek, peeks = Store.peek, []
+    monkeypatch.setattr(Store, "peek", lambda store, rows: peeks.append(rows) or peek(store, rows))
+    with shrunk(2000):
+        source.save("a.zarr", dtype="float64"), target.save("b.zarr", dtype="float64")
+        result = bigalign.align("a.zarr", "b.zarr", memory="100kB")
+        assert len(peeks) > 10
+        assert_holds(result, aligned_by_numpy(source, target), atol=1e-9)
+        chunk = Path("a.zarr/vectors/c/7/0")
+        chunk.write_bytes(b"\1" + chunk.read_bytes()[1:])
+        with pytest.raises(bigalign.Error, match="checksum"):
+            bigalign.fit("a.zarr", "b.zarr", memory="100kB")
+
+
+@pytest.mark.parametrize("options", [{}, {"ignore_case": True}, {"method": "whitened"}])
+def test_a_dictionary_fit_from_text_equals_one_from_stores(rng, options):
+    """From text, only the target's first rows and the dictionary's are kept."""
+    source, target = related(rng, 30_000, (3, 3), overlap=1)
+    spell = str.upper if options.get("ignore_case") else partial(normalize, "NFD")
+    pairs = [(word, spell(word)) for word in target.words[::100]]
+    with shrunk(50_000):
+        text, stores = (
+            bigalign.fit(source.save(f"a.{x}"), target.save(f"b.{x}"), dictionary=pairs, **options)
+            for x in ("vec.gz", "zarr")
+        )
+    assert text.pairs == 300 and str(text) == str(stores)
+    np.testing.assert_allclose(text.matrix, stores.matrix, atol=1e-5)

@@ -13,6 +13,7 @@ import psutil
 import pyarrow as pa
 
 from bigalign.engine.operations.join import JoinIndex, hash_integers
+from bigalign.engine.running.memory import GROUP_COPIES
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.running.task import advance
@@ -32,7 +33,7 @@ from bigalign.table import Table, as_lists, as_matrix, joined, pieces, split, wi
 TEST_ROWS = 1000  # The start of a sample, at most, is held out to test a map.
 SAMPLE_ROWS = 2**15
 _ROW_NUMBER_BYTES = 16
-_MOST_PASSES = 24
+_MOST_PASSES = 16
 _BATCH_ROWS = 2048  # Both sides of a batch stay in the processor's cache between passes.
 
 
@@ -140,9 +141,10 @@ class Shuffled(Gathered):
         self.source, self.target, self.count = index.source, target, index.pairs
         row_bytes = self.source.header.row_bytes + _ROW_NUMBER_BYTES
         row_bytes += extras * self.source.extra_bytes
-        self._capacity = run.plan.largest_group
         self._in_place = by_group and _is_quicker_in_place(run, index, target)
-        self._bucket_rows = run.group_rows(target, row_bytes, largest=self._in_place)
+        # Each bucket picked in place costs a pass, and nothing is made from it.
+        self._capacity = run.plan.largest_group * (GROUP_COPIES if self._in_place else 1)
+        self._bucket_rows = run.group_rows(target, row_bytes, self._in_place * self._capacity)
         picked_bytes = self._in_place * self.source.header.row_bytes
         scratch = run.scratch(index.pairs * (row_bytes - picked_bytes))
         layout = _Layout(target.step, len(target), self._bucket_rows, not self._in_place, extras)
@@ -243,7 +245,7 @@ def _is_quicker_in_place(run: Run, index: JoinIndex, target: Table) -> bool:
     return (
         not run.cluster
         and index.pairs * header.row_bytes > plan.spill_memory
-        and len(target) * header.row_bytes < _MOST_PASSES * plan.largest_group
+        and len(target) * header.row_bytes < _MOST_PASSES * GROUP_COPIES * plan.largest_group
         and header.bytes < psutil.virtual_memory().available / 2
         and index.source.has_random_access
     )

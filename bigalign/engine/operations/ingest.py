@@ -85,7 +85,7 @@ def _read_segment(
                 return
 
     try:
-        return stage_batches(scratch, batches()), anomalies
+        return stage_batches(scratch, batches(), *reader.needed), anomalies
     except OSError as error:
         if reader.source.is_pipe:  # A retry would start in the middle.
             raise explain(error) from error

@@ -130,7 +130,9 @@ def join(
     match = partial(_match, scattered, scratch, group_rows, math.ceil(len(source) / group_rows))
     nonempty = [partition for partition in range(partitions) if scattered[_SOURCE].size(partition)]
     results = run.map("Matching words", match, nonempty, [words // len(nonempty)] * len(nonempty))
-    match_spills, pairs, repeated = zip(*results, strict=True)
+    match_spills, pairs, repeated, distinct_targets = zip(*results, strict=True)
+    if not (ignore_case or skip_zeros) and len(nonempty) == partitions:
+        source.repeats, target.repeats = sum(repeated), len(target) - sum(distinct_targets)
     return JoinIndex(source, group_rows, Shuffle(match_spills, scratch), sum(pairs), sum(repeated))
 
 
@@ -156,7 +158,7 @@ def _scatter(
 
 def _match(
     scattered: list[Shuffle], scratch: Scratch | None, group_rows: int, groups: int, partition: int
-) -> tuple[Spill, int, int]:
+) -> tuple[Spill, int, int, int]:
     sides = [list(shuffle.segments(partition)) for shuffle in scattered]
     both = pa.concat_tables(segment for side in sides for segment in side)
     # Equal words get equal codes, and rows ascend within each side.
@@ -166,12 +168,14 @@ def _match(
     in_target = slice(in_source.stop, None) if len(sides) > _TARGET else in_source
 
     def first_rows(side: slice) -> np.ndarray:
-        """For each source row, the first row on this side with its word."""
+        """For each code, the first row on this side with its word."""
         first = np.full(len(encoded.dictionary), NO_ROW).view(np.uint64)  # NO_ROW is the largest.
         np.minimum.at(first, codes[side], rows[side].view(np.uint64))
-        return first.view(np.int64)[codes[in_source]]
+        return first.view(np.int64)
 
-    source_rows = rows[in_source]
-    matches = Matches(source_rows, first_rows(in_target), first_rows(in_source) == source_rows)
+    own, own_codes, partners = rows[in_source], codes[in_source], first_rows(in_target)
+    matches = Matches(own, partners[own_codes], first_rows(in_source)[own_codes] == own)
     spill = spill_by(scratch, matches.to_arrow(), matches.rows // group_rows, groups)
-    return spill, int(matches.paired().sum()), int((~matches.first).sum())
+    counts = matches.paired(), ~matches.first, partners != NO_ROW
+    pairs, repeated, distinct_targets = (int(each.sum()) for each in counts)
+    return spill, pairs, repeated, distinct_targets

@@ -29,12 +29,23 @@ def find_rows(
         return rows
     may_differ = pc.match_substring_regex(words, r"[^ -~]|\\").to_numpy(zero_copy_only=False)
     missing = np.flatnonzero((rows == NO_ROW) & may_differ)
-    composed = pa.array(
-        (normalize("NFC", unescaped(word.as_py())) for word in words.take(missing)), pa.string()
-    )
+    composed = _composed(words.take(missing))
     if not composed.equals(words.take(missing)):
         rows[missing] = _find_exactly(run, table, composed, ignore_case)
     return rows
+
+
+def _composed(words: pa.Array) -> pa.Array:
+    return pa.array((normalize("NFC", unescaped(word.as_py())) for word in words), pa.string())
+
+
+def matcher(wanted: pa.Array) -> Callable[[pa.Array], np.ndarray]:
+    """A test that passes every word at which `find_rows` could find a wanted one."""
+    return partial(_is_among, pc.utf8_lower(pa.concat_arrays([wanted, _composed(wanted)])).unique())
+
+
+def _is_among(lowered: pa.Array, words: pa.Array) -> np.ndarray:
+    return pc.is_in(pc.utf8_lower(words), lowered).to_numpy(zero_copy_only=False)
 
 
 def _find_exactly(run: Run, table: Table, words: pa.Array, ignore_case: bool) -> np.ndarray:

@@ -134,12 +134,21 @@ def _scan(
     queries = score.queries(queries)
     dtype = working_type(queries.dtype, table.header.dtype)
     best, queries = Best(len(queries), k, dtype), queries.astype(dtype, copy=False)
-    for rows in shard:
-        chunk = table.vectors(rows)
-        for tile in tiles(len(rows)):
-            vectors, ids = _present(score.rows(chunk[tile].astype(dtype, copy=False)), rows[tile])
-            offer_products(best, queries, vectors, ids, score.penalty(vectors, ids))
-        advance(len(rows))
+
+    def scored() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for rows in shard:
+            chunk = table.vectors(rows)
+            for tile in tiles(len(rows)):
+                vectors = score.rows(chunk[tile].astype(dtype, copy=False))
+                vectors, ids = _present(vectors, rows[tile])
+                scores = queries @ vectors.T
+                if (penalty := score.penalty(vectors, ids)) is not None:
+                    scores -= penalty
+                if len(ids):
+                    yield scores, ids
+            advance(len(rows))
+
+    best.offer_all(scored())
     return score.finished(best, queries)
 
 

@@ -160,14 +160,13 @@ class Run:
                 self.cluster.require_writable(self._scratch.location, remedy)
         return self._scratch.child()
 
-    def group_rows(self, table: Table, row_bytes: int, *, largest: bool = False) -> int:
+    def group_rows(self, table: Table, row_bytes: int, size: int = 0) -> int:
         """How many of the table's rows make a group, if each stands for `row_bytes` in a shuffle.
         There are enough groups to keep every slot busy."""
-        size = self.plan.largest_group if largest else self.plan.group_bytes(len(table) * row_bytes)
-        fitting = size // row_bytes
+        fitting = (size or self.plan.group_bytes(len(table) * row_bytes)) // row_bytes
         if fitting < table.step:
             return max(1, fitting)
-        spread = len(table) // (4 * self.slots)
+        spread = len(table) // (4 * self.slots) + table.step * bool(size)
         return max(1, min(fitting, spread) // table.step) * table.step
 
     def groups(self, table: Table, row_bytes: int = 0) -> list[range]:

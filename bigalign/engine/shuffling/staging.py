@@ -39,8 +39,21 @@ class Part:
     word_sizes: list[int]
 
 
-def stage_batches(scratch: Scratch | None, batches: Iterable[Batch]) -> Part:
-    lengths, word_sizes = [], []
+def stage_batches(
+    scratch: Scratch | None,
+    batches: Iterable[Batch],
+    first_rows: int = 0,
+    is_needed: Callable[[pa.Array], np.ndarray] | None = None,
+) -> Part:
+    """After `first_rows`, only words that are needed keep their vectors. Others read as zeros."""
+    lengths: list[int] = []
+    word_sizes = []
+
+    def vectors_of(batch: Batch) -> pa.Table:
+        if is_needed is None or sum(lengths) - len(batch) < first_rows:
+            return pa.table({"vector": as_lists(batch.vectors)})
+        rows = np.flatnonzero(is_needed(batch.words))
+        return pa.table({"vector": as_lists(batch.vectors[rows]), "row": rows})
 
     def segments() -> Iterator[pa.Table | None]:
         for batch in filter(len, batches):
@@ -49,7 +62,7 @@ def stage_batches(scratch: Scratch | None, batches: Iterable[Batch]) -> Part:
             yield pa.table(
                 {"word": batch.words} | ({} if batch.weights is None else {"weight": batch.weights})
             )
-            yield pa.table({"vector": as_lists(batch.vectors)})
+            yield vectors_of(batch)
             yield batch.extras
             advance(len(batch))
 
@@ -73,11 +86,12 @@ class Staged(Table):
         self.header = replace(header, rows=int(self._bounds[-1]), word_bytes=word_bytes)
 
     def _read(self, rows: range, segment: int, unpack: Callable) -> np.ndarray | pa.Array:
-        found = []
-        for index, part in pieces(self._bounds, rows):
-            spill, number = self._batches[index]
-            found.append(unpack(spill.read(number * _SEGMENTS_PER_BATCH + segment))[part])
-        return joined(found)
+        parts = pieces(self._bounds, rows)
+        return joined([unpack(self._segment(index, segment))[part] for index, part in parts])
+
+    def _segment(self, batch: int, segment: int) -> pa.Table:
+        spill, number = self._batches[batch]
+        return spill.read(number * _SEGMENTS_PER_BATCH + segment)
 
     @property
     def step(self) -> int:
@@ -92,7 +106,16 @@ class Staged(Table):
         return self._read(rows, _WORDS, partial(column, name="word"))
 
     def vectors(self, rows: range) -> np.ndarray:
-        return self._read(rows, _VECTORS, lambda table: as_matrix(column(table, "vector")))
+        parts = []
+        for index, part in pieces(self._bounds, rows):
+            table = self._segment(index, _VECTORS)
+            vectors = kept = as_matrix(column(table, "vector"))
+            if "row" in table.column_names:
+                count = self._bounds[index + 1] - self._bounds[index]
+                vectors = np.zeros((count, self.header.dim), kept.dtype)
+                vectors[numbers(table, "row")] = kept
+            parts.append(vectors[part])
+        return joined(parts)
 
     def weights(self, rows: range) -> np.ndarray:
         if not self.header.weighted:
