@@ -45,8 +45,8 @@ def whole(bench, tests):
     bench.target("time over that of a quarter", ours.seconds / small.seconds, most=10)
 
     peers = []
-    for kind in ("IVF2048,Flat", "IVF2048,PQ150x4fs,RFlat"):
-        peers.append(bench.value(f"lexicon_steps.py faiss ru.zarr en.zarr exact.tsv {kind}"))
+    for kind in ("IVF2048,Flat 1", "IVF2048,PQ150x4fs,RFlat 100", "IVF2048,PQ150x4fsr,RFlat 30"):
+        peers.append(bench.value(f"lexicon_steps.py faiss ru.zarr en.zarr {kind}"))
         print(f"| faiss {kind}, built and searched | {peers[-1]:.0f} s | |", flush=True)
     bench.target("time over faiss's best", ours.seconds / min(peers), most=1)
 

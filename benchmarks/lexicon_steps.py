@@ -44,17 +44,15 @@ def precision_loss(found, source, target, test):
     print(100 * (exact.precision_at["1"] - hits / exact.covered))
 
 
-def faiss(source, target, exact, kind):
-    """Seconds to build the index and search it. Loading and tuning are free, and the search is
-    timed on a tenth of the queries."""
+def faiss(source, target, kind, candidates):
+    """Seconds to build the index, and to search it with the fewest lists that reach a recall of
+    0.9. Loading and tuning are free, and the search is timed on a hundredth of the queries."""
     import faiss
 
-    source, target, exact = bigalign.open(source), bigalign.open(target), _lexicon(exact)
-    queries, rows, words = source.to_numpy(), target.to_numpy(), np.array(list(target.words))
-    asked = [word for word in source.words if word in exact][::4]
-    tuning, answers = source[asked], [exact[word] for word in asked]
-    for matrix in (queries, rows, tuning):
-        faiss.normalize_L2(matrix)
+    queries, rows = bigalign.open(source).to_numpy(), bigalign.open(target).to_numpy()
+    queries = np.random.default_rng(0).permutation(queries)[::100].copy()
+    faiss.normalize_L2(queries), faiss.normalize_L2(rows)
+    best = np.max([(queries @ part.T).max(axis=1) for part in np.array_split(rows, 100)], axis=0)
     began = time.perf_counter()
     index = faiss.index_factory(rows.shape[1], kind, faiss.METRIC_INNER_PRODUCT)
     index.train(rows[:: len(rows) // 80_000])
@@ -62,14 +60,14 @@ def faiss(source, target, exact, kind):
     building = time.perf_counter() - began
 
     if kind.endswith("RFlat"):
-        index.k_factor = 20
-    lists = faiss.extract_index_ivf(index)
-    lists.nprobe = 64
-    while np.mean(words[index.search(tuning, 1)[1][:, 0]] == answers) < 0.9:
-        lists.nprobe = int(lists.nprobe * 1.15)
-    began = time.perf_counter()
-    index.search(queries[::10], 1)
-    print(building + 10 * (time.perf_counter() - began))
+        index.k_factor = int(candidates)
+    for lists in range(120, 300, 12):
+        faiss.extract_index_ivf(index).nprobe, began = lists, time.perf_counter()
+        scores, _ = index.search(queries, 1)
+        searching = 100 * (time.perf_counter() - began)
+        if np.mean(scores[:, 0] >= best - 1e-5) >= 0.9:
+            return print(building + searching)
+    return print(np.inf)
 
 
 if __name__ == "__main__":

@@ -89,7 +89,17 @@ def search(bench):
     )
     bench.remove("a.faiss")
     bench.target("time over faiss's flat index", ours.seconds / faiss.seconds, most=1)
-    bench.within_memory(ours)
+    line = "bigalign neighbors a.zarr --words queries.txt -o out.tsv -k"
+    bench.within_memory(ours, *bench.compare(f"{line} 100", f"{line} 1000"))
+
+
+def look_ups(bench):
+    """e[word] on 2M×300, beside what it could not do without"""
+    make_stores(bench)
+    ratios = (bench.value(f"look_ups.py {step} a.zarr") for step in ("first", "later", "many"))
+    bench.target("the first word, over a scan of the vocabulary", next(ratios), most=2)
+    bench.target("a later word, over reading its chunk", next(ratios), most=1)
+    bench.target("10,000 words, over a pass", next(ratios), most=1)
 
 
 def joint(bench):
@@ -105,14 +115,18 @@ def joint(bench):
 
 
 def scale(bench):
-    """ten times the words, thousands of dimensions, other budgets, and start-up"""
-    for millions in (2, 20):
-        bench.make(f"{millions}a.zarr", f"{millions}b.zarr", rows=millions * MILLION, dims=(50, 50))
-    costs = bench.compare(*(f"bigalign align {m}a.zarr {m}b.zarr -o out.zarr" for m in (2, 20)))
-    bench.target("20M×50 over 2M×50", costs[1].seconds / costs[0].seconds, most=11)
-    bench.make("wide.zarr", "narrow.zarr", rows=200_000, dims=(3072, 1536))
-    costs.append(bench.measure("bigalign align wide.zarr narrow.zarr -o out.zarr"))
+    """ten times the words: 100M×16 beside 10M×16"""
+    for millions in (10, 100):
+        bench.make(f"{millions}a.zarr", f"{millions}b.zarr", rows=millions * MILLION, dims=(16, 16))
+    costs = bench.compare(*(f"bigalign align {m}a.zarr {m}b.zarr -o out.zarr" for m in (10, 100)))
+    bench.target("100M over 10M", costs[1].seconds / costs[0].seconds, most=11)
     bench.within_memory(*costs)
+
+
+def limits(bench):
+    """thousands of dimensions, other budgets, and start-up"""
+    bench.make("wide.zarr", "narrow.zarr", rows=200_000, dims=(3072, 1536))
+    bench.within_memory(bench.measure("bigalign align wide.zarr narrow.zarr -o out.zarr"))
 
     make_stores(bench)
     small, usual, large = bench.compare(f"{ALIGN} --memory 500MB", ALIGN, f"{ALIGN} --memory 4GB")
@@ -126,18 +140,5 @@ def scale(bench):
     bench.target("info, seconds", bench.measure("bigalign info a.zarr").seconds, most=1.5)
 
 
-SUITES = {
-    suite.__name__: suite
-    for suite in (
-        stores,
-        text,
-        formats,
-        outliers,
-        ensembles,
-        search,
-        joint,
-        scale,
-        nightly,
-        cluster,
-    )
-}
+_SUITES = (text, stores, scale, limits, formats, outliers, ensembles, search, look_ups, joint)
+SUITES = {suite.__name__: suite for suite in (*_SUITES, nightly, cluster)}
