@@ -26,7 +26,7 @@ from bigalign.table import CHUNK_BYTES, Batch, Header, Table, positions, split
 
 _RESULTS_BYTES = 2**25  # Of one batch, on the client.
 _RESULT_BYTES = 60  # Beside its two words.
-_HUBNESS_BYTES = 12
+_HUBNESS_BYTES = 20
 _PRODUCTS_PER_SECOND = 3e10  # Of two values, on one core. It is only for a rough forecast.
 _LONG_SECONDS = 180
 
@@ -37,7 +37,9 @@ def search_needs(options: SearchOptions, dim: int, candidates: int) -> Needs:
     needs = Needs(2 * CHUNK_BYTES + _RESULTS_BYTES + hubness, 8 * TILE_ROWS * (2 * dim + TILE_ROWS))
     if options.recall < 1 and candidates >= approximate.LEAST_ROWS:
         sample = min(inverted.SAMPLE_BYTES, 4 * dim * candidates)
-        needs |= Needs(per_task=approximate.BLOCK_BYTES + CHUNK_BYTES, alone=2 * sample)
+        needs |= Needs(
+            approximate.BLOCK_BYTES, approximate.BLOCK_BYTES + CHUNK_BYTES, alone=2 * sample
+        )
     return needs
 
 
@@ -94,15 +96,13 @@ class Searcher:
             return
         self._forecast(len(queries) - start)
         self.search.prepare(queries, k, skip)
-        if self.options.recall < 1:
-            listener.get().note(
-                f"Recall on a fresh sample of the queries: {self.search.recall:.1%}."
-            )
         word_bytes = queries.header.word_bytes + self.search.table.header.word_bytes
         most = max(1, _RESULTS_BYTES // (k * (_RESULT_BYTES + 2 * word_bytes)))
         size = min(most, self.search.batch_rows(k))
         size = size - size % TILE_ROWS or size
         yield from (range(n, min(n + size, len(queries))) for n in range(start, len(queries), size))
+        if self.options.recall < 1:
+            listener.get().note(f"Recall on a sample of the queries: {self.search.recall:.1%}.")
 
     def _forecast(self, count: int) -> None:
         options, table = self.options, self.search.table

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from bigalign.engine.operations.inverted import InvertedFile
-from bigalign.engine.operations.lookup import fetch_vectors
+from bigalign.engine.operations.lookup import fetch_table, fetch_vectors
 from bigalign.engine.operations.search import Search
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables import in_memory
@@ -20,14 +20,15 @@ from bigalign.table import CHUNK_BYTES, Table, split
 BLOCK_BYTES = 64 * 2**20  # Of the queries that share one pass over the lists.
 LEAST_QUERIES = 10_000  # For fewer, an index costs more than it saves.
 LEAST_ROWS = 10_000
+LEAST_CSLS_QUERIES = 256  # Fewer are quicker by the exact search's pruning.
 _SAMPLE = 2048
-_PENALISED_SAMPLE = 128  # An exact answer costs a pass over the reference for each contender.
-_DEEPEST = 500
+_PENALISED_SAMPLE = 256  # An exact answer costs a pass over the reference for each contender.
+_SHORTLISTED_SAMPLE = 64
 
 
 class ApproximateSearch(Search):
-    """Many queries go through an inverted file. Under a hubness penalty, a few go through a
-    shortlist by cosine. Otherwise exact search is the quickest."""
+    """Many queries go through an inverted file. By CSLS, fewer go through a shortlist by cosine.
+    Otherwise exact search is the quickest."""
 
     def __init__(
         self, run: Run, table: Table, retrieval: str, reference: Table, recall: float
@@ -35,38 +36,40 @@ class ApproximateSearch(Search):
         super().__init__(run, table, retrieval, reference)
         self._exact, self._wanted = Search(run, table, retrieval, reference), recall
         self._known = self._exact._known  # Exact penalties, which both may reuse.
+        self._estimates = self._known.copy()
         self._index: InvertedFile | None = None
         self._bound: float | None = None  # The least closeness of a list that is scanned.
-        self._depth: int | None = None  # The length of a shortlist.
+        self._shortlists = self._is_measured = False
+        self._in_reference: ApproximateSearch | None = None
 
     def prepare(self, queries: Table, k: int, skip: int = 0, count: int = 0) -> None:
-        count, is_penalised = count or len(queries), self._retrieval in GAINS
-        self._bound = self._depth = None
-        k = min(k, len(self.table))
-        uses_index = count >= LEAST_QUERIES and len(self.table) >= LEAST_ROWS
-        if k <= skip or not (uses_index or (is_penalised and count > 4 * _PENALISED_SAMPLE)):
-            return super().prepare(queries, k, skip, count)
-        size = min(
-            _SAMPLE, CHUNK_BYTES * 4 // (k * self.table.header.row_bytes) + 1, len(queries) // 2 + 1
+        count, k, self._bound = count or len(queries), min(k, len(self.table)), None
+        uses_index = count >= LEAST_QUERIES and len(self.table) >= LEAST_ROWS and k > skip
+        self._shortlists = (
+            not uses_index
+            and self._retrieval == "csls"
+            and count >= LEAST_CSLS_QUERIES
+            and min(len(self.table), len(self._reference)) >= LEAST_ROWS
         )
-        size = size if uses_index else min(size, _PENALISED_SAMPLE)
-        fresh_size = min(size, 2 * _PENALISED_SAMPLE) if is_penalised else size // 2 + 1
-        rows = np.random.default_rng(self._run.seed).choice(
-            len(queries), size + fresh_size, replace=size + fresh_size > len(queries)
-        )
-        vectors = fetch_vectors(self._run, queries, rows)
-        sample, fresh = in_memory(vectors[:size]), in_memory(vectors[size:])
         if uses_index:
-            self._choose_bound(sample, k, skip)
-            truth = self._exact.nearest(fresh, range(len(fresh)), k).ids
-        else:
-            both = self._exact.nearest(in_memory(vectors), range(len(vectors)), k).ids
-            self._choose_depth(sample, both[:size], skip)
-            truth = both[size:]
-        found = self.nearest(fresh, range(len(fresh)), k).ids
-        measured = _is_among(truth[:, skip:], found)[truth[:, skip:] != NO_ID]
-        self.recall = min(self.recall, float(measured.mean()) if len(measured) else 1)
-        return None
+            most = CHUNK_BYTES * 4 // (k * self.table.header.row_bytes) + 1
+            size = min(_SAMPLE, most, len(queries) // 2 + 1)
+            tested = min(size // 2 + 1, _PENALISED_SAMPLE if self._retrieval in GAINS else size)
+            vectors = fetch_vectors(self._run, queries, self._drawn(len(queries), size + tested))
+            self._choose_bound(in_memory(vectors[:size]), k, skip)
+            fresh = in_memory(vectors[size:])
+            self._measure(fresh, self.nearest(fresh, range(tested), k).ids, skip)
+        elif not self._shortlists:
+            super().prepare(queries, k, skip, count)
+
+    def _drawn(self, among: int, count: int) -> np.ndarray:
+        return np.random.default_rng(self._run.seed).choice(among, count, replace=count > among)
+
+    def _measure(self, queries: Table, found: np.ndarray, skip: int = 0) -> None:
+        truth = self._exact.nearest(queries, range(len(queries)), found.shape[1]).ids[:, skip:]
+        hits = np.array(list(map(np.isin, truth, found)))[truth != NO_ID]
+        self.recall = min(self.recall, float(hits.mean()) if len(hits) else 1)
+        self._is_measured = True
 
     def _share_to_miss(self, queries: int) -> float:
         """A standard error less than the recall allows, since the sample may be a lucky one."""
@@ -92,28 +95,25 @@ class ApproximateSearch(Search):
         """CSLS needs only each row's nearest in the reference. A softmax needs them all."""
         if self._retrieval != "csls":
             return self._hubness_of(self.table)
-        recall = max(self._wanted, 0.95)
-        search = ApproximateSearch(self._run, self._reference, "cosine", self._reference, recall)
-        search.prepare(self.table, CSLS_NEIGHBOURS)
-        batches = split(range(len(self.table)), search.batch_rows(CSLS_NEIGHBOURS))
-        return np.concatenate(
-            [search.nearest(self.table, b, CSLS_NEIGHBOURS).density() for b in batches]
-        )
+        return self._densities(self.table, max(self._wanted, 0.95))
 
-    def _choose_depth(self, sample: Table, truth: np.ndarray, skip: int) -> None:
-        deepest = min(len(self.table), max(_DEEPEST, 4 * truth.shape[1]))
-        by_cosine = self._scan(sample, range(len(sample)), Score("cosine"), deepest).ids
-        is_it = truth[:, skip:, None] == by_cosine[:, None]
-        ranks = np.where(is_it.any(axis=2), is_it.argmax(axis=2), deepest)[truth[:, skip:] != NO_ID]
-        depth = (
-            int(np.quantile([0, *ranks], 1 - self._share_to_miss(len(ranks) + 1), method="higher"))
-            + 1
+    def _densities(self, table: Table, recall: float) -> np.ndarray:
+        """Never too high, since a neighbour that is missed gives way to a farther one."""
+        if (search := self._in_reference) is None:
+            search = ApproximateSearch(
+                self._run, self._reference, "cosine", self._reference, recall
+            )
+            sample = fetch_table(self._run, table, self._drawn(len(table), _PENALISED_SAMPLE))
+            search._choose_bound(sample, min(CSLS_NEIGHBOURS, len(self._reference)), 0)
+            self._in_reference = search
+        batches = split(range(len(table)), search.batch_rows(CSLS_NEIGHBOURS))
+        return np.concatenate(
+            [search.nearest(table, b, CSLS_NEIGHBOURS).density() for b in batches]
         )
-        self._depth = max(depth, truth.shape[1]) if depth <= deepest else None
 
     def batch_rows(self, k: int) -> int:
         if self._bound is None:
-            return super().batch_rows(self._depth or k)
+            return super().batch_rows(_deepest(k) if self._shortlists else k)
         return self._run.slots * self._block_rows(k)
 
     def _block_rows(self, k: int) -> int:
@@ -132,11 +132,54 @@ class ApproximateSearch(Search):
         return topk.stacked(self._run.map("Searching", work, blocks))
 
     def _penalised(self, queries: Table, rows: range, k: int) -> tuple[Best, Best]:
-        if self._depth is None:
+        if not self._shortlists:
             return super()._penalised(queries, rows, k)
-        near = self._scan(queries, rows, Score("cosine"), max(self._depth, k, CSLS_NEIGHBOURS))
-        return near, self._rescored(near, max(self._depth, k), k)
+        near = self._scan(queries, rows, Score("cosine"), min(_deepest(k), len(self.table)))
+        best = self._settled(self._shortlist(near, k), k)
+        if not self._is_measured:
+            drawn = self._drawn(len(rows), min(len(rows), max(16, _SHORTLISTED_SAMPLE // k)))
+            self._measure(fetch_table(self._run, queries, rows.start + drawn), best.ids[drawn])
+        return near, best
+
+    def _shortlist(self, near: Best, k: int) -> Best:
+        """The nearest by cosine, as many as it takes for few winners to come from the last third.
+        Their densities are estimated."""
+        depth, step = _deepest(k) // 8, BLOCK_BYTES // self.table.header.row_bytes
+        # It takes about ten missed neighbours to change one result.
+        estimate = partial(self._densities, recall=max(0.75, 1 - 10 * (1 - self._wanted)))
+        while True:
+            listed = Best.of(near.scores[:, :depth], near.ids[:, :depth])
+            self._fill(self._estimates, listed.ids, estimate, step)
+            places = np.argsort(-self._csls(listed), axis=1)[:, :k]
+            if (
+                depth >= near.ids.shape[1]
+                or np.mean(3 * places >= 2 * depth) <= (1 - self._wanted) / 2
+            ):
+                return listed
+            depth *= 2
+
+    def _csls(self, listed: Best) -> np.ndarray:
+        exact = self._known[listed.ids]
+        densities = np.where(np.isnan(exact), self._estimates[listed.ids], exact)
+        return GAINS["csls"] * listed.scores - np.where(listed.ids == NO_ID, 0, densities)
+
+    def _settled(self, listed: Best, k: int) -> Best:
+        """The k best. A winner whose lead is within its estimate's error gets an exact density."""
+
+        def best(count: int) -> Best:
+            scores = self._csls(listed)
+            return Best(len(scores), count, scores.dtype) + Best.of(scores, listed.ids)
+
+        self._learn_penalties(best(k).ids[: _PENALISED_SAMPLE // 2, -1])
+        errors = self._known - self._estimates
+        margin = np.quantile([0, *errors[~np.isnan(errors)]], 1 - 4 * min(1 - self._wanted, 0.25))
+        for _ in range(2):
+            found = best(k + 1)
+            self._learn_penalties(
+                found.ids[:, :k][found.scores[:, :k] < found.scores[:, k:] + margin]
+            )
+        return best(k)
 
 
-def _is_among(ids: np.ndarray, found: np.ndarray) -> np.ndarray:
-    return np.array(list(map(np.isin, ids, found)))
+def _deepest(k: int) -> int:
+    return 8 * (20 + 12 * k)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial, reduce
 
 import numpy as np
@@ -85,13 +85,20 @@ class Search:
     def _rescored(self, near: Best, depth: int, k: int) -> Best:
         """The k best of each query's first `depth`, whose penalties are computed in one batch."""
         ids, gain = near.ids[:, :depth], GAINS[self._retrieval]
-        unknown = np.unique(ids[(ids != NO_ID) & np.isnan(self._known[ids])])
-        for part in map(within, split(range(len(unknown)), self.table.header.chunk_rows)):
-            self._known[unknown[part]] = self._hubness_of(
-                fetch_table(self._run, self.table, unknown[part])
-            )
+        self._learn_penalties(ids)
         scores = gain * near.scores[:, :depth] - np.where(ids == NO_ID, 0, self._known[ids])
         return Best(len(ids), k, scores.dtype) + Best.of(scores, ids)
+
+    def _learn_penalties(self, ids: np.ndarray) -> None:
+        self._fill(self._known, ids, self._hubness_of, self.table.header.chunk_rows)
+
+    def _fill(
+        self, values: np.ndarray, ids: np.ndarray, compute: Callable[[Table], np.ndarray], step: int
+    ) -> None:
+        """Compute the `values` of those rows that have none yet."""
+        unknown = np.unique(ids[(ids != NO_ID) & np.isnan(values[ids])])
+        for part in map(within, split(range(len(unknown)), step)):
+            values[unknown[part]] = compute(fetch_table(self._run, self.table, unknown[part]))
 
     def _scan(self, queries: Table, rows: range, score: Score, k: int) -> Best:
         return self._in_tasks(queries, rows, partial(_scan, self.table, score, k))
@@ -110,7 +117,7 @@ class Search:
         )
 
     def _hubness_of(self, table: Table) -> np.ndarray:
-        step = min(table.step, max(TILE_ROWS, len(table) // (2 * self._run.slots) + 1))
+        step = min(table.step, len(table) // self._run.slots + 1)
         work = partial(_all_penalties, table, self._reference, self._retrieval)
         return np.concatenate(
             self._run.map("Measuring hubness", work, list(split(range(len(table)), step)))
