@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -91,9 +92,8 @@ class Reader(ABC):
 
 def decode_words(raw: list[bytes], anomalies: Counter[str]) -> pa.Array:
     words = [word.decode(errors="backslashreplace") for word in raw]
-    anomalies[INVALID_UTF8] += sum(
-        "\\" in word and word.encode() != bytes_ for word, bytes_ in zip(words, raw, strict=True)
-    )
+    if "\\" in "".join(words):
+        anomalies[INVALID_UTF8] += sum(map(operator.ne, map(str.encode, words), raw))
     anomalies[EMPTY_WORD] += words.count("")
     return pa.array(words, pa.string())
 

@@ -57,8 +57,7 @@ def _member(text: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     out[: len(_GZIP_HEADER)] = list(_GZIP_HEADER)
     end = _deflate(text, lengths, np.array(fields), out, len(_GZIP_HEADER))
     out[end : end + 8] = list(struct.pack("<II", crc32(text), len(text) % 2**32))
-    out.resize(end + 8, refcheck=False)
-    return out
+    return out[: end + 8].copy()  # It may wait a while to be written.
 
 
 @compiled

@@ -126,9 +126,14 @@ class LineReader(Reader):
             np.frombuffer(text, np.uint8), starts[long_enough], ends[long_enough], vectors
         )
 
+        anomalies: Counter[str] = Counter()
+        is_usual = (word_ends >= 0) & (word_ends - starts <= base.MAX_WORD_BYTES)
+        if keys is None and len(starts) <= wanted and is_usual.all():
+            usual = list(map(text.__getitem__, map(slice, starts.tolist(), word_ends.tolist())))
+            return Decoded(Batch(decode_words(usual, anomalies), vectors, extras), anomalies)
+
         words: list[bytes] = []
         good: list[int] = []
-        anomalies: Counter[str] = Counter()
         for line, (start, word_end) in enumerate(
             zip(starts.tolist(), word_ends.tolist(), strict=True)
         ):

@@ -34,7 +34,9 @@ def ingest_all(run: Run, readers: list[Reader]) -> list[Table]:
     tasks, sizes = [], []
     for reader, scratch in zip(readers, scratches, strict=True):
         count = reader.segments
-        work = partial(_read_segment, reader, scratch, run.helper_threads(count, here=here))
+        # Files of like size keep a core each busy, and helpers would only get in their way.
+        alike = sum(2 * other.header.bytes >= reader.header.bytes for other in readers)
+        work = partial(_read_segment, reader, scratch, run.helper_threads(count * alike, here=here))
         tasks += [partial(work, segment) for segment in range(count)]
         sizes += [_expected_rows(reader) // count] * count
     title = f"Reading {', '.join(reader.source.name for reader in readers)}"

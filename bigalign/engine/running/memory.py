@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from bigalign.errors import Error, UsageError, byte_size
 
 MB = 10**6
@@ -40,6 +42,12 @@ class Plan:
         """The size of the groups in a shuffle of `total` bytes. Each pair of groups exchanges a
         range of about group²/total bytes."""
         return min(self.largest_group, max(_AMPLE_GROUP, math.isqrt(total * _AMPLE_RANGE)))
+
+
+def keep_freed_blocks() -> None:
+    """Fresh pages are slow to touch. glibc reuses blocks as large as the largest that it has seen
+    freed, so it is shown one of a chunk's size at the start."""
+    np.empty(SMALLEST_GROUP, np.uint8)
 
 
 def parse_size(size: str | int) -> int:

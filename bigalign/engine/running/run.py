@@ -134,6 +134,7 @@ class Run:
             self.plan = self.cluster.plan(self._budget, needs)
         else:
             self.plan = memory.plan(self._budget, self._cores, needs)
+            memory.keep_freed_blocks()
 
     def close(self, *, keep_scratch: bool = False) -> None:
         if self._scratch and not keep_scratch:
