@@ -10,7 +10,7 @@ example: $(VENV)/installed
 		--dictionary examples/data/es-en.txt --method auto -o out/es-in-en.vec --overwrite
 
 test: $(VENV)/installed-$(EXTRAS)
-	OPENBLAS_NUM_THREADS=1 $(VENV)/bin/pytest -q -n 2 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(VENV)/bin/pytest -q -n 2 --dist loadfile $(TESTS)
 
 lint: $(VENV)/installed-$(EXTRAS) $(VENV)/installed-lint
 	$(VENV)/bin/ruff check .

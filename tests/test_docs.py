@@ -237,7 +237,7 @@ def test_what_a_page_shows_runs(page, downloads):
             if "://" in line:  # Not run, since it names servers. Its flags must exist.
                 assert flags_in(line) <= flags_in(help_of(arguments[0]))
             else:
-                done = cli("", *arguments)
+                done = cli("", *arguments, "--quiet")  # A slow run would print its progress.
                 assert (done.status, done.err) == (0, ""), line
                 outputs[line] = last = done.out
 

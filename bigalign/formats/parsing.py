@@ -32,24 +32,31 @@ def _digits(text: np.ndarray, at: int, value: float) -> tuple[int, float]:
 
 
 @inlined
+def _times(packed: int, factor: int, shift: int) -> int:
+    """The product wraps around, which only an unsigned one may."""
+    return int64(uint64(packed) * uint64(factor) >> uint64(shift))
+
+
+@inlined
 def _eight_bytes(text: np.ndarray, at: int) -> tuple[int, int]:
     """The bytes as digits, and the lowest bit of the first one that is no digit, or 0."""
-    digits = int64(get8(text, at)) ^ 0x3030303030303030
-    others = int64(uint64((digits + 0x7676767676767676) | digits) >> uint64(7)) & 0x0101010101010101
+    digits = get8(text, at) ^ uint64(0x3030303030303030)
+    others = int64(((digits + uint64(0x7676767676767676)) | digits) >> uint64(7))
+    others &= 0x0101010101010101
     return digits, others & -others
 
 
 @inlined
 def _count_before(mark: int) -> int:
-    return (mark * 0x0001020304050607) >> 56
+    return _times(mark, 0x0001020304050607, 56)
 
 
 @inlined
 def _number(digits: int, count: int) -> int:
     """That of the first 1 to 8 digits, which are one to a byte."""
-    twos = ((digits << (64 - 8 * count)) * (10 << 8 | 1)) >> 8 & 0x00FF00FF00FF00FF
-    fours = (twos * (100 << 16 | 1)) >> 16 & 0x0000FFFF0000FFFF
-    return (fours * (10000 << 32 | 1)) >> 32
+    twos = _times(digits << uint64(64 - 8 * count), 10 << 8 | 1, 8) & 0x00FF00FF00FF00FF
+    fours = _times(twos, 100 << 16 | 1, 16) & 0x0000FFFF0000FFFF
+    return _times(fours, 10000 << 32 | 1, 32)
 
 
 @inlined
@@ -76,7 +83,7 @@ def _parse_usual(text: np.ndarray, at: int, row: np.ndarray, column: int) -> tup
             if mark or not 0 < last_mark < 1 << 56:  # Over 15 digits may not fit a double.
                 break
             places = 8 + _count_before(last_mark)
-            last = _number(more << 8, places - 7)  # With a zero in front, so that there is one.
+            last = _number(more << uint64(8), places - 7)  # After a zero, as there may be none.
             fraction = _number(digits, 8) * int64(ten_to(places - 8)) + last
         if text[uint64(start + 2 + places)] > _SPACE:
             break

@@ -18,6 +18,8 @@ from bigalign.table import Columns
 OUR_COLUMNS = b"bigalign"  # Schema metadata that names the key and the vector.
 UNNAMED_INDEX = "__index_level_0__"  # As pandas stores it.
 
+LIKELY_KEY = "likely key"  # A setting that no path can have: the key of the table being updated.
+
 
 def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
@@ -120,6 +122,7 @@ def find_key(
         return None
     types = {field.name: field.type for field in _leaves(fields)}
     keys = [column for column, kind in types.items() if key_type_of(kind)]
+    recorded = recorded or settings.get(LIKELY_KEY)
     likely = [f.name for f in fields if f.name in keys and f.name not in partitions]
     if len(likely) > 1 and key_type_of(types.get(UNNAMED_INDEX, pa.null())) == "integer":
         likely.remove(UNNAMED_INDEX)  # Row numbers, left by a filter or a shuffle.

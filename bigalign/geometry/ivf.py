@@ -9,6 +9,7 @@ from bigalign.geometry.topk import Best
 
 ROWS_PER_CENTROID = 16  # Of the training sample. The lists' own means then replace the centroids.
 _ROUNDS = 4
+_LEAST_PROBES = 3  # The nearest list alone may be a tiny one.
 _TILE = 512
 
 
@@ -48,8 +49,14 @@ def closeness(centroids: np.ndarray, queries: np.ndarray) -> np.ndarray:
 
 def probes(centroids: np.ndarray, queries: np.ndarray, bound: float) -> np.ndarray:
     """For each list, a bit for each query that scans it."""
-    tiles = (unit(queries[n : n + _TILE]).astype(np.float32) for n in range(0, len(queries), _TILE))
-    return np.hstack([np.packbits(closeness(centroids, tile) >= bound, axis=1) for tile in tiles])
+    least, found = min(_LEAST_PROBES, len(centroids)), []
+    for start in range(0, len(queries), _TILE):
+        near = closeness(centroids, unit(queries[start : start + _TILE]).astype(np.float32))
+        scans = near >= bound
+        few = np.flatnonzero(scans.sum(axis=0, dtype=np.int32) < least)
+        scans[:, few] = near[:, few] >= np.partition(near[:, few], -least, axis=0)[-least]
+        found.append(np.packbits(scans, axis=1))
+    return np.hstack(found)
 
 
 def scan_list(

@@ -139,10 +139,12 @@ def start(
 
         _connect(run, args, origins, destinations)
         dtype = "float64" if writing.dtype == "float64" else "float32"
-        opened = [
-            open_input(run, origin, fingerprint, role, _reading(args, role), dtype)
-            for origin, fingerprint, role in zip(origins, fingerprints, inputs, strict=True)
-        ]
+        opened: list[Input] = []
+        for origin, fingerprint, role in zip(origins, fingerprints, inputs, strict=True):
+            columns = opened[0].header.columns if role == "update" else None
+            hinted = origin.with_likely_key(columns.key) if columns and columns.key else origin
+            found = open_input(run, hinted, fingerprint, role, _reading(args, role), dtype)
+            opened.append(replace(found, origin=origin))
         provenance = {
             "made_by": f"bigalign {__version__} {verb}",
             "inputs": [each.identity for each in opened],

@@ -11,6 +11,7 @@ from bigalign.embeddings import Embeddings, Written, table_of
 from bigalign.errors import Error, UsageError
 from bigalign.formats.folders import parts_of
 from bigalign.formats.frames import Frame, as_frame
+from bigalign.formats.schemas import LIKELY_KEY
 from bigalign.formats.source import Source, is_pipe, open_source, require_present, split_settings
 from bigalign.formats.versions import Version, is_lance
 from bigalign.formats.wordlist import word_list_beside
@@ -31,6 +32,11 @@ class Origin:
     version: Version | None = None  # Of a Lance table.
     depends_on: list[Location] = field(default_factory=list)  # What a lazy result reads.
     is_float64: bool = False  # A result in float64 is read back as such.
+
+    def with_likely_key(self, column: str) -> Origin:
+        hint = {LIKELY_KEY: column}
+        frame = self.frame and replace(self.frame, settings=self.frame.settings | hint)
+        return replace(self, settings=self.settings | hint, frame=frame)
 
     @property
     def places(self) -> list[Location]:

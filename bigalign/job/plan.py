@@ -29,6 +29,8 @@ from bigalign.signatures import Convert
 from bigalign.store.reading import Store
 from bigalign.table import Table
 
+_REPEATS_KEPT = ", kept. Look-ups and pairing use a word's first row."
+
 
 @dataclass(frozen=True)
 class Lineage:
@@ -74,7 +76,8 @@ class Plan:
                 if each.takes != "some rows":
                     each.output.check_words(table)
             if given.reader and table.header.key_type != "position" and not expect_repeats:
-                self.job.last_checks.append(partial(_warn_of_repeats, self.run, table))
+                is_merged = any(each.takes == "every word" for each in uses[given])
+                self.job.last_checks.append(partial(_warn_of_repeats, self.run, table, is_merged))
         return [self._tables[each] for each in inputs]
 
     def publish(
@@ -137,13 +140,11 @@ def _keeps_columns(lineage: Lineage) -> bool:
     return lineage.columns and lineage.output.keeps_columns and bool(lineage.input.header.columns)
 
 
-def _warn_of_repeats(run: Run, table: Table) -> None:
+def _warn_of_repeats(run: Run, table: Table, is_merged: bool) -> None:
     """By now most verbs have joined the table with another, which counts them too."""
     if repeats := join(run, table, table).repeated if table.repeats is None else table.repeats:
-        warn(
-            f"{table.header.name}: {counted(repeats, 'row')} with a repeated word, kept. "
-            "Look-ups and pairing use a word's first row."
-        )
+        fate = ". Only a word's first row is merged." if is_merged else _REPEATS_KEPT
+        warn(f"{table.header.name}: {counted(repeats, 'row')} with a repeated word{fate}")
 
 
 def _require_disk(wanted: list[tuple[Location, int]]) -> None:

@@ -35,7 +35,14 @@ def test_planted_words_head_the_drift_list(planted):
     assert {each.word for each in result.moved[:3]} == set(HOSTILE)
     assert result.moved_frequent[0].word == HOSTILE[0]
     heading, *lines = csv.reader(Path("d.tsv").read_text().splitlines(), delimiter="\t")
-    assert heading == ["word", "cosine_distance", "residual", "source_row", "target_row"]
+    assert heading == [
+        "word",
+        "cosine_distance",
+        "residual",
+        "source_row",
+        "target_row",
+        "adjusted",
+    ]
     words = [line[0] for line in lines]
     assert set(words[:3]) == set(HOSTILE) and sorted(words) == sorted(source.words)
     moved, fixed = aligned_by_numpy(source, target).rows_of(words), target.rows_of(words)

@@ -49,7 +49,13 @@ def test_an_inverted_file_reaches_the_recall_asked_for(
         )
     true = recall_of(found, scores_by_numpy(source.vectors, target.vectors, retrieval), k)
     assert recall - 0.01 <= true < 1
-    assert found.recall == pytest.approx(true, abs=0.06)
+    assert found.recall == pytest.approx(true, abs=0.06) and len(found.results) == k * ROWS
+
+
+def test_every_word_gets_k_neighbours_however_short_its_lists(clustered, monkeypatch):
+    monkeypatch.setattr(approximate, "LEAST_QUERIES", 100)
+    found = bigalign.neighbors(clustered[0].embeddings, all=True, k=100, recall=0.3)
+    assert len(found.results) == 100 * ROWS
 
 
 def test_few_lists_are_scanned(clustered, monkeypatch):

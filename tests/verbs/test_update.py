@@ -178,6 +178,13 @@ def test_a_night_may_only_remove(night, content):
     assert list(pd.read_parquet("out.parquet").item_id) == list(night[0].item_id.drop(gone))
 
 
+def test_new_is_keyed_like_base(night):
+    new = night[1].rename(columns={"id": "item_id"}).assign(title="new", stock=1)
+    new.to_parquet("new.parquet")
+    for each in (new, "new.parquet"):
+        assert bigalign.update("base.parquet", each, existing="keep").summary["added"] == 10
+
+
 def test_an_average_keeps_the_first_table_s_columns(night):
     base, new = night
     new.assign(title="new").to_parquet("new.parquet")

@@ -129,7 +129,13 @@ class ApproximateSearch(Search):
         size = math.ceil(len(rows) / tasks)
         blocks = [rows[n : n + size] for n in range(0, len(rows), size)]
         work = partial(self._index.scan, score, k, self._bound, queries)
-        return topk.stacked(self._run.map("Searching", work, blocks))
+        best = topk.stacked(self._run.map("Searching", work, blocks))
+        # A query's lists may hold fewer than k rows.
+        if len(short := np.flatnonzero((best.ids[:, 0] != NO_ID) & (best.ids[:, -1] == NO_ID))):
+            again = fetch_table(self._run, queries, rows.start + short)
+            whole = super()._scan(again, range(len(short)), score, k)
+            best.scores[short], best.ids[short] = whole.scores, whole.ids
+        return best
 
     def _penalised(self, queries: Table, rows: range, k: int) -> tuple[Best, Best]:
         if not self._shortlists:
@@ -146,7 +152,7 @@ class ApproximateSearch(Search):
         Their densities are estimated."""
         depth, step = _deepest(k) // 8, BLOCK_BYTES // self.table.header.row_bytes
         # It takes about ten missed neighbours to change one result.
-        estimate = partial(self._densities, recall=max(0.75, 1 - 10 * (1 - self._wanted)))
+        estimate = partial(self._densities, recall=max(0.9, 1 - 10 * (1 - self._wanted)))
         while True:
             listed = Best.of(near.scores[:, :depth], near.ids[:, :depth])
             self._fill(self._estimates, listed.ids, estimate, step)
