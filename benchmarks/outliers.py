@@ -2,6 +2,7 @@
 
 import json
 import sys
+import warnings
 from pathlib import Path
 
 ANCHORS, DIM = 20_000, 300
@@ -30,6 +31,7 @@ def errors(output):
 
     import bigalign
 
+    warnings.simplefilter("ignore", bigalign.DataWarning)
     rng, cases = np.random.default_rng(0), []
 
     def rotation():

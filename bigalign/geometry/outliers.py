@@ -22,25 +22,46 @@ _MOST_SHARE = 0.55  # A small part that agrees better than the rest doesn't make
 
 
 @dataclass(frozen=True)
+class Boundary:
+    """The line, in `log_residuals` against log sizes, beyond which a pair doesn't agree."""
+
+    slope: float
+    threshold: float
+
+    @classmethod
+    def of(cls, residuals: np.ndarray, sizes: np.ndarray) -> "Boundary | None":
+        """Noise may grow with a row's length or not, so the data say how far length counts."""
+        centred = sizes - sizes.mean()
+        slope = float(np.clip(centred @ residuals / (centred @ centred + 1e-6 * len(sizes)), -1, 0))
+        threshold = outlier_threshold(residuals - slope * sizes)
+        return None if threshold is None else cls(slope, threshold)
+
+    def admits(self, residuals: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return residuals - self.slope * sizes <= self.threshold
+
+
+@dataclass(frozen=True)
 class Consensus:
-    """A map that most pairs agree on, and the `log_residuals` beyond which a pair doesn't."""
+    """A map that most pairs agree on."""
 
     solution: Solution
-    threshold: float
+    boundary: Boundary
     outlier_share: float
 
     def agrees(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        return log_residuals(self.solution, source, target) <= self.threshold
+        return self.boundary.admits(*log_residuals(self.solution, source, target))
 
     def disagrees(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         return ~self.agrees(source, target)
 
 
 def log_residuals(solution: Solution, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Relative to the rows' lengths, so that long rows don't form a population of their own."""
+    """The logarithms of each pair's residual over its rows' size, and of that size. Otherwise long
+    rows could form a population of their own."""
     moved, fixed = solution.source(source), solution.target(target)
     size = (lengths(moved) + lengths(fixed)) / 2
-    return np.log(lengths(moved - fixed) / np.where(size > 0, size, 1) + _ROUNDING)
+    size = np.where(size > 0, size, 1)
+    return np.log([lengths(moved - fixed) / size + _ROUNDING, size], dtype=float)
 
 
 def outlier_threshold(residuals: np.ndarray) -> float | None:
@@ -86,9 +107,9 @@ def _mixture(ordered: np.ndarray, upper: int) -> tuple[float, np.ndarray, np.nda
 def consensus_on(solution: Solution, source: np.ndarray, target: np.ndarray) -> Consensus | None:
     """Judged by a map that is fitted already, where these pairs are too few to fit another."""
     residuals = log_residuals(solution, source, target)
-    if (threshold := outlier_threshold(residuals)) is None:
+    if (boundary := Boundary.of(*residuals)) is None:
         return None
-    return Consensus(solution, threshold, float(np.mean(residuals > threshold)))
+    return Consensus(solution, boundary, float(1 - boundary.admits(*residuals).mean()))
 
 
 def find_consensus(
@@ -105,10 +126,10 @@ def find_consensus(
     def residuals_from(
         chosen: np.ndarray, x: np.ndarray, y: np.ndarray, stretch: Any = 1
     ) -> np.ndarray:
-        found, stretched = np.empty(len(x)), y * stretch
+        found, stretched = np.empty((2, len(x))), y * stretch
         for own in (folds == fold for fold in range(count)):
             others = chosen & ~own if (chosen & ~own).any() else ~own
-            found[own] = log_residuals(fit(x[others], y[others]), x[own], stretched[own])
+            found[:, own] = log_residuals(fit(x[others], y[others]), x[own], stretched[own])
         return found
 
     # The first fit is on directions alone, so that a few long rows can't capture it, and the
@@ -118,14 +139,14 @@ def find_consensus(
     residuals = residuals_from(everything, unit(source), unit(target), ratios / np.median(ratios))
     level = np.inf
     for _ in range(_MOST_STEPS):
-        residuals = residuals_from(residuals <= np.median(residuals), source, target)
-        before, level = level, np.quantile(residuals, 0.25)
+        residuals = residuals_from(residuals[0] <= np.median(residuals[0]), source, target)
+        before, level = level, np.quantile(residuals[0], 0.25)
         if level > before - _LEAST_GAIN:
             break
-    if (threshold := outlier_threshold(residuals)) is None:
+    if (boundary := Boundary.of(*residuals)) is None:
         return None
-    residuals = residuals_from(residuals <= threshold, source, target)
-    if (threshold := outlier_threshold(residuals)) is None:
+    residuals = residuals_from(boundary.admits(*residuals), source, target)
+    if (boundary := Boundary.of(*residuals)) is None:
         return None
-    agree = residuals <= threshold
-    return Consensus(fit(source[agree], target[agree]), threshold, float(1 - agree.mean()))
+    agree = boundary.admits(*residuals)
+    return Consensus(fit(source[agree], target[agree]), boundary, float(1 - agree.mean()))
