@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, pairwise
 
@@ -119,7 +120,28 @@ class TableReader(LineReader):
                     "so it may be the key. Add #key=column1, or an empty #key= to pair by position."
                 )
 
-    def decode(self, lines: Lines, wanted: float) -> Decoded:
+    def _parse_plain(self, lines: Lines, wanted: float) -> Decoded | None:
+        """A block of bare words and numbers needs only blanks for its separators."""
+        layout, separator = self._layout, self._layout.separator
+        if (
+            (layout.key, layout.values) != (0, range(1, layout.width))
+            or layout.in_one_cell
+            or layout.decimal_comma
+            or layout.key_holds_value
+            or any(mark in lines.text for mark in {b'"', b" ", b"\t"} - {separator})
+        ):
+            return None
+        text = np.frombuffer(lines.text, np.uint8)
+        blanked = text ^ (text == separator[0]) * np.uint8(separator[0] ^ ord(" "))
+        with suppress(Error):
+            decoded = self.parse(replace(lines, text=blanked.tobytes()), wanted)
+            joins_cells = pc.any(pc.match_substring(decoded.batch.words, " ")).as_py()
+            has_no_word = (text[lines.spans()[0]] == separator[0]).any()
+            if not (joins_cells or has_no_word or decoded.anomalies.total()):
+                return decoded
+        return None
+
+    def _parse_cells(self, lines: Lines, wanted: float) -> Decoded:
         starts, ends = lines.spans()
         rows = [lines.text[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
         split = [self._split(row) if row.strip(self.blank) else None for row in rows]
@@ -133,7 +155,10 @@ class TableReader(LineReader):
             self._check_row_numbers(lines, [(n, rows[n]) for n, row in enumerate(split) if row])
         text = b"".join(b"w %b\n" % row[1] if row else b"\n" for row in split)
         keys = [row[0] if row else b"" for row in split]
-        decoded = self.parse(replace(lines, text=text), wanted, keys, self._extras(rows))
+        return self.parse(replace(lines, text=text), wanted, keys, self._extras(rows))
+
+    def decode(self, lines: Lines, wanted: float) -> Decoded:
+        decoded = self._parse_plain(lines, wanted) or self._parse_cells(lines, wanted)
         if self._layout.key is None:
             del decoded.anomalies[EMPTY_WORD]
         vectors = decoded.batch.vectors

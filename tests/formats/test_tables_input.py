@@ -275,3 +275,11 @@ def test_tables_that_are_wrong_or_ambiguous(text, message):
     Path("a.csv").write_text(text)
     with pytest.raises(bigalign.Error, match=message):
         bigalign.open("a.csv")
+
+
+@pytest.mark.parametrize("row", ["b,abc,1.5,2.5", "b,0.5,1.5,2.5", ",b,1.5,2.5", "b,1.5"])
+def test_a_bad_row_among_plain_ones_is_no_longer_word(row):
+    rows = "".join(f"w{n},0.5,1.5\n" for n in range(100))
+    Path("a.csv").write_text(f"word,d0,d1\n{rows}{row}\n")
+    with pytest.raises(bigalign.Error, match="line 102"):
+        bigalign.open("a.csv")

@@ -52,7 +52,9 @@ def test_planted_words_head_the_drift_list(planted):
         list(map(source.words.index, words)),
         list(map(target.words.index, words)),
     ]
-    np.testing.assert_allclose(np.array([line[1:5] for line in lines], float).T, expected, rtol=1e-5)
+    np.testing.assert_allclose(
+        np.array([line[1:5] for line in lines], float).T, expected, rtol=1e-5
+    )
     assert (np.diff(expected[0]) <= 0).all()
 
 
