@@ -21,7 +21,8 @@ def apply(args: Apply) -> Embeddings:
     Without `output` the result is lazy.
     """
     mapping = as_map(args.map).inverse() if args.inverse else as_map(args.map)
-    if args.side == "target" and not mapping.two_sided:
+    # A script can't know which kind of map --method auto will keep.
+    if args.side == "target" and not (mapping.two_sided or mapping._contents.statistics.tried):
         raise Error("This map leaves its target where it is. Use the target as it stands.")
     mapping = mapping._dual() if args.dual else mapping
     content = mapping._dump()
