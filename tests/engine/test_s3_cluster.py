@@ -316,8 +316,9 @@ def test_credentials_reach_no_output_and_no_message(site):
 
 def test_workers_write_and_update_a_lance_table(site):
     path, before = "s3://bucket/lance/workers.lance", tasks_run(site.client)
-    bigalign.convert(versions.rows([0, 1, 2], 1), path)
-    result = bigalign.update(path, versions.rows([2, 3], 2), remove=[0], **versions.REPLACE)
+    bigalign.convert(versions.rows([0, 1, 2], 1), path, scheduler=site.cluster.address)
+    options = versions.REPLACE | {"scheduler": site.cluster.address}
+    result = bigalign.update(path, versions.rows([2, 3], 2), remove=[0], **options)
     assert versions.held(path) == {1: 1, 2: 2, 3: 2}
     assert list(result.words) == ["1", "2", "3"]
     assert tasks_run(site.client) > before

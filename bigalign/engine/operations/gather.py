@@ -13,6 +13,7 @@ import psutil
 import pyarrow as pa
 
 from bigalign.engine.operations.join import JoinIndex, hash_integers
+from bigalign.engine.running import memory
 from bigalign.engine.running.memory import GROUP_COPIES
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
@@ -244,6 +245,7 @@ def _is_quicker_in_place(run: Run, index: JoinIndex, target: Table) -> bool:
     header, plan = index.source.header, run.plan
     return (
         not run.cluster
+        and plan.largest_group > 4 * memory.SMALLEST_GROUP  # A tight plan has no room to spare.
         and index.pairs * header.row_bytes > plan.spill_memory
         and len(target) * header.row_bytes < _MOST_PASSES * GROUP_COPIES * plan.largest_group
         and header.bytes < psutil.virtual_memory().available / 2

@@ -1,9 +1,13 @@
 """The memory model: how many tasks run at once, and how much each may hold."""
 
+import ctypes
 import math
+import sys
 from dataclasses import dataclass
 
 import numpy as np
+import psutil
+import pyarrow as pa
 
 from bigalign.errors import Error, UsageError, byte_size
 
@@ -48,6 +52,17 @@ def keep_freed_blocks() -> None:
     """Fresh pages are slow to touch. glibc reuses blocks as large as the largest that it has seen
     freed, so it is shown one of a chunk's size at the start."""
     np.empty(SMALLEST_GROUP, np.uint8)
+
+
+def is_near(budget: int) -> bool:
+    return psutil.Process().memory_info().rss > budget / 2
+
+
+def release_freed_blocks() -> None:
+    """Otherwise what one stage's threads have freed would count against the next stage."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+    pa.default_memory_pool().release_unused()
 
 
 def parse_size(size: str | int) -> int:

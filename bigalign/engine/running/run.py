@@ -245,6 +245,8 @@ class Run:
     def _compute_locally(self, stage: _Stage, graph: dict, wanted: list) -> list:
         threads = min(self.plan.threads, self._cores, len(stage.items))
         stage.slots = Semaphore(threads)
+        if memory.is_near(self._budget):
+            memory.release_freed_blocks()
         with self._share_cores(threads), ThreadPoolExecutor(threads) as pool:
             get = self._get or partial(dask.threaded.get, pool=pool)
             try:
