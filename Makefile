@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= test
+PIP ?= $(VENV)/bin/pip
 
 .PHONY: example test lint
 
@@ -20,9 +21,9 @@ lint: $(VENV)/installed-$(EXTRAS) $(VENV)/installed-lint
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --editable .
+	$(PIP) install --quiet --editable .
 	touch $@
 
 $(VENV)/installed-%: $(VENV)/installed
-	$(VENV)/bin/pip install --quiet --editable ".[$*]"
+	$(PIP) install --quiet --editable ".[$*]"
 	touch $@

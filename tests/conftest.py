@@ -6,16 +6,22 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+THOROUGH = bool(os.environ.get("BIGALIGN_THOROUGH"))
 
 settings.register_profile(
     "seeded",
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=40,
+    max_examples=40 if THOROUGH else 15,
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not THOROUGH:
+        pytest.skip("BIGALIGN_THOROUGH is not set")
 
 
 def _folder(variable):

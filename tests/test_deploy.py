@@ -69,6 +69,7 @@ def test_the_daskjob_fits_the_operators_schema():
 @pytest.mark.skipif(
     not find_spec("dask_jobqueue") or sys.platform != "linux", reason="needs the deploy extra"
 )
+@pytest.mark.slow
 def test_the_slurm_batch_script_starts_workers_and_replaces_those_that_end(rng, tmp_path):
     """Stand-ins for sbatch and scancel run the generated script here."""
     for name, script in {

@@ -224,6 +224,7 @@ CHECKS = {
 
 @pytest.mark.filterwarnings("error::bigalign.DataWarning")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.slow
 def test_what_a_page_shows_runs(page, downloads):
     shutil.copytree(downloads, ".", dirs_exist_ok=True)
     outputs, variables, last = {}, {}, ""

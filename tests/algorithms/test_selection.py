@@ -66,6 +66,7 @@ def test_held_out_scores_equal_numpy(stretched):
     assert scores.precision_interval == pytest.approx(list(interval))
 
 
+@pytest.mark.slow
 def test_auto_moves_the_target_only_where_the_outputs_allow(translation):
     a, b = saved(*translation)
     assert "--method whitened" in str(bigalign.fit(a, b))

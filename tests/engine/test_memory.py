@@ -41,6 +41,7 @@ def least_and_peak(line):
     return least, int(done.stdout)
 
 
+@pytest.mark.slow
 def test_the_least_accepted_memory_holds_the_peak(large_stores):
     least, peak = least_and_peak("align a.zarr b.zarr -o out.zarr")
     assert large_stores.nbytes > least
@@ -48,6 +49,7 @@ def test_the_least_accepted_memory_holds_the_peak(large_stores):
     assert np.abs(bigalign.open("out.zarr").to_numpy() - large_stores).max() < 1e-3
 
 
+@pytest.mark.slow
 def test_long_keys_stay_within_the_budget(rng):
     keys = [f"{n:04000}" for n in range(20_000)]
     bigalign.convert(bigalign.from_arrays(keys, rng.random((len(keys), 4))), "a.parquet")

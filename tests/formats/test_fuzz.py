@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 SCRIPT = """
 from pathlib import Path
 from tests.fuzz import fuzz
@@ -10,6 +12,7 @@ print(fuzz(Path.cwd(), 0, lambda cases: cases < 3000))
 """
 
 
+@pytest.mark.slow
 def test_a_short_fuzz_run_with_bounds_checks(tmp_path):
     # Numba reads these on import, and would reuse cached kernels compiled without the checks.
     env = os.environ | {

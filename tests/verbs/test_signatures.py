@@ -37,6 +37,7 @@ def test_every_type_inside_a_result_is_exported():
     assert len(VERBS) >= 13 and bigalign.Moved in inside and inside <= set(classes)
 
 
+@pytest.mark.slow
 def test_mypy_sees_every_option(tmp_path):
     pytest.importorskip("mypy")
     calls = [
