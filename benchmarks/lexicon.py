@@ -71,14 +71,13 @@ def csls(bench, tests):
     """1,000 words, on 200,000 rows of each side"""
     bench.once("lexicon_steps.py sample ru.zarr#limit=200000 0.005 thousand.txt")
     line = "bigalign neighbors ru.zarr en.zarr --limit 200000 --words thousand.txt"
-    line += " --retrieval csls --overwrite"
-    bench.compare(f"{line} -o out.tsv", f"{line} --recall 0.99 -o out.tsv")
-    line += " -k 1"
-    exact = bench.measure(f"{line} -o exact-csls.tsv")
-    quick = bench.measure(f"{line} --recall 0.99 -o out.tsv", keep=True)
-    bench.target("speed over exact CSLS", exact.seconds / quick.seconds, least=5)
-    recall = bench.value("lexicon_steps.py recall out.tsv exact-csls.tsv")
-    bench.target("true recall", recall, least=0.98)
+    for k in (10, 1):
+        search = f"{line} --retrieval csls -k {k} --overwrite"
+        exact = bench.measure(f"{search} -o exact-csls.tsv")
+        quick = bench.measure(f"{search} --recall 0.99 -o out.tsv", keep=True)
+        bench.target("speed over exact CSLS", exact.seconds / quick.seconds, least=5)
+        recall = bench.value("lexicon_steps.py recall out.tsv exact-csls.tsv")
+        bench.target("true recall", recall, least=0.98)
 
 
 def main():

@@ -26,20 +26,20 @@ def resize(store, factor, output):
     bigalign.convert(bigalign.from_arrays(np.arange(count), rows), output, overwrite=True)
 
 
-def _lexicon(path):
+def _pairs(path):
     with open(path, newline="") as file:
-        return {word: neighbor for word, neighbor, _ in csv.reader(file, delimiter="\t")}
+        return {(word, neighbor) for word, neighbor, _ in csv.reader(file, delimiter="\t")}
 
 
 def recall(found, exact):
-    found = _lexicon(found)
-    print(np.mean([found[word] == neighbor for word, neighbor in _lexicon(exact).items()]))
+    exact = _pairs(exact)
+    print(len(_pairs(found) & exact) / len(exact))
 
 
 def precision_loss(found, source, target, test):
     (exact,) = bigalign.evaluate("translation", source, target, test=test).results
     with open(test) as file:
-        found, pairs = _lexicon(found), [line.split() for line in file]
+        found, pairs = dict(_pairs(found)), [line.split() for line in file]
     hits = len({word for word, translation in pairs if found.get(word) == translation})
     print(100 * (exact.precision_at["1"] - hits / exact.covered))
 

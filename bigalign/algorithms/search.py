@@ -26,7 +26,7 @@ from bigalign.table import CHUNK_BYTES, Batch, Header, Table, positions, split
 
 _RESULTS_BYTES = 2**25  # Of one batch, on the client.
 _RESULT_BYTES = 60  # Beside its two words.
-_HUBNESS_BYTES = 20
+_HUBNESS_BYTES = 24
 _PRODUCTS_PER_SECOND = 3e10  # Of two values, on one core. It is only for a rough forecast.
 _LONG_SECONDS = 180
 

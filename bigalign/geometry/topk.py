@@ -83,13 +83,12 @@ class Best:
         ids = np.hstack([self.ids[queries], other.ids])
         k = self.ids.shape[1]
         order = np.argsort(-scores, axis=1)[:, : k + 1]
-        ranked = np.take_along_axis(scores, order, axis=1)
+        starts = np.arange(0, scores.size, scores.shape[1])[:, None]  # Flat indexing is quicker.
+        ranked = scores.take(starts + order)
         # Sorting by two keys is several times slower, and only rows with a tie need it.
         tied = ((ranked[:, 1:] == ranked[:, :-1]) & np.isfinite(ranked[:, 1:])).any(axis=1)
         order[tied] = np.lexsort((ids[tied], -scores[tied]))[:, : k + 1]
-        order = order[:, :k]
-        self.scores[queries] = np.take_along_axis(scores, order, axis=1)
-        self.ids[queries] = np.take_along_axis(ids, order, axis=1)
+        self.scores[queries], self.ids[queries] = ranked[:, :k], ids.take(starts + order[:, :k])
 
     def __add__(self, other: Best) -> Best:
         both = self[np.arange(len(self.ids))]

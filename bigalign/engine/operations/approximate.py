@@ -24,6 +24,7 @@ LEAST_CSLS_QUERIES = 256  # Fewer are quicker by the exact search's pruning.
 _SAMPLE = 2048
 _PENALISED_SAMPLE = 256  # An exact answer costs a pass over the reference for each contender.
 _SHORTLISTED_SAMPLE = 64
+_ROUGH_RECALL = 2 / 3  # Lower leaves too many rows that may win.
 
 
 class ApproximateSearch(Search):
@@ -36,11 +37,11 @@ class ApproximateSearch(Search):
         super().__init__(run, table, retrieval, reference)
         self._exact, self._wanted = Search(run, table, retrieval, reference), recall
         self._known = self._exact._known  # Exact penalties, which both may reuse.
-        self._estimates = self._known.copy()
+        self._estimates, self._rough = self._known.copy(), self._known.copy()
         self._index: InvertedFile | None = None
         self._bound: float | None = None  # The least closeness of a list that is scanned.
         self._shortlists = self._is_measured = False
-        self._in_reference: ApproximateSearch | None = None
+        self._in_reference: dict[float, ApproximateSearch] = {}  # By recall.
 
     def prepare(self, queries: Table, k: int, skip: int = 0, count: int = 0) -> None:
         count, k, self._bound = count or len(queries), min(k, len(self.table)), None
@@ -99,13 +100,14 @@ class ApproximateSearch(Search):
 
     def _densities(self, table: Table, recall: float) -> np.ndarray:
         """Never too high, since a neighbour that is missed gives way to a farther one."""
-        if (search := self._in_reference) is None:
+        if (search := self._in_reference.get(recall)) is None:
             search = ApproximateSearch(
                 self._run, self._reference, "cosine", self._reference, recall
             )
+            search._index = next((other._index for other in self._in_reference.values()), None)
             sample = fetch_table(self._run, table, self._drawn(len(table), _PENALISED_SAMPLE))
             search._choose_bound(sample, min(CSLS_NEIGHBOURS, len(self._reference)), 0)
-            self._in_reference = search
+            self._in_reference[recall] = search
         batches = split(range(len(table)), search.batch_rows(CSLS_NEIGHBOURS))
         return np.concatenate(
             [search.nearest(table, b, CSLS_NEIGHBOURS).density() for b in batches]
@@ -113,7 +115,7 @@ class ApproximateSearch(Search):
 
     def batch_rows(self, k: int) -> int:
         if self._bound is None:
-            return super().batch_rows(_deepest(k) if self._shortlists else k)
+            return super().batch_rows(_depth(k) if self._shortlists else k)
         return self._run.slots * self._block_rows(k)
 
     def _block_rows(self, k: int) -> int:
@@ -140,34 +142,36 @@ class ApproximateSearch(Search):
     def _penalised(self, queries: Table, rows: range, k: int) -> tuple[Best, Best]:
         if not self._shortlists:
             return super()._penalised(queries, rows, k)
-        near = self._scan(queries, rows, Score("cosine"), min(_deepest(k), len(self.table)))
-        best = self._settled(self._shortlist(near, k), k)
+        for depth in (min(times * _depth(k), len(self.table)) for times in (1, 2)):
+            near = self._scan(queries, rows, Score("cosine"), depth)
+            self._estimate_densities(near, k)
+            places = np.argsort(-self._csls(near), axis=1)[:, :k]
+            # If few winners come from the shortlist's last third, fewer still lie beyond it.
+            if np.mean(3 * places >= 2 * depth) <= (1 - self._wanted) / 2:
+                break
+        best = self._settled(near, k)
         if not self._is_measured:
             drawn = self._drawn(len(rows), min(len(rows), max(16, _SHORTLISTED_SAMPLE // k)))
             self._measure(fetch_table(self._run, queries, rows.start + drawn), best.ids[drawn])
         return near, best
 
-    def _shortlist(self, near: Best, k: int) -> Best:
-        """The nearest by cosine, as many as it takes for few winners to come from the last third.
-        Their densities are estimated."""
-        depth, step = _deepest(k) // 8, BLOCK_BYTES // self.table.header.row_bytes
+    def _estimate_densities(self, near: Best, k: int) -> None:
+        """Roughly for all, and then closely for those that may win. A rough density is too low, so
+        a row that loses even with that one needs no better."""
+        step = BLOCK_BYTES // self.table.header.row_bytes
+        self._fill(self._rough, near.ids, partial(self._densities, recall=_ROUGH_RECALL), step)
         # It takes about ten missed neighbours to change one result.
-        estimate = partial(self._densities, recall=max(0.9, 1 - 10 * (1 - self._wanted)))
-        while True:
-            listed = Best.of(near.scores[:, :depth], near.ids[:, :depth])
-            self._fill(self._estimates, listed.ids, estimate, step)
-            places = np.argsort(-self._csls(listed), axis=1)[:, :k]
-            if (
-                depth >= near.ids.shape[1]
-                or np.mean(3 * places >= 2 * depth) <= (1 - self._wanted) / 2
-            ):
-                return listed
-            depth *= 2
+        closely = partial(self._densities, recall=max(0.9, 1 - 10 * (1 - self._wanted)))
+        leaders = np.argsort(-self._csls(near), axis=1)[:, :k]
+        self._fill(self._estimates, np.take_along_axis(near.ids, leaders, axis=1), closely, step)
+        scores = self._csls(near)
+        to_beat = np.take_along_axis(scores, leaders, axis=1).min(axis=1, keepdims=True)
+        self._fill(self._estimates, near.ids[scores >= to_beat], closely, step)
 
     def _csls(self, listed: Best) -> np.ndarray:
-        exact = self._known[listed.ids]
-        densities = np.where(np.isnan(exact), self._estimates[listed.ids], exact)
-        return GAINS["csls"] * listed.scores - np.where(listed.ids == NO_ID, 0, densities)
+        """With the highest density found for a row, which is the nearest to the truth."""
+        found = [each[listed.ids] for each in (self._known, self._estimates, self._rough)]
+        return GAINS["csls"] * listed.scores - np.nan_to_num(np.fmax.reduce(found))
 
     def _settled(self, listed: Best, k: int) -> Best:
         """The k best. A winner whose lead is within its estimate's error gets an exact density."""
@@ -181,11 +185,11 @@ class ApproximateSearch(Search):
         margin = np.quantile([0, *errors[~np.isnan(errors)]], 1 - 4 * min(1 - self._wanted, 0.25))
         for _ in range(2):
             found = best(k + 1)
-            self._learn_penalties(
-                found.ids[:, :k][found.scores[:, :k] < found.scores[:, k:] + margin]
-            )
+            winners = found.ids[:, :k]
+            is_close = found.scores[:, :k] < found.scores[:, k:] + margin
+            self._learn_penalties(winners[is_close | np.isnan(self._estimates[winners])])
         return best(k)
 
 
-def _deepest(k: int) -> int:
-    return 8 * (20 + 12 * k)
+def _depth(k: int) -> int:
+    return 4 * (20 + 12 * k)
