@@ -28,12 +28,12 @@ def resize(store, factor, output):
 
 def _pairs(path):
     with open(path, newline="") as file:
-        return {(word, neighbor) for word, neighbor, _ in csv.reader(file, delimiter="\t")}
+        return [(word, neighbor) for word, neighbor, _ in csv.reader(file, delimiter="\t")]
 
 
 def recall(found, exact):
-    exact = _pairs(exact)
-    print(len(_pairs(found) & exact) / len(exact))
+    exact = set(_pairs(exact))
+    print(len(exact.intersection(_pairs(found))) / len(exact))
 
 
 def precision_loss(found, source, target, test):
