@@ -45,7 +45,7 @@ class UsageError(Error):
 
 
 class PoorFit(Error):
-    """The held-out precision is below `min_precision`. The rejected map is on `.map`."""
+    """A check or a gate failed, so nothing was written. The rejected map, if any, is on `.map`."""
 
     def __init__(self, message: str, map: Any = None) -> None:
         super().__init__(message)

@@ -217,7 +217,7 @@ class Location:
             return size_and_version(self._info() or {})
         filesystem, path = self._resolve()
         found = sorted(filesystem.find(path, detail=True).items())
-        files = [(name, size_and_version(info)) for name, info in found]
+        files = [(name.removeprefix(path), size_and_version(info)) for name, info in found]
         return hashlib.sha256(repr(files).encode()).hexdigest()
 
     @_retried

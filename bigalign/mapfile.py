@@ -7,7 +7,7 @@ import json
 import zipfile
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,14 @@ from bigalign.errors import Error
 from bigalign.formats.unsupported import MAP_MEMBERS
 from bigalign.geometry.affine import IDENTITY, Affine, Solution
 from bigalign.geometry.moments import Moments, Side
+from bigalign.geometry.sketch import Sketch
 from bigalign.geometry.sums import Sums
 from bigalign.location import Location
 from bigalign.table import MAX_DIM
 from bigalign.verdict import Statistics
 
 FORMAT = 1
-_DIRECTIONS = ("source_direction", "target_direction")
+_SIDES = ("source", "target")
 _LARGEST_MEMBER = 8 * MAX_DIM**2 + 4096
 
 
@@ -33,8 +34,7 @@ class Contents:
     statistics: Statistics = field(default_factory=Statistics)
     inputs: list[dict[str, Any]] = field(default_factory=list)  # Names and fingerprints.
     sums: Sums | None = None
-    # Each side's mean direction, by which another space is told from the one fitted on.
-    directions: list[np.ndarray] = field(default_factory=list)
+    sketches: list[Sketch] = field(default_factory=list)  # Of the source's space and the target's.
 
 
 def dump(contents: Contents) -> bytes:
@@ -48,7 +48,7 @@ def dump(contents: Contents) -> bytes:
         "normalize_input": source.normalize_input,
         "normalize_output": source.normalize_output,
         "options": json.dumps(contents.options),
-        "statistics": json.dumps(contents.statistics.to_json()),
+        "statistics": json.dumps(asdict(contents.statistics)),
         "inputs": json.dumps(contents.inputs),
     }
     if contents.solution.two_sided:
@@ -56,13 +56,14 @@ def dump(contents: Contents) -> bytes:
             "target_matrix": target.dense_matrix(dim),
             "target_offset": target.dense_offset(dim),
         }
-    arrays |= dict(zip(_DIRECTIONS, contents.directions, strict=False))
+    for side, sketch in zip(_SIDES, contents.sketches, strict=False):
+        arrays |= {f"{side}_{name}": part for name, part in vars(sketch).items()}
     for prefix, moments in vars(contents.sums or Sums()).items():
         if moments:
             arrays |= {
                 f"{prefix}_{name}": getattr(moments, name) for name in ("count", "weight", "cross")
             }
-            for side in ("source", "target"):
+            for side in _SIDES:
                 parts = vars(getattr(moments, side)).items()
                 arrays |= {
                     f"{prefix}_{side}_{name}": part for name, part in parts if part is not None
@@ -120,8 +121,19 @@ def _contents(arrays: Any) -> Contents:
     statistics = Statistics.from_json(statistics)
     sums = Sums(_moments(arrays, "plain"), _moments(arrays, "weighted"))
     solution = Solution(source, target, statistics.scale)
-    directions = [arrays[name] for name in _DIRECTIONS if name in arrays]
-    return Contents(solution, options, statistics, inputs, sums if sums.count else None, directions)
+    sketches = [found for side in _SIDES if (found := _sketch(arrays, side, statistics.pairs))]
+    return Contents(solution, options, statistics, inputs, sums if sums.count else None, sketches)
+
+
+def _sketch(arrays: Any, side: str, pairs: int) -> Sketch | None:
+    if f"{side}_pattern" in arrays:
+        hashes, witnesses, pattern, rows = (
+            arrays[f"{side}_{each.name}"] for each in fields(Sketch)
+        )
+        return Sketch(hashes, witnesses, pattern, int(rows))
+    if f"{side}_direction" in arrays:
+        return Sketch.of_mean_direction(arrays[f"{side}_direction"], pairs)
+    return None
 
 
 def _affine(matrix: np.ndarray, offset: np.ndarray, *flags: bool) -> Affine:

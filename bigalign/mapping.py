@@ -18,6 +18,7 @@ from bigalign.formats.versions import Version, is_lance
 from bigalign.geometry import chains
 from bigalign.geometry.affine import Affine, Solution, working_type
 from bigalign.geometry.chance import HeldOut
+from bigalign.geometry.sketch import Sketch
 from bigalign.location import Location
 from bigalign.options import check_choice
 from bigalign.report.rendering import render
@@ -75,14 +76,20 @@ class Map:
 
     def inverse(self) -> Map:
         """The map that takes mapped rows back. A map that loses information has none."""
-        return self._derived(chains.inverse(self._solution), self._contents.inputs[::-1])
+        inputs, sketches = self._contents.inputs[::-1], self._contents.sketches[::-1]
+        if self.two_sided:  # Its rows come from a space that neither input was in.
+            inputs, sketches = [], []
+        return self._derived(chains.inverse(self._solution), inputs, sketches)
 
     def then(self, following: Map) -> Map:
         """One map that does this one and then `following`."""
         following._side("source", self.dim, "The first map's output")
         first, second = self._contents, following._contents
+        ends = first.sketches[:1] + second.sketches[1:]
         return self._derived(
-            chains.compose(first.solution, second.solution), first.inputs + second.inputs
+            chains.compose(first.solution, second.solution),
+            first.inputs + second.inputs if first.inputs and second.inputs else [],
+            ends if len(ends) == 2 else [],
         )
 
     @property
@@ -99,6 +106,7 @@ class Map:
                 chains.dual(solution.source), chains.dual(solution.target), 1 / solution.scale
             ),
             [],
+            [],
         )
 
     def _normalized(self) -> Map:
@@ -108,8 +116,9 @@ class Map:
         return Map(replace(self._contents, inputs=[*self._contents.inputs, *inputs]))
 
     @staticmethod
-    def _derived(solution: Solution, inputs: list[dict[str, Any]]) -> Map:
-        return Map(mapfile.Contents(solution, {}, Statistics(scale=solution.scale), inputs))
+    def _derived(solution: Solution, inputs: list[dict[str, Any]], sketches: list[Sketch]) -> Map:
+        statistics = Statistics(scale=solution.scale)
+        return Map(mapfile.Contents(solution, {}, statistics, inputs, sketches=sketches))
 
     def _side(self, side: str, dim: int, name: str) -> Affine:
         """The transform for one side, checked against the dimension of what will go through it."""

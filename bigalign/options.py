@@ -138,7 +138,8 @@ class FitOptions(PairOptions):
     scale: Literal["match", "fit", "none"] = option(
         "match", "give rows the target's RMS length, the least-squares length, or their own"
     )
-    shift: bool = option(False, "add the best offset, into the target's frame")
+    shift: bool = option(False, "add the best offset, even where it removes little of the error")
+    no_shift: bool = option(False, "never add an offset")
     center: bool = option(False, "leave both sides centred; this moves the target too")
     pair_weighting: Literal["uniform", "norm", "cosine"] = option(
         "uniform", "weigh a pair by 1, by the product of its lengths, or by that product's inverse"
@@ -151,19 +152,27 @@ class FitOptions(PairOptions):
     fixed_target: bool = option(False, "move only the source, whatever the method")
     refine: int = option(0, "rounds of inducing pairs among frequent words", least=0)
     unsupervised: bool = option(False, "find pairs from the shapes of the two spaces alone")
-    robust: bool = option(False, "fit only on the pairs that agree with the rest")
+    robust: bool = option(False, "seek pairs that disagree in a sample of ten to a dimension")
+    no_robust: bool = option(False, "keep every pair, even one that disagrees with the rest")
     outliers: PathName | None = option(None, "list the pairs that don't agree", metavar="FILE")
     max_outliers: float | None = option(
         None, "fail before writing (status 3) if a larger share disagrees", least=0, most=1
     )
     can_move_target = False  # Whether the verb has any use for a two-sided map.
+    most_disagreeing = 0.5  # The share of pairs that is refused, unless --max-outliers is given.
 
     def _conflict(self) -> str | None:
         if self.center and (self.shift or self.fixed_target):
             other = "--shift" if self.shift else "--fixed-target"
             return f"--center moves the target, and {other} keeps it in place. Choose one of them."
-        if self.shift and self.method in _CENTRING_METHODS:
-            return f"--method {self.method} sets its own offsets. Drop --shift."
+        if (self.shift or self.no_shift) and self.method in _CENTRING_METHODS:
+            given = "--shift" if self.shift else "--no-shift"
+            return f"--method {self.method} sets its own offsets. Drop {given}."
+        if self.no_shift and (self.shift or self.center):
+            other = "--shift" if self.shift else "--center"
+            return f"{other} adds an offset, and --no-shift forbids one. Choose one of them."
+        if self.robust and self.no_robust:
+            return "--robust and --no-robust contradict each other. Choose one of them."
         if self.method == "rcsls" and self.fixed_target:
             return "--method rcsls centres the target. Use --method whitened with --fixed-target."
         if self.method == "rcsls" and (self.pair_weighting, self.scale) != ("uniform", "match"):
@@ -203,6 +212,13 @@ class FitOptions(PairOptions):
         if self.method in _CENTRING_METHODS:
             return f"{self.method} moves the target too; --method whitened --fixed-target doesn't."
         return "--center moves the target too; --shift leaves it where it is."
+
+
+class CheckOptions(Options):
+    """Check options"""
+
+    _: KW_ONLY
+    force: bool = option(False, "go on although a check fails; the gates that you set still hold")
 
 
 class ReadOptions(Options):

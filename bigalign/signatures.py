@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ForwardRef, Literal
 
 from bigalign.options import (
+    CheckOptions,
     FitOptions,
     Options,
     OutputOptions,
@@ -87,7 +88,7 @@ class Verb(ReadOptions, RunOptions):
         }
 
 
-class Align(FitOptions, OutputOptions, Verb):
+class Align(FitOptions, CheckOptions, OutputOptions, Verb):
     """move every word of SOURCE into the space of TARGET"""
 
     source: Any = required(_MOVES)
@@ -110,7 +111,7 @@ class Align(FitOptions, OutputOptions, Verb):
         return None
 
 
-class Fit(FitOptions, Verb):
+class Fit(FitOptions, CheckOptions, Verb):
     """fit and save the map from SOURCE to TARGET"""
 
     source: Any = required(_MOVES)
@@ -123,7 +124,7 @@ class Fit(FitOptions, Verb):
     can_move_target = True
 
 
-class Apply(OutputOptions, Verb):
+class Apply(CheckOptions, OutputOptions, Verb):
     """put every row of INPUT through a saved map"""
 
     map: Map | PathName = required("a map from fit or --save-map", reads=True)
@@ -165,7 +166,7 @@ def numbers(text: str) -> list[float]:
     return [float(item) for item in text.split(",")]
 
 
-class Average(FitOptions, OutputOptions, Verb):
+class Average(FitOptions, CheckOptions, OutputOptions, Verb):
     """align embeddings onto the first, and average each word"""
 
     inputs: Sequence[Any] = required("two or more embeddings", metavar="INPUT", nargs="+")
@@ -201,7 +202,7 @@ class Average(FitOptions, OutputOptions, Verb):
         return [positive("weights", weight) for weight in given]
 
 
-class Update(FitOptions, OutputOptions, Verb):
+class Update(FitOptions, CheckOptions, OutputOptions, Verb):
     """fold NEW into BASE without moving BASE's space"""
 
     base: Any = required("the embedding in use; with -o it is never changed")
@@ -233,6 +234,8 @@ class Update(FitOptions, OutputOptions, Verb):
     batch: str | None = option(
         None, "a name for this update, which is applied only once", metavar="ID"
     )
+
+    most_disagreeing = 0.25
 
     def _conflict(self) -> str | None:
         positive("new_weight", self.new_weight)
@@ -266,7 +269,7 @@ class Pool(OutputOptions, Verb):
     output: PathName | None = _output()
 
 
-class Neighbors(SearchOptions, Verb):
+class Neighbors(SearchOptions, CheckOptions, Verb):
     """list the nearest words, over the whole vocabulary"""
 
     source: Any = required(_QUERIES)
@@ -366,7 +369,7 @@ class Compare(FitOptions, Verb):
         return None
 
 
-class Joint(PairOptions, OutputOptions, Verb):
+class Joint(PairOptions, CheckOptions, OutputOptions, Verb):
     """embed A and B together in few dimensions, by low-rank alignment"""
 
     source: Any = required("the first embedding", metavar="A")

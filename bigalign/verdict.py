@@ -3,25 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from bigalign.errors import counted
 from bigalign.geometry.chance import HeldOut, share_interval
-from bigalign.geometry.induction import LEAST_AGREEMENT
 
 LEAST_WORDS = 30  # Fewer held-out words can't judge a fit.
 SATURATED = 0.95  # Above this P@1, recall tells maps apart better.
-# Left out of a map file while empty, so that an older map keeps its bytes, and with them its hash.
-_LATER_KEYS = {
-    "recall",
-    "precision_interval",
-    "method",
-    "tried",
-    "better",
-    "outlier_share",
-    "robust",
-}
 
 
 @dataclass(frozen=True)
@@ -51,13 +40,11 @@ class Statistics:
     tried: list[Trial] = field(default_factory=list)  # By --method auto.
     better: Trial | None = None  # A method that would gain over two points.
     outlier_share: float | None = None  # Of all pairs, those that disagree with the rest.
-    robust: bool | None = None  # Whether those were left out.
-
-    def to_json(self) -> dict[str, Any]:
-        def stored(items: list[tuple[str, Any]]) -> dict[str, Any]:
-            return {k: v for k, v in items if k not in _LATER_KEYS or v not in (None, [])}
-
-        return asdict(self, dict_factory=stored)
+    distant_share: float | None = None  # Those of them that also lie far from their partners.
+    robust: bool | None = None  # Whether they were left out.
+    offset_gain: float | None = None  # The share of the squared error, for an offset taken unasked.
+    # With fewer pairs than dimensions: how much of the other rows lies where they fix no map.
+    arbitrary_share: float | None = None
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Statistics:
@@ -85,20 +72,34 @@ def verdict(statistics: Statistics) -> str:
             f"{_percent(statistics.target_share)} of the target's"
         )
     lines = [f"Fitted on {used}.", f"Scale {statistics.scale:.5g}, RMSE {statistics.rmse:.5g}."]
+    if statistics.offset_gain:
+        lines.append(
+            f"An offset was added, since it removes {statistics.offset_gain:.0%} of the squared "
+            "error. --no-shift leaves it out."
+        )
     if statistics.outlier_share:
-        lines.append(_of_outliers(statistics.outlier_share, statistics.robust))
+        fate = " They were left out." if statistics.robust else ""
+        share = _percent(statistics.outlier_share).capitalize()
+        lines.append(f"{share} of the pairs disagree with the rest.{fate}")
+    if statistics.arbitrary_share:
+        lines.append(
+            f"With fewer pairs than dimensions, {_percent(statistics.arbitrary_share)} of the "
+            "other rows' squared length lies where no pair fixes the map."
+        )
     return "\n".join([*lines, *_held_out_lines(statistics), *_method_lines(statistics)])
-
-
-def _of_outliers(share: float, robust: bool | None) -> str:
-    fate = "They were left out." if robust else "Pass --robust to fit without them."
-    return f"{_percent(share).capitalize()} of the pairs disagree with the rest. {fate}"
 
 
 def _held_out_lines(statistics: Statistics) -> Iterator[str]:
     scores = statistics.held_out
+    if scores.decoy_wins is not None:
+        yield (
+            f"A held-out word is closer to its partner than to the rows beside it "
+            f"{scores.decoy_wins:.0%} of the time."
+        )
+    if scores.beats_chance is False:
+        yield "No better than chance."
     if scores.precision is None:
-        yield "Too few pairs to judge: none were held out, so the fit is untested."
+        yield "Too few pairs to measure P@1."
         return
     low, high = share_interval(scores.precision, scores.words)
     yield (
@@ -113,10 +114,8 @@ def _held_out_lines(statistics: Statistics) -> Iterator[str]:
             f"Converged: two searches agree on {statistics.agreement:.0%} of the frequent words. "
             "The held-out pairs were induced too, so they flatter the map."
         )
-    elif scores.beats_chance is False:
-        yield "No better than chance: don't rely on this map."
     if scores.words < LEAST_WORDS:
-        yield f"Too few pairs to judge the fit closely: that takes about {10 * LEAST_WORDS}."
+        yield f"Too few pairs to measure P@1 closely: that takes about {10 * LEAST_WORDS}."
 
 
 def _method_lines(statistics: Statistics) -> Iterator[str]:
@@ -135,25 +134,3 @@ def _method_lines(statistics: Statistics) -> Iterator[str]:
 
 def _percent(share: float) -> str:
     return f"{share:.1%}" if share >= 0.001 or not share else "under 0.1%"
-
-
-def concerns(statistics: Statistics, source_dim: int, target_dim: int) -> list[str]:
-    found = []
-    if statistics.pairs < (dim := min(source_dim, target_dim)):
-        found.append(
-            f"There are fewer pairs ({statistics.pairs:,}) than dimensions ({dim:,}), so part of "
-            "the map is arbitrary. Use more pairs."
-        )
-    if statistics.agreement is not None and statistics.agreement < LEAST_AGREEMENT:
-        found.append(
-            f"Self-learning did not converge: two searches agree on only "
-            f"{statistics.agreement:.0%} of the frequent words. Give more pairs."
-        )
-    if statistics.outlier_share and not statistics.robust:
-        found.append(f"{_of_outliers(statistics.outlier_share, False)} --outliers lists them.")
-    if statistics.held_out.beats_chance is False:
-        found.append(
-            "On held-out pairs the fit is no better than chance. Check that paired words mean the "
-            "same thing on both sides."
-        )
-    return found

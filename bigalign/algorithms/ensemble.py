@@ -8,8 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from bigalign.algorithms.fit import Fit, fit_map
+from bigalign.algorithms.fit_checks import check_fit
 from bigalign.algorithms.merge import with_new_words, with_nullable_columns, with_shared_words
 from bigalign.algorithms.pairing import join_pairs
+from bigalign.checks import refuse
 from bigalign.engine.operations.join import Matches, join
 from bigalign.engine.operations.merge import Weighted
 from bigalign.engine.operations.reduce import spread_of
@@ -18,7 +20,6 @@ from bigalign.engine.running.run import Run
 from bigalign.engine.shuffling.staging import checkpoint
 from bigalign.engine.tables import mapped
 from bigalign.errors import Error
-from bigalign.feedback import warn
 from bigalign.formats.dictionary import Dictionary
 from bigalign.geometry import blending
 from bigalign.geometry.affine import IDENTITY, Affine, Solution
@@ -48,48 +49,66 @@ class Ensemble:
         ]
 
     def onto_consensus(self, options: FitOptions) -> list[Fit]:
-        """Generalised Procrustes: fit every table onto the mean, take the mean again, and repeat.
-        A mean is shorter than its parts, so each round restores the length of the first."""
+        """Fit each table in turn onto the mean of the others, until no map changes.
 
-        def mean_of(maps: list[Map]) -> tuple[Table, np.ndarray, float]:
-            mean = checkpoint(self._run, self.mean(maps, "union"))
-            return mean, *spread_of(self._run, mean, centred=options.shift or options.center)
-
-        mean, _, first_spread = mean_of([fit.map for fit in self.onto_first(options, None)])
-        maps: list[Map] = []
+        This is generalised Procrustes. A table is never part of its own target, which would
+        flatter its verdict. A mean is shorter than its parts, so each round restores the length
+        that the plain average has.
+        """
+        fits = self.onto_first(options, None)
+        for fit, table in zip(fits, self._tables[1:], strict=True):
+            names = ({"name": each.header.name} for each in (table, self._tables[0]))
+            check_fit(fit.map._fitted_on(*names), options)
+        moves = [IDENTITY, *(_into_target_frame(fit.map) for fit in fits)]
+        has_offsets = options.center or any(move.offset is not None for move in moves)
+        _, first_spread = spread_of(self._run, self._mean(moves), centred=has_offsets)
+        # Every table needs an offset if one does, or its verdict would waver between rounds.
+        each_fit = replace(
+            options, shift=has_offsets and not options.center, no_shift=not has_offsets
+        )
         for _ in range(_MOST_ROUNDS):
-            before = maps
-            fits = [fit_map(self._run, table, mean, options) for table in self._tables]
-            mean, centre, spread = mean_of(maps := [fit.map for fit in fits])
+            before, fits = list(moves), []
+            for n, table in enumerate(self._tables):
+                others = checkpoint(self._run, self._mean(moves, without=n))
+                fits.append(fit_map(self._run, table, others, each_fit))
+                moves[n] = _into_target_frame(fits[-1].map)
+            centre, spread = spread_of(self._run, self._mean(moves), centred=has_offsets)
             keeps_scale = options.scale == "none" or not spread
             factor = 1.0 if keeps_scale else (first_spread / spread) ** 0.5
-            restore = Affine(factor * np.eye(len(centre)), centre * (1 - factor))
-            mean, maps = mapped(mean, restore), [_rescaled(each, restore, factor) for each in maps]
-            if before and all(map(_is_settled, maps, before)):
+            restore = Affine(
+                factor * np.eye(len(centre)), centre * (1 - factor) if has_offsets else None
+            )
+            moves = [followed_by(move, restore) for move in moves]
+            if all(map(_is_settled, moves, before)):
                 break
         else:
-            warn(
-                f"The consensus had not settled in {_MOST_ROUNDS} rounds. The inputs agree little."
-            )
-        return [replace(fit, map=mapping) for fit, mapping in zip(fits, maps, strict=True)]
+            fault = f"The consensus had not settled in {_MOST_ROUNDS} rounds. Drop --consensus."
+            refuse([fault], options)
+        return [replace(fit, map=_rescaled(fit.map, restore, factor)) for fit in fits]
 
     def mean(self, maps: Sequence[Map], vocabulary: str) -> Table:
-        """A running weighted mean, one table at a time. The maps belong to the last tables."""
-        transforms = [IDENTITY] * (len(self._tables) - len(maps)) + [*map(_into_target_frame, maps)]
-        first = self._shared() if vocabulary == "shared" else self._tables[0]
+        """Return the weighted mean of the mapped tables. The maps belong to the last tables."""
+        moves = [IDENTITY] * (len(self._tables) - len(maps)) + [*map(_into_target_frame, maps)]
+        return self._mean(moves, vocabulary)
+
+    def _mean(
+        self, moves: list[Affine], vocabulary: str = "union", without: int | None = None
+    ) -> Table:
+        start, *rest = (n for n in range(len(self._tables)) if n != without)
+        first = self._shared() if vocabulary == "shared" else self._tables[start]
         total: Table = Weighted(
-            mapped(with_nullable_columns(first), transforms[0]), self._weights[0]
+            mapped(with_nullable_columns(first), moves[start]), self._weights[start]
         )
-        for n, table in enumerate(self._tables[1:], 1):
-            if n > 1:  # Or a task would hold a group of rows from every table at once.
+        for n in rest:
+            if n != rest[0]:  # Or a task would hold a group of rows from every table at once.
                 total = checkpoint(self._run, total)
-            is_joined = n == 1 and vocabulary != "shared"
-            pairing = self._first_pairing if is_joined else join_pairs(self._run, table, total)
-            total = with_shared_words(
-                total, pairing, transforms[n], self._weights[n], blending.mean
+            is_joined = (start, n) == (0, 1) and vocabulary != "shared"
+            pairing = (
+                self._first_pairing if is_joined else join_pairs(self._run, self._tables[n], total)
             )
+            total = with_shared_words(total, pairing, moves[n], self._weights[n], blending.mean)
             if vocabulary == "union":
-                total = with_new_words(total, pairing, transforms[n], self._weights[n])
+                total = with_new_words(total, pairing, moves[n], self._weights[n])
         return total
 
     def _shared(self) -> Table:
@@ -121,6 +140,7 @@ def _rescaled(mapping: Map, restore: Affine, factor: float) -> Map:
     return Map(replace(mapping._contents, solution=rescaled, statistics=statistics, sums=None))
 
 
-def _is_settled(mapping: Map, before: Map) -> bool:
-    change = np.linalg.norm(mapping.matrix - before.matrix)
-    return bool(change <= _SETTLED * np.linalg.norm(mapping.matrix))
+def _is_settled(move: Affine, before: Affine) -> bool:
+    matrix = move.dense_matrix(0)
+    change = np.linalg.norm(matrix - before.dense_matrix(len(matrix)))
+    return bool(change <= _SETTLED * np.linalg.norm(matrix))

@@ -1,31 +1,37 @@
-"""Fitting a map, and whether the result will do."""
+"""Fitting a map on the pairs of two tables, and measuring how good it is."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
+from functools import partial
 
 import numpy as np
 
 from bigalign.algorithms.pairing import Pairing, PairRule, join_pairs
 from bigalign.algorithms.refine import refine
-from bigalign.algorithms.robust import find_outliers, sample_rows
+from bigalign.algorithms.robust import sample_rows, screen
 from bigalign.algorithms.selection import best_of, better_than, candidate_options, try_solvers
 from bigalign.algorithms.solver import Evidence, Solver, reduce, rows_to_hold
+from bigalign.algorithms.worth import judge, judge_by
+from bigalign.checks import refuse
 from bigalign.engine.operations.drift_table import SortedDrift, sort_drift
-from bigalign.engine.operations.gather import Filtered, Pairs
+from bigalign.engine.operations.gather import Pairs
+from bigalign.engine.operations.lookup import fetch_vectors
+from bigalign.engine.operations.sketching import sketch_of
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables import head
-from bigalign.errors import PoorFit
-from bigalign.feedback import warn
 from bigalign.formats.dictionary import Dictionary
-from bigalign.geometry.affine import unit
+from bigalign.geometry.affine import Solution, share_outside_span
 from bigalign.geometry.chance import HeldOut
 from bigalign.geometry.sums import Sums
 from bigalign.mapfile import Contents
 from bigalign.mapping import Map
 from bigalign.options import FitOptions, names_file
 from bigalign.table import Table
-from bigalign.verdict import Statistics, concerns
+from bigalign.verdict import Statistics
+
+_LEAST_OFFSET_GAIN = 0.2  # Word vectors gain under a tenth, and sentence vectors over a quarter.
+_UNPAIRED_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,8 @@ def fit_map(
         pairing = None
     elif pairing is None or pairing.rule != rule:
         pairing = replace(join_pairs(run, source, target, rule), only_fitted=True)
+    if pairing and pairing.swapped:
+        refuse([pairing.swapped], options)
     refined = None
     if options.induces_pairs or pairing is None:
         refined = refine(run, solvers[-1], head(source, rule.top), target, pairing, options.refine)
@@ -62,41 +70,64 @@ def fit_map(
     # 2. Gather: bring each pair's two rows to one task.
     gathered = pairing.gathered
 
-    # 3. Reduce: the pairs' moments, and for a robust fit those of the pairs that agree.
+    # 3. Reduce: the moments of the pairs that agree.
     test = refined.test if refined else None
     hold = rows_to_hold(pairing) if test is None else np.unique(test[0].source_rows)
-    sampled, old_sums = sample_rows(options, dims), old.sums if old else None
-    evidence = whole = reduce(run, gathered, solvers, hold, sampled, old_sums)
-    consensus = find_outliers(run, options, whole) if options.robust else None
-    if consensus:
-        evidence = reduce(
-            run, Filtered(gathered, consensus.agrees), solvers, hold, sampled, old_sums
-        )
+    summed = partial(
+        reduce,
+        run,
+        solvers=solvers,
+        hold=hold,
+        sample_rows=sample_rows(options, dims),
+        old=old.sums if old else None,
+    )
+    screened = screen(run, options, solvers[0], summed(gathered), summed)
+    evidence = screened.evidence
 
     # 4. Solve: without the held-out pairs, to be tested on them, and then with them.
     test = None if refined and refined.lacks_test else test or evidence.held
-    contents = _solve(run, solvers, options, evidence, test, old)
+    contents, trial = _solve(run, solvers, options, evidence, test, old)
+    if refined:
+        worth = refined.worth
+    elif old and old.statistics.pairs >= evidence.count:
+        worth = judge_by(run, evidence, old.solution)
+    else:
+        worth = judge(run, evidence, trial)
 
-    if not options.robust:
-        consensus = find_outliers(run, options, whole, contents.solution)
-    share, listed = consensus.outlier_share if consensus else 0.0, None
-    if consensus and options.robust:
-        share = (whole.count - evidence.count) / (whole.count - (old_sums or Sums()).count)
-    if consensus and options.outliers is not None:
-        listed = sort_drift(run, Filtered(gathered, consensus.disagrees), contents.solution)
+    def with_mixed_up(share: float) -> float:
+        """Add the pairs that no boundary parts from the rest, and only their ranks give away."""
+        mixed_up = worth.mixed_up_share if worth else 0
+        return max(share, mixed_up) if options.no_robust else share + (1 - share) * mixed_up
+
     statistics = replace(
         contents.statistics,
+        held_out=replace(
+            contents.statistics.held_out,
+            decoy_wins=worth.decoy_wins if worth else None,
+            beats_chance=worth.beats_chance if worth else None,
+        ),
         source_share=pairing.words[0] / len(source),
         target_share=pairing.words[1] / len(target),
         dictionary_pairs=_dictionary_pairs(pairing, old),
         seed_pairs=refined.seed_pairs if refined else None,
         agreement=refined.agreement if refined else None,
-        outlier_share=share,
-        robust=options.robust,
+        outlier_share=with_mixed_up(screened.outlier_share),
+        distant_share=with_mixed_up(screened.distant_share),
+        robust=not (options.no_robust or (worth and worth.mixed_up_share)),
+        arbitrary_share=None if old else _arbitrary_share(run, source, evidence),
     )
-    used = contents.options | {"dictionary": dictionary and dictionary.name, "seed": run.seed}
-    sums = None if refined else contents.sums
-    return Fit(Map(replace(contents, options=used, statistics=statistics, sums=sums)), listed)
+    samples = evidence.fetched[0].vectors, evidence.fetched[1]
+    contents = replace(
+        contents,
+        options=contents.options | {"dictionary": dictionary and dictionary.name, "seed": run.seed},
+        statistics=statistics,
+        sums=None if refined else contents.sums,
+        sketches=[sketch_of(run, *side) for side in zip((source, target), samples, strict=True)],
+    )
+    listed = None
+    if screened.outliers and options.outliers is not None:
+        listed = sort_drift(run, screened.outliers, contents.solution)
+    return Fit(Map(contents), listed)
 
 
 def _solve(
@@ -106,14 +137,18 @@ def _solve(
     evidence: Evidence,
     test: Pairs | None,
     old: Contents | None,
-) -> Contents:
-    """With nothing to test on, the first and simplest solver stands."""
+) -> tuple[Contents, Solution | None]:
+    """Choose the solver with the best held-out score, or else the first, and fit it on all pairs.
+
+    Its fit without the `test` pairs is returned too.
+    """
+    solvers, gains = _with_offsets(solvers, evidence)
     solver, settings = solvers[0], old.statistics.settings if old else {}
-    held_out, tried, better = HeldOut(), [], None
+    held_out, tried, better, trial = HeldOut(), [], None, None
     if test and evidence.sums[solver.summation].count:
         candidates = try_solvers(run, solvers, evidence, test)
         best = best_of(candidates)
-        solver, settings, held_out = best.solver, best.settings, best.held_out
+        solver, settings, held_out, trial = best.solver, best.settings, best.held_out, best.solution
         if options.method == "auto":
             tried = [each.trial for each in candidates]
         else:
@@ -131,16 +166,44 @@ def _solve(
         method=solver.options.method,
         tried=tried,
         better=better,
+        offset_gain=gains.get(solver.options.method),
     )
-    sample = evidence.sample or held
     return Contents(
         solution.normalized() if old and old.solution.source.normalize_output else solution,
         {f.name: getattr(solver.options, f.name) for f in fields(FitOptions) if not names_file(f)},
         statistics,
         old.inputs if old else [],
         None if solver.method.descends else sums,
-        [unit(side).mean(axis=0) for side in (sample[0].vectors, sample[1])] if sample else [],
-    )
+    ), trial
+
+
+def _with_offsets(
+    solvers: list[Solver], evidence: Evidence
+) -> tuple[list[Solver], dict[str, float]]:
+    """Give an offset to each method that gains much from one, and return those gains too.
+
+    Held-out P@1 doesn't show the need: rows that all miss the target's cone still find their
+    partners.
+    """
+    gains, kept = dict[str, float](), []
+    for solver in solvers:
+        method = solver.options.method
+        if method not in gains:
+            if (gain := solver.offset_gain(evidence.sums[solver.summation])) > _LEAST_OFFSET_GAIN:
+                gains[method] = gain
+            kept.append(solver.shifted if method in gains else solver)
+    return kept, gains
+
+
+def _arbitrary_share(run: Run, source: Table, evidence: Evidence) -> float | None:
+    """Return the share of some unpaired rows' squares that lies outside the paired rows' span."""
+    paired = evidence.fetched[0]
+    if evidence.count >= source.header.dim or len(paired) < evidence.count:
+        return None
+    first = np.arange(min(len(source), len(evidence.gathered.sample) + _UNPAIRED_ROWS))
+    if not len(rows := np.setdiff1d(first, evidence.gathered.sample)):
+        return None
+    return share_outside_span(fetch_vectors(run, source, rows), paired.vectors)
 
 
 def _dictionary_pairs(pairing: Pairing, old: Contents | None) -> int | None:
@@ -148,19 +211,3 @@ def _dictionary_pairs(pairing: Pairing, old: Contents | None) -> int | None:
     listed = len(pairing.rule.dictionary) if pairing.rule.dictionary else None
     before = old.statistics.dictionary_pairs if old else 0
     return None if listed is None or before is None else before + listed
-
-
-def check_fit(mapping: Map, options: FitOptions) -> Map:
-    """Warn of what is doubtful in a fit, and refuse one that misses the options' gates."""
-    for concern in concerns(mapping._contents.statistics, *mapping.matrix.shape):
-        warn(concern)
-    least, precision = options.min_precision, mapping.held_out.precision
-    most, share = options.max_outliers, mapping.outlier_share or 0
-    if least and (precision is None or precision < least):
-        found = "can't be measured on so few pairs" if precision is None else f"is {precision:.1%}"
-        miss = f"Held-out P@1 {found}, and --min-precision asks for {least:.1%}."
-    elif most is not None and share > most:
-        miss = f"{share:.1%} of the pairs disagree, and --max-outliers allows {most:.1%}."
-    else:
-        return mapping
-    raise PoorFit(f"{miss} Nothing was written.", mapping)

@@ -10,9 +10,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from bigalign.algorithms.fit_checks import no_better_than_chance
 from bigalign.algorithms.local_joint import latent_words, neighbourhoods
 from bigalign.algorithms.pairing import Pairing, PairRule, join_pairs, pair_rows
-from bigalign.algorithms.solver import NOTHING_HELD
+from bigalign.algorithms.robust import sample_rows
+from bigalign.algorithms.solver import NOTHING_HELD, Solver, reduce, rows_to_hold
+from bigalign.algorithms.worth import judge
+from bigalign.checks import refuse
 from bigalign.engine.operations.lookup import fetch_vectors, fetch_words
 from bigalign.engine.operations.merge import Merged
 from bigalign.engine.operations.reduce import first_pairs, only_zeros, reduce_pairs
@@ -29,6 +33,7 @@ from bigalign.geometry.faithfulness import faithfulness
 from bigalign.geometry.sums import Summation
 from bigalign.mapfile import Contents
 from bigalign.mapping import Map
+from bigalign.options import FitOptions
 from bigalign.signatures import Joint
 from bigalign.table import Header, Table
 from bigalign.verdict import Statistics
@@ -62,9 +67,22 @@ class JointAligner:
     def _join(self, tables: list[Table] | list[InMemory]) -> Pairing:
         return join_pairs(self._run, tables[0], tables[1], self._rule)
 
+    def _require_worth(self, pairing: Pairing) -> None:
+        """Refuse pairs that say nothing of each other, which would be pulled together anyway."""
+        run, (source, target) = self._run, (table.header for table in self._tables)
+        options, dims = FitOptions(shift=True), (source.dim, target.dim)
+        solver, hold = Solver(run, options, dims), rows_to_hold(pairing)
+        evidence = reduce(run, pairing.gathered, [solver], hold, sample_rows(options, dims))
+        sums = evidence.sums[solver.summation]
+        worth = judge(run, evidence, solver.closed_form(sums) if sums.count else None)
+        if pairing.swapped or not worth.beats_chance:
+            chance = no_better_than_chance(worth.decoy_wins, evidence.count)
+            refuse([pairing.swapped or f"{source.name} and {target.name}: {chance}"], self._args)
+
     def whole(self) -> Embedded:
         """Streamed where the moments settle the solution, and otherwise dense."""
         pairing, dim, mu = self._join(self._tables), self._args.dim, self._args.mu
+        self._require_worth(pairing)
         if set(pairing.words) != {pairing.count}:
             return self._densely_instead(pairing, "the dictionary's pairs aren't one-to-one")
         sums = reduce_pairs(self._run, pairing.gathered, [_SUMMATION], NOTHING_HELD).sums[0]
@@ -120,6 +138,7 @@ class JointAligner:
         run, latent = self._run, self._args.latent
         around = neighbourhoods(run, self._tables, self._args, self._rule.dictionary)
         self._require_room(sum(len(each.rows) + latent for each in around), "Use fewer words.")
+        self._require_worth(self._join(self._tables))
         tables = list(map(self._fetched, self._tables, (each.rows for each in around)))
         gathered = self._join(tables).gathered
         paired, partners = first_pairs(run, gathered, gathered.count, NOTHING_HELD)

@@ -42,6 +42,7 @@ class Pairing:
     rule: PairRule = BY_WORD
     rows: np.ndarray | None = None  # Source rows above target rows, if the client has them.
     causes: str = ""  # Why no words pair, if that is known.
+    swapped: str = ""
     extras: bool = False  # Whether the source's other columns are gathered too.
     only_fitted: bool = False  # No merge will read the pairs by range.
 

@@ -7,13 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigalign.algorithms.pairing import Pairing, pair_rows
-from bigalign.algorithms.solver import NOTHING_HELD, Solver, reduce, rows_to_hold
+from bigalign.algorithms.robust import sample_rows
+from bigalign.algorithms.solver import Solver, reduce, rows_to_hold
+from bigalign.algorithms.worth import Worth, judge
 from bigalign.engine.operations import learning
 from bigalign.engine.operations.gather import Pairs
 from bigalign.engine.operations.reduce import first_pairs
+from bigalign.engine.operations.select import Taken
 from bigalign.engine.running.run import Run
-from bigalign.errors import PoorFit
-from bigalign.geometry.induction import LEAST_AGREEMENT
+from bigalign.engine.shuffling.staging import checkpoint
+from bigalign.engine.tables import head
+from bigalign.geometry.induction import FREQUENT_ROWS, LEARNING_ROWS
 from bigalign.geometry.sums import Sums
 from bigalign.table import Table
 
@@ -26,6 +30,7 @@ class Refined:
     test: Pairs | None  # Pairs of the seed that took no part.
     agreement: float | None  # Between two searches, if self-learning was needed.
     seed_pairs: int
+    worth: Worth | None  # Of the seed, if that was large enough to go without self-learning.
 
     @property
     def lacks_test(self) -> bool:
@@ -33,40 +38,62 @@ class Refined:
         return self.seed_pairs > 0 and self.test is None
 
 
+class _FrequentRows:
+    """Some frequent rows of both sides as small tables, and the way back to their numbers."""
+
+    def __init__(self, run: Run, tables: list[Table], paired: Pairs | None, count: int) -> None:
+        rows = (paired[0].source_rows, paired[0].target_rows) if paired else (None, None)
+        self._rows = [
+            np.sort(learning.frequent_rows(run, *side, count))
+            for side in zip(tables, rows, strict=True)
+        ]
+        self.tables = [
+            head(table, count) if rows[-1] < count else checkpoint(run, Taken(table, rows))
+            for table, rows in zip(tables, self._rows, strict=True)
+        ]
+
+    def numbered(self, pairs: learning.Rows) -> np.ndarray:
+        return np.stack([rows[side] for rows, side in zip(self._rows, pairs, strict=True)])
+
+
 def refine(
     run: Run, solver: Solver, source: Table, target: Table, seed: Pairing | None, rounds: int
 ) -> Refined:
-    hold = NOTHING_HELD if seed is None else rows_to_hold(seed)
+    """Induce pairs among frequent words for some rounds, starting from the `seed`'s if any."""
+    dims = source.header.dim, target.header.dim
+    hold, trusted = np.empty(0, np.int64), np.empty((2, 0), np.int64)
+    evidence = sums = agreement = worth = None
+    if seed:
+        hold = rows_to_hold(seed)
+        evidence = reduce(run, seed.gathered, [solver], hold, sample_rows(solver.options, dims))
+        sums = evidence.sums[solver.summation]
+        # A dictionary stays in every round. Words that are merely spelt alike only start the first.
+        trusted = trusted if seed.rows is None else seed.rows
+    paired = evidence.fetched if evidence else None
 
-    def sums_of(pairing: Pairing, hold: np.ndarray = NOTHING_HELD) -> tuple[Sums, Pairs | None]:
-        evidence = reduce(run, pairing.gathered, [solver], hold)
-        return evidence.sums[solver.summation], evidence.held
-
-    sums, test = (None, None) if seed is None else sums_of(seed, hold)
-    # A dictionary stays in every round. Words that are merely spelt alike only start the first.
-    trusted = seed.rows if seed and seed.rows is not None else np.empty((2, 0), np.int64)
-    training = trusted[:, ~np.isin(trusted[0], hold)]
-
-    def with_trusted(induced: learning.Rows, pairs: np.ndarray) -> Pairing:
+    def with_trusted(induced: np.ndarray, pairs: np.ndarray) -> Pairing:
         return pair_rows(run, source, target, np.unique(np.hstack([induced, pairs]), axis=1))
 
-    agreement = None
-    if sums is None or sums.count < max(source.header.dim, target.header.dim):
-        # So few pairs fix only part of a map, and a full round would go astray.
-        few = seed and sums and sums.count and first_pairs(run, seed.gathered, sums.count, hold)
-        induced, agreement = learning.self_learn(
-            run, source, target, learning.first_guess(run, source, target, few or None)
-        )
-        if agreement < LEAST_AGREEMENT and seed is None:
-            raise PoorFit(
-                f"Self-learning did not converge: two searches agree on only {agreement:.0%} of "
-                "the frequent words. Nothing was written. Both inputs must list frequent words "
-                "first. Try another --seed, or a --dictionary of 25 pairs with --refine 5."
-            )
-        sums, _ = sums_of(with_trusted(induced, training))
+    def training_sums(induced: np.ndarray) -> Sums:
+        pairing = with_trusted(induced, trusted[:, ~np.isin(trusted[0], hold)])
+        return reduce(run, pairing.gathered, [solver]).sums[solver.summation]
 
+    if evidence and sums and sums.count >= max(dims):
+        worth = judge(run, evidence, solver.closed_form(sums))
+    else:  # So few pairs fix only part of a map, and a full round would go astray.
+        few = seed and sums and sums.count and first_pairs(run, seed.gathered, sums.count, hold)
+        top = _FrequentRows(run, [source, target], paired, LEARNING_ROWS)
+        start = learning.first_guess(run, top.tables[0], top.tables[1], few or None)
+        induced, agreement = learning.self_learn(run, top.tables[0], top.tables[1], start)
+        sums = training_sums(top.numbered(induced))
+
+    frequent = _FrequentRows(run, [source, target], paired, FREQUENT_ROWS)
     for remaining in reversed(range(rounds or _UNSUPERVISED_ROUNDS)):
-        induced = learning.induce(run, source, target, solver.closed_form(sums))
+        solution = solver.closed_form(sums)
+        found = frequent.numbered(
+            learning.induce(run, frequent.tables[0], frequent.tables[1], solution)
+        )
         if remaining:
-            sums, _ = sums_of(with_trusted(induced, training))
-    return Refined(with_trusted(induced, trusted), test, agreement, seed.count if seed else 0)
+            sums = training_sums(found)
+    test = evidence.held if evidence else None
+    return Refined(with_trusted(found, trusted), test, agreement, seed.count if seed else 0, worth)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from bigalign.algorithms.pairing import Pairing
 from bigalign.engine.operations import learning
 from bigalign.engine.operations.gather import TEST_ROWS, Gathered, Pairs
-from bigalign.engine.operations.reduce import only_zeros, reduce_pairs, squared_error
+from bigalign.engine.operations.reduce import lowest_pairs, only_zeros, reduce_pairs, squared_error
 from bigalign.engine.running.run import Run
 from bigalign.errors import Error
 from bigalign.geometry import contrastive
@@ -24,6 +25,7 @@ NOTHING_HELD = np.empty(0, np.int64)
 _HELD_OUT_SHARE = 0.1
 # A squared error below this share of the rows' own squares has lost its fourth digit to rounding.
 _ERROR_FLOOR = {4: 2e-3, 8: 1e-9}
+_EXACT = 1e-5  # Below this share, it may be rounding alone.
 
 
 def rows_to_hold(pairing: Pairing) -> np.ndarray:
@@ -38,10 +40,16 @@ class Evidence:
     sums: dict[Summation, Sums]  # Of all pairs but the `held` ones.
     held: Pairs | None
     sample: Pairs | None  # Some of the other pairs.
+    count: int  # Of all pairs in this pass.
+    longest: np.ndarray  # Each side's longest row, as it counts in the sums.
 
-    @property
-    def count(self) -> int:
-        return next(iter(self.sums.values())).count + (len(self.held[1]) if self.held else 0)
+    @cached_property
+    def fetched(self) -> Pairs:
+        """The held-out pairs and the sample together."""
+        pairs = lowest_pairs(None, self.held, self.sample)
+        if pairs is None:
+            raise only_zeros(self.gathered)
+        return pairs
 
 
 def reduce(
@@ -73,17 +81,53 @@ def reduce(
                 "large or too small to square. Scale them, or convert both with --normalize."
             )
         sums[summation] = found + (old or Sums())
-    return Evidence(gathered, sums, held, sample)
+    count = reduced.sums[0].count + (len(pairs[1]) if pairs else 0)
+    return Evidence(gathered, sums, held, sample, count, reduced.longest)
 
 
 class Solver:
     def __init__(self, run: Run, options: FitOptions, dims: tuple[int, int]) -> None:
         self._run, self.options, self.method = run, options, METHODS[options.method]
-        self.summation = summation_for(options, *dims)
+        self.summation, self._dims = summation_for(options, *dims), dims
+        self._last: tuple[Sums, Solution] | None = None  # An SVD can take a minute.
+
+    def variant(self, **changes: Any) -> Solver:
+        """Return the solver with other options, or this one if it has those already."""
+        if all(getattr(self.options, name) == value for name, value in changes.items()):
+            return self
+        return Solver(
+            self._run, FitOptions(**self.options.changed(FitOptions) | changes), self._dims
+        )
+
+    @cached_property
+    def shifted(self) -> Solver:
+        """The same solver with an offset, unless it has one already."""
+        has_offset = self.method.unit_rows or self.options.center
+        return self if has_offset else self.variant(shift=True, no_shift=False)
 
     def closed_form(self, sums: Sums, **settings: float) -> Solution:
+        if self._last and self._last[0] is sums and not settings:
+            return self._last[1]
+        self._last = None
         with self._run.on_client("Solving"):
-            return self.method.solve(sums, self.options, **settings)
+            solution = self.method.solve(sums, self.options, **settings)
+        self._last = None if settings else (sums, solution)
+        return solution
+
+    def offset_gain(self, sums: Sums) -> float:
+        """Return the share of the squared error that an offset would remove, if one is allowed."""
+        if self.shifted is self or self.options.no_shift or sums.count < 3:
+            return 0.0
+        assert sums.plain is not None
+        # A wrong scale, or a ridge that fits its few pairs exactly, would hide the offset's part.
+        method = self.options.method if sums.count > 2 * max(self._dims) else "orthogonal"
+        plain = self.variant(scale="match", method=method)
+        (without, magnitude), (with_offset, _) = (
+            sums.plain.mean_squared_error(each.closed_form(sums)) for each in (plain, plain.shifted)
+        )
+        if without < magnitude * _EXACT:
+            return 0.0
+        return 1 - with_offset / without * sums.count / (sums.count - 1)  # It uses up one pair.
 
     def fit_rows(self, source: np.ndarray, target: np.ndarray) -> Solution:
         """The closed form for a few pairs in memory."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bigalign.geometry.affine import Solution, lengths, unit
+from bigalign.geometry.affine import IDENTITY, Solution, lengths, unit
 
 LEAST_PAIRS = 40
 _MOST_STEPS = 15
@@ -18,7 +18,11 @@ _LEAST_GAIN = 0.03  # In the logarithm of the lower quartile of residuals.
 _ROUNDING = 1e-3  # Residuals below this are all alike.
 _LEAST_RATIO = 1.25  # Between the two populations' typical residuals.
 _VALLEY = 0.4  # The density between them must fall below this share of the lower peak.
-_MOST_SHARE = 0.55  # A small part that agrees better than the rest doesn't make the rest outliers.
+# A small part that agrees better than the rest doesn't make the rest outliers, unless their
+# residuals are those of unrelated rows.
+_MOST_SHARE = 0.55
+_UNRELATED = 0.95
+_DISTANT = 0.25  # Times the residual of unrelated rows.
 
 
 @dataclass(frozen=True)
@@ -27,14 +31,22 @@ class Boundary:
 
     slope: float
     threshold: float
+    outlier_share: float
+    distant_share: float  # Of all pairs, the outliers that lie far from their partners.
 
     @classmethod
-    def of(cls, residuals: np.ndarray, sizes: np.ndarray) -> "Boundary | None":
-        """Noise may grow with a row's length or not, so the data say how far length counts."""
+    def of(cls, residuals: np.ndarray, sizes: np.ndarray, unrelated: float) -> "Boundary | None":
+        """Part two populations of pairs, if there are two. `unrelated` is chance's residual."""
+        # Noise may grow with a row's length or not, so the data say how far length counts.
         centred = sizes - sizes.mean()
         slope = float(np.clip(centred @ residuals / (centred @ centred + 1e-6 * len(sizes)), -1, 0))
-        threshold = outlier_threshold(residuals - slope * sizes)
-        return None if threshold is None else cls(slope, threshold)
+        if (threshold := outlier_threshold(residuals - slope * sizes)) is None:
+            return None
+        beyond = residuals[residuals - slope * sizes > threshold] - unrelated
+        share = len(beyond) / len(residuals)
+        if not share or (share > _MOST_SHARE and np.median(beyond) < np.log(_UNRELATED)):
+            return None
+        return cls(slope, threshold, share, share * float(np.mean(beyond > np.log(_DISTANT))))
 
     def admits(self, residuals: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return residuals - self.slope * sizes <= self.threshold
@@ -46,13 +58,9 @@ class Consensus:
 
     solution: Solution
     boundary: Boundary
-    outlier_share: float
 
     def agrees(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         return self.boundary.admits(*log_residuals(self.solution, source, target))
-
-    def disagrees(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        return ~self.agrees(source, target)
 
 
 def log_residuals(solution: Solution, source: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -64,19 +72,24 @@ def log_residuals(solution: Solution, source: np.ndarray, target: np.ndarray) ->
     return np.log([lengths(moved - fixed) / size + _ROUNDING, size], dtype=float)
 
 
+def _unrelated_residual(solution: Solution, target: np.ndarray) -> float:
+    """Return the median log residual between unrelated target rows."""
+    fixed = solution.target(target)
+    strangers = fixed[np.random.default_rng(0).permutation(len(fixed))]
+    return float(np.median(log_residuals(Solution(IDENTITY), fixed, strangers)[0]))
+
+
 def outlier_threshold(residuals: np.ndarray) -> float | None:
     """None unless the residuals fall into two distinct populations."""
     ordered = np.sort(residuals).astype(float)
     # Expectation-maximisation finds a small population only from a start near it.
-    starts = (max(1, int(share * len(ordered))) for share in (0.01, 0.2, 0.5))
+    starts = (max(1, int(share * len(ordered))) for share in (0.01, 0.2, 0.5, 0.8))
     _, shares, means, spreads = max((_mixture(ordered, n) for n in starts), key=lambda fit: fit[0])
     grid = np.linspace(means[0], means[1], 200)
     density = _densities(grid, shares, means, spreads).sum(axis=0)
     is_distinct = density.min() < _VALLEY * min(density[0], density[-1])
-    threshold = float(grid[density <= density.min() + 1e-9].mean())
-    share = float(np.mean(ordered > threshold))
-    if is_distinct and means[1] - means[0] > np.log(_LEAST_RATIO) and 0 < share <= _MOST_SHARE:
-        return threshold
+    if is_distinct and means[1] - means[0] > np.log(_LEAST_RATIO):
+        return float(grid[density <= density.min() + 1e-9].mean())
     return None
 
 
@@ -106,10 +119,9 @@ def _mixture(ordered: np.ndarray, upper: int) -> tuple[float, np.ndarray, np.nda
 
 def consensus_on(solution: Solution, source: np.ndarray, target: np.ndarray) -> Consensus | None:
     """Judged by a map that is fitted already, where these pairs are too few to fit another."""
-    residuals = log_residuals(solution, source, target)
-    if (boundary := Boundary.of(*residuals)) is None:
-        return None
-    return Consensus(solution, boundary, float(1 - boundary.admits(*residuals).mean()))
+    residuals, sizes = log_residuals(solution, source, target)
+    boundary = Boundary.of(residuals, sizes, _unrelated_residual(solution, target))
+    return Consensus(solution, boundary) if boundary else None
 
 
 def find_consensus(
@@ -125,28 +137,31 @@ def find_consensus(
 
     def residuals_from(
         chosen: np.ndarray, x: np.ndarray, y: np.ndarray, stretch: Any = 1
-    ) -> np.ndarray:
+    ) -> tuple[np.ndarray, Solution]:
         found, stretched = np.empty((2, len(x))), y * stretch
         for own in (folds == fold for fold in range(count)):
             others = chosen & ~own if (chosen & ~own).any() else ~own
-            found[:, own] = log_residuals(fit(x[others], y[others]), x[own], stretched[own])
-        return found
+            solution = fit(x[others], y[others])
+            found[:, own] = log_residuals(solution, x[own], stretched[own])
+        return found, solution
 
     # The first fit is on directions alone, so that a few long rows can't capture it, and the
     # first scale is the median one.
     ratios = (lengths(target) / lengths(source))[:, None]
-    everything = np.ones(len(source), bool)
-    residuals = residuals_from(everything, unit(source), unit(target), ratios / np.median(ratios))
+    everything, stretch = np.ones(len(source), bool), ratios / np.median(ratios)
+    (residuals, sizes), _ = residuals_from(everything, unit(source), unit(target), stretch)
     level = np.inf
     for _ in range(_MOST_STEPS):
-        residuals = residuals_from(residuals[0] <= np.median(residuals[0]), source, target)
-        before, level = level, np.quantile(residuals[0], 0.25)
+        closer_half = residuals <= np.median(residuals)
+        (residuals, sizes), solution = residuals_from(closer_half, source, target)
+        before, level = level, np.quantile(residuals, 0.25)
         if level > before - _LEAST_GAIN:
             break
-    if (boundary := Boundary.of(*residuals)) is None:
+    unrelated = _unrelated_residual(solution, target)
+    if (boundary := Boundary.of(residuals, sizes, unrelated)) is None:
         return None
-    residuals = residuals_from(boundary.admits(*residuals), source, target)
-    if (boundary := Boundary.of(*residuals)) is None:
+    (residuals, sizes), _ = residuals_from(boundary.admits(residuals, sizes), source, target)
+    if (boundary := Boundary.of(residuals, sizes, unrelated)) is None:
         return None
-    agree = boundary.admits(*residuals)
-    return Consensus(fit(source[agree], target[agree]), boundary, float(1 - agree.mean()))
+    agree = boundary.admits(residuals, sizes)
+    return Consensus(fit(source[agree], target[agree]), boundary)

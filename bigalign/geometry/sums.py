@@ -31,6 +31,14 @@ class Sums:
         return moments
 
 
+def pair_weights(weighting: str, source: np.ndarray, target: np.ndarray) -> np.ndarray | None:
+    """Return each pair's weight under --pair-weighting, or None if all are 1."""
+    if weighting == "uniform":
+        return None
+    products = lengths(source).astype(float) * lengths(target)
+    return products if weighting == "norm" else 1 / products
+
+
 @dataclass(frozen=True)
 class Summation:
     """Computes the `Sums` of a batch of pairs, as a method needs them."""
@@ -60,10 +68,7 @@ class Summation:
 
     def _in(self, dtype: np.dtype, source: np.ndarray, target: np.ndarray) -> Sums:
         source, raw_target = source.astype(dtype, copy=False), target.astype(dtype, copy=False)
-        weights = None
-        if self.weighting != "uniform":
-            products = lengths(source).astype(float) * lengths(raw_target)
-            weights = products if self.weighting == "norm" else 1 / products
+        weights = pair_weights(self.weighting, source, raw_target)
         source, target = (
             (unit(source), unit(raw_target)) if self.unit_rows else (source, raw_target)
         )

@@ -23,6 +23,7 @@ class Findings:
 
     maps: list[Map] = field(default_factory=list)
     summary: dict[str, Any] = field(default_factory=dict)
+    space: dict[str, Any] | None = None  # Of the rows written, if it is not the first input's.
 
 
 def check_places(destinations: list[Destination], protected: list[Location]) -> None:

@@ -111,6 +111,11 @@ class StoreDestination:
         if self.store and self.is_current:
             if missing := self.store.missing_chunks():
                 raise Error(f"{missing[0]}. Pass --overwrite to write the store again.")
+            if self.store.chunk_digest() != self.store.record.get("chunk_digest"):
+                raise Error(
+                    f"{self.location} was edited or copied after it was written, so it may not be "
+                    "up to date. Pass --overwrite to replace it, or choose another name."
+                )
             listener.get().note(f"{self.location} is up to date.")
 
     def write(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from bigalign.formats.text import LineReader
 from bigalign.formats.vocabularies import is_name, vocabulary_reader
 from bigalign.job.origins import Origin
 from bigalign.options import ReadOptions
+from bigalign.store.reading import Store
 from bigalign.table import Header, Table
 
 WORD_LIST = "word list"  # The role of an input that need have no vectors.
@@ -43,7 +45,14 @@ class Input:
     @property
     def identity(self) -> dict[str, str | None]:
         """How stores and maps record where they came from."""
-        return {"name": self.name, "fingerprint": self.fingerprint}
+        return {"name": self.name, "fingerprint": self.fingerprint, "space": self.space["name"]}
+
+    @property
+    def space(self) -> dict[str, Any]:
+        """The `name` of its space, and for a mapped store those that its rows have `left`."""
+        record = self.contents.record if isinstance(self.contents, Store) else {}
+        space = record.get("space", {})
+        return space | {"name": space.get("name") or record.get("id") or self.fingerprint}
 
     @property
     def reader(self) -> Reader | None:

@@ -7,7 +7,7 @@ import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import MISSING, dataclass, fields, replace
 from functools import cache
 from typing import Any
 
@@ -29,7 +29,7 @@ from bigalign.job.origins import Origin, locate
 from bigalign.job.outputs import Output, StoreOutput, output_for
 from bigalign.location import Location
 from bigalign.mapping import Map
-from bigalign.options import FitOptions, OutputOptions, PathName, ReadOptions
+from bigalign.options import CheckOptions, FitOptions, OutputOptions, PathName, ReadOptions
 from bigalign.signatures import Verb
 from bigalign.version import __version__
 
@@ -120,7 +120,9 @@ def start(
         used = _options_used(args, dictionary) | (settings or {})
         stores = {n: r.destination for n, r in enumerate(results) if isinstance(r, StoreOutput)}
         for n, store in stores.items():
-            recipe = json.dumps([verb, used, fingerprints, n], sort_keys=True)
+            recipe = json.dumps(
+                [__version__, verb, _defaults(args) | used, fingerprints, n], sort_keys=True
+            )
             digest = hashlib.sha256(recipe.encode()).hexdigest()
             store.claim(args.overwrite, None if None in fingerprints else digest)
         stored = stored_findings(list(stores.values()))
@@ -209,9 +211,15 @@ def _protected(args: Verb, origins: list[Origin]) -> list[Location]:
     return places + [place for each in origins for place in each.places + each.depends_on]
 
 
+def _defaults(args: Verb) -> dict[str, Any]:
+    """Return every option's default, since a changed default makes another run too."""
+    return {each.name: each.default for each in fields(args) if each.default is not MISSING}
+
+
 def _options_used(args: Verb, dictionary: Dictionary | None) -> dict[str, Any]:
-    """Defaults are left out, so that a later release with more options knows the same run."""
+    """Return the options that differ from their defaults, as a store records them."""
     used = args.changed(FitOptions) | args.changed(ReadOptions) | args.changed(OutputOptions)
+    used |= args.changed(CheckOptions)
     used.pop("outliers", None)
     if dictionary:
         used["dictionary"] = dictionary.fingerprint()

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
-from bigalign.algorithms.fit import check_fit
+from bigalign.algorithms.fit_checks import check_fit
 from bigalign.embeddings import Embeddings, Written
 from bigalign.engine.operations.join import join
 from bigalign.engine.running import memory
@@ -86,6 +86,7 @@ class Plan:
         """Write a table to each output, and end the job."""
         job, findings = self.job, findings or Findings()
         provenance = job.provenance | {"summary": findings.summary}
+        provenance["space"] = job.inputs[0].space if findings.space is None else findings.space
         maps = [each._dump() for each in findings.maps]
         written = []
         for output, table in zip(job.outputs, tables, strict=True):

@@ -8,8 +8,8 @@ from bigalign.engine.running.memory import Needs
 from bigalign.engine.tables import mapped
 from bigalign.geometry.affine import IDENTITY
 from bigalign.job.job import Job
-from bigalign.job.maps import check_space, transform_for
 from bigalign.job.plan import make_plan
+from bigalign.job.spaces import require_one_space, require_side
 from bigalign.mapping import as_map
 from bigalign.signatures import SearchOptions
 from bigalign.table import Table
@@ -29,15 +29,20 @@ def plan_search(
     target = sides.index("target") if "target" in sides else 0
     mapping = None if options.map is None else as_map(options.map)
     if mapping:
-        transforms = [transform_for(mapping, *each) for each in zip(sides, job.inputs, strict=True)]
+        transforms = [
+            mapping._side(side, each.header.dim, each.name)
+            for side, each in zip(sides, job.inputs, strict=True)
+        ]
     else:
         transforms = [IDENTITY] * len(sides)
         for header in headers:
             require_same_dim(headers[0], header)
+        require_one_space(job, job.inputs)
     needs = search_needs(options, mapping.dim if mapping else headers[0].dim, headers[target].rows)
     plan = make_plan(job, needs | Needs(8 * mapping.matrix.nbytes if mapping else 0))
-    for each in zip(sides, job.inputs, strict=True):
-        if mapping:
-            check_space(plan, mapping, *each)
-    tables = list(map(mapped, plan.read_all(job.inputs), transforms))
+    tables = plan.read_all(job.inputs)
+    if mapping:
+        for each in zip(sides, job.inputs, tables, strict=True):
+            require_side(job, mapping, *each)
+    tables = list(map(mapped, tables, transforms))
     return Searcher(job.run, tables[0], tables[target], options, both=both), tables

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -125,8 +126,18 @@ class Store(Table):
         return len(self.members) == len(self._arrays) and self.record.get("shape", shape) == shape
 
     def fingerprint(self) -> str:
-        own = self.record["id"]
-        return own if self.is_as_written else f"{own}#{self.location.fingerprint()}"
+        """Return a text that changes when the store is written again or edited in place."""
+        return f"{self.record['id']}#{self.chunk_digest()}"
+
+    def chunk_digest(self) -> str:
+        """Hash the size and the time or ETag of every chunk. No chunk is read."""
+        if self.location.is_http:  # It has no listing.
+            found = [
+                chunk.fingerprint() for each in self._arrays.values() for chunk in each.chunks()
+            ]
+        else:
+            found = [each.location.fingerprint() for each in self._arrays.values()]
+        return hashlib.sha256(repr(found).encode()).hexdigest()[:32]
 
     def vectors(self, rows: range) -> np.ndarray:
         return require_finite(

@@ -95,7 +95,11 @@ def finish(store: Store) -> None:
     if missing := store.missing_chunks():
         raise Error(f"{missing[0]} though it was written. Check --scheduler's workers' storage.")
     store.location.flush()
-    _write_record(store.location, store.record | {"complete": True}, "now")
+    _write_record(
+        store.location,
+        store.record | {"complete": True, "chunk_digest": store.chunk_digest()},
+        "now",
+    )
 
 
 def discard(location: Location) -> None:
@@ -124,7 +128,7 @@ def replace(draft: Location, final: Location, for_each: ForEach) -> None:
     discard(final)
     _write_record(final, record | {"complete": False, "recipe": None})
     for_each(partial(_copy, draft, final), [name for name in draft.files() if name != METADATA])
-    _write_record(final, record)
+    _write_record(final, record | {"chunk_digest": Store(final, record).chunk_digest()})
     discard(draft)
 
 

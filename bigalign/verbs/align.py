@@ -6,6 +6,7 @@ from bigalign.job.claims import Findings
 from bigalign.job.job import start
 from bigalign.job.maps import fitted_map
 from bigalign.job.plan import Lineage, make_plan, stored_results
+from bigalign.job.spaces import space_after
 from bigalign.signatures import Align
 from bigalign.verbs import verb
 
@@ -35,4 +36,4 @@ def align(args: Align) -> Embeddings:
                 "This map moves the target too, so the result is not in the target's space. "
                 'Compare it with bigalign.apply(result.map, target, side="target").'
             )
-        return plan.publish(tables, Findings([mapping]))[0]
+        return plan.publish(tables, Findings([mapping], space=space_after(mapping)))[0]

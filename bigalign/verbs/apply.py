@@ -6,8 +6,8 @@ from bigalign.engine.tables import mapped
 from bigalign.errors import Error
 from bigalign.job.claims import Findings
 from bigalign.job.job import start
-from bigalign.job.maps import check_space, transform_for
 from bigalign.job.plan import Lineage, make_plan, stored_results
+from bigalign.job.spaces import require_side, space_after
 from bigalign.mapping import as_map
 from bigalign.signatures import Apply
 from bigalign.verbs import verb
@@ -29,10 +29,11 @@ def apply(args: Apply) -> Embeddings:
     settings = {"side": args.side, "map": hashlib.sha256(content).hexdigest()}
     with start(args, {"input": args.input}, [args.output], settings=settings) as job:
         (rows,), (output,) = job.inputs, job.outputs
-        transform = transform_for(mapping, args.side, rows)
+        transform = mapping._side(args.side, rows.header.dim, rows.name)
         if job.is_up_to_date:
             return stored_results(job)[0]
         plan = make_plan(job, Needs(held=2 * len(content)), Lineage(output, rows, dim=mapping.dim))
-        if not args.dual:
-            check_space(plan, mapping, args.side, rows)
-        return plan.publish([mapped(plan.read(rows), transform)], Findings([mapping]))[0]
+        table = plan.read(rows)
+        require_side(job, mapping, args.side, rows, table)
+        findings = Findings([mapping], space=space_after(mapping))
+        return plan.publish([mapped(table, transform)], findings)[0]

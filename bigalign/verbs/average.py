@@ -1,5 +1,5 @@
 from bigalign.algorithms.ensemble import Ensemble
-from bigalign.algorithms.fit import check_fit
+from bigalign.algorithms.fit_checks import check_fit
 from bigalign.algorithms.merge import merge_needs
 from bigalign.embeddings import Embeddings
 from bigalign.engine.running.memory import Needs

@@ -13,8 +13,9 @@ from bigalign.formats.result_tables import ResultTable
 from bigalign.geometry.affine import IDENTITY, Solution
 from bigalign.geometry.chance import HeldOut
 from bigalign.job.job import start
-from bigalign.job.maps import check_space, fitted_map, transform_for
+from bigalign.job.maps import fitted_map
 from bigalign.job.plan import make_plan
+from bigalign.job.spaces import require_side
 from bigalign.mapping import as_map
 from bigalign.report.comparison import comparison_page
 from bigalign.signatures import Compare
@@ -32,8 +33,8 @@ def compare(args: Compare) -> Comparison:
             table.location.name if table else "", SCHEMA.append(pa.field("adjusted", pa.float64()))
         )
         if given:
-            transform_for(given, "source", source)
-            transform_for(given, "target", target)
+            given._side("source", source.header.dim, source.name)
+            given._side("target", target.header.dim, target.name)
             if (fitted_with := given.options.get("dictionary")) and not job.dictionary:
                 warn(
                     f"The map was fitted with the dictionary {fitted_with}, and words are paired "
@@ -50,8 +51,8 @@ def compare(args: Compare) -> Comparison:
         moving, fixed = plan.read_all(job.inputs)
         pairing = join_pairs(plan.run, moving, fixed, rule)
         if given:
-            check_space(plan, given, "source", source)
-            check_space(plan, given, "target", target)
+            require_side(job, given, "source", source, moving)
+            require_side(job, given, "target", target, fixed)
             solution, held_out, how = given._solution, HeldOut(), "Compared through the given map."
         elif args.no_align:
             solution, held_out, how = Solution(IDENTITY), HeldOut(), "Compared as they are."

@@ -3,8 +3,9 @@ from dataclasses import fields
 from bigalign.algorithms.fit_needs import fit_needs
 from bigalign.errors import Error
 from bigalign.job.job import start
-from bigalign.job.maps import fitted_map, transform_for
+from bigalign.job.maps import fitted_map
 from bigalign.job.plan import make_plan
+from bigalign.job.spaces import require_side
 from bigalign.mapping import Map, as_map
 from bigalign.options import FitOptions, flag
 from bigalign.signatures import Fit
@@ -17,6 +18,7 @@ _FREE_OPTIONS = (
     "ignore_case",
     "min_precision",
     "robust",
+    "no_robust",
     "outliers",
     "max_outliers",
 )
@@ -33,9 +35,12 @@ def fit(args: Fit) -> Map:
         source, target = job.inputs
         if previous:
             _check_extension(previous, args)
-            transform_for(previous, "source", source)
-            transform_for(previous, "target", target)
+            previous._side("source", source.header.dim, source.name)
+            previous._side("target", target.header.dim, target.name)
         plan = make_plan(job, fit_needs(args, source.header, target.header))
+        if previous:
+            require_side(job, previous, "source", source, plan.read(source))
+            require_side(job, previous, "target", target, plan.read(target))
         return job.save_map(fitted_map(plan, source, target, previous=previous))
 
 
@@ -47,6 +52,8 @@ def _check_extension(old: Map, options: FitOptions) -> None:
         )
     for each in fields(FitOptions):
         name, was = each.name, old.options.get(each.name, each.default)
+        if name == "shift" and old._contents.statistics.offset_gain:
+            continue  # The data chose it, and will choose again.
         if name not in _FREE_OPTIONS and getattr(options, name) != was:
             how = f"with {flag(name)}" if was else f"without {flag(name)}"
             how = how if each.type is bool else f"with {flag(name)} {was}"

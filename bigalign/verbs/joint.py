@@ -4,6 +4,7 @@ from bigalign.engine.tables import View
 from bigalign.job.claims import Findings
 from bigalign.job.job import start
 from bigalign.job.plan import Lineage, make_plan, stored_results
+from bigalign.job.spaces import space_after
 from bigalign.report.joint import joint_page
 from bigalign.signatures import Joint
 from bigalign.verbs import verb
@@ -55,4 +56,5 @@ def joint(args: Joint) -> JointEmbeddings:
         if page:
             page.write(joint_page([source.name, target.name], embedded.summary).encode())
         tables = [View(table, weighted=False, columns=None) for table in embedded.tables]
-        return JointEmbeddings(*plan.publish(tables, Findings(maps, embedded.summary)))
+        findings = Findings(maps, embedded.summary, space_after(maps[0]) if maps else {})
+        return JointEmbeddings(*plan.publish(tables, findings))

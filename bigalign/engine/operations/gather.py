@@ -29,6 +29,7 @@ from bigalign.engine.shuffling.spill import (
     with_extras,
 )
 from bigalign.engine.tables import read_rows, take
+from bigalign.geometry.affine import nonzero
 from bigalign.table import Table, as_lists, as_matrix, joined, pieces, split, within
 
 TEST_ROWS = 1000  # The start of a sample, at most, is held out to test a map.
@@ -221,6 +222,10 @@ class Filtered(Gathered):
 
     def pairs(self, group: range) -> Iterator[Pairs]:
         for source, target in self._base.pairs(group):
+            is_pair = nonzero(source.vectors) & nonzero(target)
+            source, target = (
+                (source, target) if is_pair.all() else (source[is_pair], target[is_pair])
+            )
             if (kept := self._keeps(source.vectors, target)).any():
                 yield source[kept], target[kept]
 

@@ -7,13 +7,12 @@ import numpy as np
 from bigalign.engine.operations.gather import Pairs
 from bigalign.engine.running.run import Run
 from bigalign.geometry.affine import IDENTITY, Affine, Solution, cosines, unit
-from bigalign.geometry.chance import HeldOut, cosines_beat_chance, hits_beat_chance, share_interval
+from bigalign.geometry.chance import HeldOut, share_interval
 from bigalign.geometry.topk import NO_ID, Best, offer_products
 from bigalign.table import Table
 
 MAX_CANDIDATES = 20_000
 NEIGHBOURS = 10
-_FEWEST_WORDS = 5  # Fewer can fail the test of chance by bad luck.
 
 
 def score(run: Run, target: Table, pairs: Pairs, trials: list[Solution]) -> list[HeldOut]:
@@ -36,9 +35,6 @@ def score(run: Run, target: Table, pairs: Pairs, trials: list[Solution]) -> list
     for trial, ids in zip(trials, found, strict=True):
         moved, fixed = trial.source(source.vectors), trial.target(answers)
         hits = len(np.unique(word_of_pair[ids[word_of_pair, 0] == source.target_rows]))
-        beats_chance = hits_beat_chance(hits, count, candidates) or cosines_beat_chance(
-            moved[words], fixed[words]
-        )
         is_recalled = (wanted[:, :, None] == without_partner(ids)[:, None]).any(axis=2)
         scores.append(
             HeldOut(
@@ -46,7 +42,6 @@ def score(run: Run, target: Table, pairs: Pairs, trials: list[Solution]) -> list
                 candidates=candidates,
                 cosine=float(cosines(moved, fixed).mean(dtype=float)),
                 precision=hits / count,
-                beats_chance=beats_chance if beats_chance or count >= _FEWEST_WORDS else None,
                 recall=float(is_recalled[wanted != NO_ID].mean()),
                 precision_interval=share_interval(hits / count, count),
             )

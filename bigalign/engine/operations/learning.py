@@ -109,7 +109,8 @@ def descend_contrastive(
     tables, training = (gathered.source, gathered.target), len(parts[0])
     del parts
     pools = [
-        np.union1d(_frequent_rows(run, *side), side[1]) for side in zip(tables, pairs, strict=True)
+        np.union1d(frequent_rows(run, table, paired, contrastive.POOL_ROWS), paired)
+        for table, paired in zip(tables, pairs, strict=True)
     ]
     slots = np.split(np.stack(list(map(np.searchsorted, pools, pairs))), [training], axis=1)
     work = partial(_descend_contrastive, tables, pools, slots, whitened, settings)
@@ -133,11 +134,14 @@ def _descend_contrastive(
     return contrastive.solve_contrastive(pool, with_more, settings, partial(advance, 1))
 
 
-def _frequent_rows(run: Run, table: Table, paired: np.ndarray) -> np.ndarray:
-    """The first rows, if the paired words lie early, as they do in a file by frequency. In another
-    order, such as the alphabet's, the rows that Fisher's discriminant finds most like them."""
-    count = contrastive.POOL_ROWS
-    if len(table) <= count or np.median(paired) < max(count, len(table) / 4):
+def frequent_rows(run: Run, table: Table, paired: np.ndarray | None, count: int) -> np.ndarray:
+    """Return the numbers of `count` rows that are likely to be the frequent words.
+
+    They are the first rows if the `paired` ones lie early, as in a file by frequency. In another
+    order, such as the alphabet's, they are those that Fisher's discriminant finds most like them.
+    """
+    early = max(count, contrastive.POOL_ROWS, len(table) / 4)
+    if paired is None or len(table) <= count or np.median(paired) < early:
         return np.arange(min(count, len(table)))
     direction = run.call("Sampling rows", partial(_discriminant, table, np.unique(paired)))
     work = partial(_most_like, table, direction, count)
@@ -145,7 +149,9 @@ def _frequent_rows(run: Run, table: Table, paired: np.ndarray) -> np.ndarray:
 
 
 def _discriminant(table: Table, paired: np.ndarray) -> np.ndarray:
-    rows = unit(take(table, np.arange(0, len(table), len(table) // contrastive.POOL_ROWS * 2)))
+    rows = unit(
+        take(table, np.arange(0, len(table), max(1, len(table) // contrastive.POOL_ROWS * 2)))
+    )
     covariance = np.atleast_2d(np.cov(rows.T))
     covariance += 1e-3 * np.diag(covariance).mean() * np.eye(len(covariance))
     return np.linalg.solve(covariance, unit(take(table, paired)).mean(axis=0) - rows.mean(axis=0))

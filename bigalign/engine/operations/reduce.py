@@ -14,6 +14,7 @@ from bigalign.engine.operations.gather import Gathered, Pairs, SourceRows
 from bigalign.engine.running.run import Run
 from bigalign.errors import Error
 from bigalign.geometry.affine import Solution, lengths, nonzero, squared_lengths
+from bigalign.geometry.leverage import weighted_lengths
 from bigalign.geometry.sums import Summation, Sums
 from bigalign.table import Table
 
@@ -26,13 +27,15 @@ class Reduced:
 
     sums: list[Sums]  # One for each summation.
     held_out: list[Pairs]
+    longest: np.ndarray  # The greatest `weighted_lengths` on each side.
 
     def __add__(self, other: Reduced) -> Reduced:
-        return Reduced([*map(operator.add, self.sums, other.sums)], self.held_out + other.held_out)
+        sums, held_out = [*map(operator.add, self.sums, other.sums)], self.held_out + other.held_out
+        return Reduced(sums, held_out, np.maximum(self.longest, other.longest))
 
     def held_out_pairs(self) -> Pairs | None:
         """In the order of their row numbers, whichever tasks found them."""
-        return _lowest_pairs(None, *self.held_out)
+        return lowest_pairs(None, *self.held_out)
 
 
 def usable_pairs(gathered: Gathered, groups: Sequence[range]) -> Iterator[Pairs]:
@@ -63,15 +66,17 @@ def reduce_pairs(
 def _reduce(
     gathered: Gathered, summations: list[Summation], hold: np.ndarray, groups: list[range]
 ) -> Reduced:
-    sums, held_out = [Sums() for _ in summations], []
+    sums, held_out, longest = [Sums() for _ in summations], [], np.zeros(2)
     padded = np.append(hold, -1)
     for source, target in usable_pairs(gathered, groups):
+        found = weighted_lengths(summations[0].weighting, source.vectors, target)
+        longest = np.maximum(longest, found.max(axis=1, initial=0))
         held = padded[np.searchsorted(hold, source.source_rows)] == source.source_rows
         if held.any():
             held_out.append((source[held], target[held]))
             source, target = source[~held], target[~held]
         sums = [sums[n] + each(source.vectors, target) for n, each in enumerate(summations)]
-    return Reduced(sums, held_out)
+    return Reduced(sums, held_out, longest)
 
 
 def squared_error(run: Run, gathered: Gathered, solution: Solution) -> float:
@@ -104,7 +109,7 @@ def _totals(table: Table, group: range) -> Any:
 def first_pairs(run: Run, gathered: Gathered, count: int, without: np.ndarray) -> Pairs:
     """The pairs with the lowest source rows, leaving some source rows out."""
     work = partial(_first_pairs, gathered, count, without)
-    found = run.fold("Collecting pairs", work, gathered.groups, partial(_lowest_pairs, count))
+    found = run.fold("Collecting pairs", work, gathered.groups, partial(lowest_pairs, count))
     if found is None:
         raise only_zeros(gathered)
     return found
@@ -116,11 +121,12 @@ def _first_pairs(gathered: Gathered, count: int, without: np.ndarray, group: ran
         keep = ~np.isin(source.source_rows, without)
         if found and len(found[1]) == count:
             keep &= source.source_rows <= found[0].source_rows[-1]
-        found = _lowest_pairs(count, found, (source[keep], target[keep])) if keep.any() else found
+        found = lowest_pairs(count, found, (source[keep], target[keep])) if keep.any() else found
     return found
 
 
-def _lowest_pairs(count: int | None, *parts: Pairs | None) -> Pairs | None:
+def lowest_pairs(count: int | None, *parts: Pairs | None) -> Pairs | None:
+    """Merge some pairs, and keep the `count` with the lowest source rows."""
     if not (present := [part for part in parts if part]):
         return None
     source = SourceRows.concatenate([rows for rows, _ in present])

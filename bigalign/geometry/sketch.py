@@ -1,0 +1,100 @@
+"""A small summary of an embedding, by which another can be told to lie in its space or not."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigalign.geometry.affine import unit
+
+WITNESSES = 256
+_WITNESS_COORDINATES = 128
+_PATTERN_COORDINATES = 256
+_PATTERN_ROWS = 4096
+_SAME = 0.5  # The correlation from which witnesses are taken to be in one space.
+_LEAST_VALUES = 32  # To correlate.
+_LEAST_WITNESSES = 20  # To compare their angles.
+_ALIKE_ANGLES = 0.2
+_LEAST_ROWS, _LEAST_DIM = 30, 16  # To compare patterns.
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """Witnesses settle it where two embeddings share keys, and the pattern where they don't."""
+
+    hashes: np.ndarray  # Of the witnesses' keys.
+    witnesses: np.ndarray  # At most half the coordinates of each one's unit row.
+    pattern: np.ndarray  # The mean outer product of unit rows, less its diagonal.
+    rows: int  # That the pattern was taken over.
+
+    @classmethod
+    def of(cls, hashes: np.ndarray, witnesses: np.ndarray, sample: np.ndarray) -> Sketch:
+        stride = max(2, witnesses.shape[1] // _WITNESS_COORDINATES)
+        rows = unit(sample[:: math.ceil(len(sample) / _PATTERN_ROWS) or 1, :_PATTERN_COORDINATES])
+        pattern = _off_diagonal(rows.T @ rows / max(1, len(rows)))
+        return cls(hashes, unit(witnesses)[:, ::stride].astype(np.float16), pattern, len(rows))
+
+    @classmethod
+    def of_mean_direction(cls, mean: np.ndarray, rows: int) -> Sketch:
+        """Return the sketch for a map that recorded only the mean of its unit rows."""
+        part = mean[:_PATTERN_COORDINATES]
+        is_clear = mean @ mean > 16 / max(1, min(rows, 1000))
+        pattern = _off_diagonal(np.outer(part, part) * is_clear)
+        return cls(np.empty(0, np.uint64), np.empty((0, 0), np.float16), pattern, 2**31)
+
+    def _shared(self, other: Sketch) -> tuple[np.ndarray, np.ndarray]:
+        _, mine, theirs = np.intersect1d(self.hashes, other.hashes, return_indices=True)
+        return self.witnesses[mine].astype(float), other.witnesses[theirs].astype(float)
+
+    def agreement(self, other: Sketch) -> float:
+        """Return the correlation of the shared witnesses' coordinates, or 0 if they are few."""
+        mine, theirs = self._shared(other)
+        if mine.size < _LEAST_VALUES or mine.shape != theirs.shape:
+            return 0.0
+        axis = unit(self.witnesses.mean(axis=0, dtype=float))  # Either may have been centred.
+        return _cosine(*(rows - np.outer(rows @ axis, axis) for rows in (mine, theirs)))
+
+    def is_rotated(self, other: Sketch) -> bool:
+        """Return whether the shared witnesses keep their angles, but not their coordinates."""
+        mine, theirs = self._shared(other)
+        if len(mine) < _LEAST_WITNESSES:
+            return False
+        centred = (unit(rows - rows.mean(axis=0)) for rows in (mine, theirs))
+        angles = [(rows @ rows.T)[np.triu_indices(len(rows), 1)] for rows in centred]
+        alike = _cosine(*(each - each.mean() for each in angles))
+        return alike > max(_ALIKE_ANGLES, 8 / len(mine), 2 * self.agreement(other))
+
+    def has_other_pattern(self, other: Sketch) -> bool:
+        """Return whether the other's rows clearly lack this one's pattern.
+
+        Any part of a space, even one topic, overlaps the pattern about as the whole does. Rows of
+        another space overlap it by chance alone.
+        """
+        dim = len(self.pattern)
+        if min(self.rows, other.rows) < _LEAST_ROWS or dim < _LEAST_DIM:
+            return False
+        mine, theirs = self.pattern.astype(float), other.pattern.astype(float)
+        own, overlap = np.vdot(mine, mine) - 1 / self.rows, np.vdot(mine, theirs)
+        chance = math.sqrt(2 * np.vdot(mine, mine) * np.vdot(theirs, theirs)) / dim
+        is_distinct = own > 1 / self.rows  # From the noise of its sample.
+        return bool(is_distinct and overlap < 4 * chance and overlap + 3 * chance < own / 2)
+
+
+def relation(found: Sketch, expected: Sketch, opposite: Sketch) -> str:
+    """Return "opposite" or "other" if that is the space of `found`, and otherwise "expected"."""
+    agreement = expected.agreement(found)
+    if opposite.agreement(found) > max(_SAME, agreement + 0.1):
+        return "opposite"
+    is_other = expected.is_rotated(found) or expected.has_other_pattern(found)
+    return "other" if agreement < _SAME and is_other else "expected"
+
+
+def _off_diagonal(matrix: np.ndarray) -> np.ndarray:
+    """Drop the variances, which all embeddings that are sorted by principal axis share."""
+    return (matrix - np.diag(np.diag(matrix))).astype(np.float32)
+
+
+def _cosine(first: np.ndarray, second: np.ndarray) -> float:
+    return float(unit(first.ravel()) @ unit(second.ravel()))
