@@ -108,6 +108,7 @@ class Writer(ABC):
     holds_words: ClassVar[bool] = True
     keeps_columns: ClassVar[bool] = False
     holds_batches: ClassVar[bool] = False
+    escapes_formulas = False  # Text that a spreadsheet would run gets an apostrophe in front.
 
     def __init__(self, header: Header, options: OutputOptions) -> None:
         self.header, self.options = header, options

@@ -32,7 +32,8 @@ from bigalign.job.job import start
 from bigalign.job.lease import Lease
 from bigalign.job.outputs import LanceOutput
 from bigalign.job.plan import Lineage, Plan, make_plan, read_back
-from bigalign.job.updates import Removal, table_writer
+from bigalign.job.removal import Removal, keys_to_remove
+from bigalign.job.updates import table_writer
 from bigalign.location import Location
 from bigalign.mapping import Map, maps_in
 from bigalign.options import ReadOptions, flag
@@ -94,7 +95,7 @@ def update_in_place(args: Update, apply: Apply) -> Embeddings:
         with start(args, sides, files=[args.changes], map_file=args.save_map) as job:
             (base, *new), (changes,), run = job.inputs, job.files, job.run
             header, key = base.header, _key_of(version, base.header)
-            keys = Removal(args.remove).keys(job, base)
+            listed = Removal(args.remove).listed(job, base)
             output = LanceOutput(run, args, version.location)
             plan = make_plan(
                 replace(job, inputs=[replace(base, header=replace(header, rows=0)), *new]),
@@ -108,6 +109,7 @@ def update_in_place(args: Update, apply: Apply) -> Embeddings:
                 output.needs_weights("the next update needs for its running mean")
 
             fresh = plan.read(new[0], extras=True) if new else None
+            keys = keys_to_remove(run, listed, version, fresh, key)
             doomed = find_rows(run, version, key, keys)
             named = doomed + (find_rows(run, version, key, fresh) if fresh else [])
             assert isinstance(base.reader, LanceReader)

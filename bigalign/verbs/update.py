@@ -15,7 +15,8 @@ from bigalign.job.in_place import update_in_place
 from bigalign.job.job import start
 from bigalign.job.maps import fitted_map
 from bigalign.job.plan import Lineage, Plan, make_plan, stored_results
-from bigalign.job.updates import Removal, result_holding, table_writer
+from bigalign.job.removal import Removal, keys_to_remove
+from bigalign.job.updates import result_holding, table_writer
 from bigalign.mapping import Map
 from bigalign.signatures import Update
 from bigalign.table import Table
@@ -58,7 +59,7 @@ def update(args: Update) -> Embeddings:
                 f"{base.name} holds the batch {batch!r} already. Nothing is applied."
             )
             new, removal = [], Removal(None)
-        keys = removal.keys(job, base)
+        listed = removal.listed(job, base)
         shares_chunks = base.format == "zarr" and output.holds_weights and args.existing == "keep"
         plan = make_plan(
             job,
@@ -73,7 +74,8 @@ def update(args: Update) -> Embeddings:
         old, *fresh = plan.read_all([base, *new], extras=bool(changes))
         if len(old) == base.options.limit:
             warn(f"--limit applies to {base.name} too: any later rows are left out of the output.")
-        updated, maps = _update(plan, args, old, fresh[0] if fresh else None, keys)
+        night = fresh[0] if fresh else None
+        updated, maps = _update(plan, args, old, night, keys_to_remove(job.run, listed, old, night))
         if not len(updated.table):
             raise Error(f"--remove names every row of {base.name}. Check the keys.")
         if write_changes:
