@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -43,6 +43,25 @@ class Columns:
         return [name for name in self.schema.names if name not in used]
 
 
+class BatchMark(NamedTuple):
+    """An update's --batch name, and a digest of its data, which release 0.1 didn't record."""
+
+    name: str
+    digest: str | None
+
+
+def batch_marks(names: Iterable[str], digests: Mapping[str, str]) -> tuple[BatchMark, ...]:
+    """Read batches as every format stores them: a list of names, and the digests by name."""
+    return tuple(BatchMark(name, digests.get(name)) for name in names)
+
+
+def batch_fields(marks: Sequence[BatchMark]) -> dict[str, Any]:
+    return {
+        "batches": [mark.name for mark in marks],
+        "batch_digests": {mark.name: mark.digest for mark in marks if mark.digest},
+    }
+
+
 @dataclass(frozen=True)
 class Header:
     """What is known of an embedding without reading its rows."""
@@ -54,7 +73,7 @@ class Header:
     key_type: KeyType = "text"
     weighted: bool = False
     columns: Columns | None = None
-    batches: tuple[str, ...] = ()  # The names of the updates that it holds.
+    batches: tuple[BatchMark, ...] = ()  # The updates that it holds.
     word_bytes: int = 16  # The mean length of a word, where words are longest.
     is_limited: bool = False  # A limit left out the input's later rows.
 

@@ -189,7 +189,7 @@ def _with_offsets(
     for solver in solvers:
         method = solver.options.method
         if method not in gains:
-            if (gain := solver.offset_gain(evidence.sums[solver.summation])) > _LEAST_OFFSET_GAIN:
+            if (gain := solver.offset_gain(evidence)) > _LEAST_OFFSET_GAIN:
                 gains[method] = gain
             kept.append(solver.shifted if method in gains else solver)
     return kept, gains

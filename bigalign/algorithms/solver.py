@@ -114,20 +114,25 @@ class Solver:
         self._last = None if settings else (sums, solution)
         return solution
 
-    def offset_gain(self, sums: Sums) -> float:
+    def offset_gain(self, evidence: Evidence) -> float:
         """Return the share of the squared error that an offset would remove, if one is allowed."""
+        sums = evidence.sums[self.summation]
         if self.shifted is self or self.options.no_shift or sums.count < 3:
             return 0.0
         assert sums.plain is not None
         # A wrong scale, or a ridge that fits its few pairs exactly, would hide the offset's part.
         method = self.options.method if sums.count > 2 * max(self._dims) else "orthogonal"
         plain = self.variant(scale="match", method=method)
-        (without, magnitude), (with_offset, _) = (
-            sums.plain.mean_squared_error(each.closed_form(sums)) for each in (plain, plain.shifted)
-        )
+        both = [each.closed_form(sums) for each in (plain, plain.shifted)]
+        (without, magnitude), (with_offset, _) = map(sums.plain.mean_squared_error, both)
         if without < magnitude * _EXACT:
             return 0.0
-        return 1 - with_offset / without * sums.count / (sums.count - 1)  # It uses up one pair.
+        ratio = with_offset / without * sums.count / (sums.count - 1)  # It uses up one pair.
+        # With a dimension for each pair, a map absorbs much of the rest of the error.
+        if sums.count < min(self._dims) and (held := evidence.held):
+            errors = [np.linalg.norm(each.source(held[0].vectors) - held[1]) for each in both]
+            ratio = max(ratio, float(errors[1] / errors[0]) ** 2 if errors[0] else 1)
+        return 1 - ratio
 
     def fit_rows(self, source: np.ndarray, target: np.ndarray) -> Solution:
         """The closed form for a few pairs in memory."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,14 @@ import pyarrow as pa
 
 from bigalign.algorithms.merge import new_words
 from bigalign.algorithms.pairing import Pairing, join_pairs
+from bigalign.checks import refuse
 from bigalign.embeddings import table_of
-from bigalign.engine.operations.anomalies import find_anomalies
+from bigalign.engine.operations.anomalies import (
+    LENGTH_MARGIN,
+    Anomalies,
+    find_anomalies,
+    first_conflict,
+)
 from bigalign.engine.operations.arrays import materialise
 from bigalign.engine.operations.join import join
 from bigalign.engine.operations.merge import Appended, Conformed
@@ -19,15 +26,17 @@ from bigalign.engine.operations.revise import Movement, Revised, Revision
 from bigalign.engine.operations.select import Selected, matched, unmatched, without_zeros
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables import View
-from bigalign.errors import Error, counted
+from bigalign.errors import Error, counted, quote
 from bigalign.feedback import warn
 from bigalign.formats.records import output_columns
 from bigalign.geometry import blending
-from bigalign.geometry.affine import Affine
+from bigalign.geometry.affine import IDENTITY
+from bigalign.mapping import Map
 from bigalign.signatures import Update
 from bigalign.table import Table
 
 CHANGE = "change"
+_MOST_ARBITRARY = 0.05  # Of a row's squared length. It would be off by a third of its length.
 _COMBINE = {"blend": blending.blend, "replace": blending.replace, "keep": None}
 
 
@@ -77,17 +86,23 @@ def pair_update(run: Run, new: Table, base: Table) -> Pairing:
 
 
 def apply_update(
-    base: Table, removed: Table, pairing: Pairing | None, transform: Affine, args: Update
+    base: Table, removed: Table, pairing: Pairing | None, mapping: Map | None, args: Update
 ) -> Updated:
     """`base` is without the `removed` rows. `pairing` is None if there are no new ones."""
     table: Table = View(base, weighted=True)
     added = changed = no_rows(table)
-    movement, guards = Movement(), {"zeros": 0, "odd_lengths": 0, "identical": 0}
+    movement, found = Movement(), Anomalies()
     if pairing:
-        run, weight = pairing.run, float(args.new_weight)
-        found = find_anomalies(run, pairing.source, transform, base)
-        guards = {name: getattr(found, name) for name in guards}
-        _report(pairing.source.header.name, base.header.name, **guards)
+        run, weight, new = pairing.run, float(args.new_weight), pairing.source
+        transform = mapping._solution.source if mapping else IDENTITY
+        found = find_anomalies(
+            run, new, transform, base, pairing.gathered if pairing.count else None
+        )
+        refuse(_faults(pairing, found, mapping), args, mapping)
+        if found.zeros:
+            warn(
+                f"{new.header.name} has {counted(found.zeros, 'row')} of zeros, which were skipped."
+            )
         if pairing.count:
             revision = Revision(
                 transform, weight, _COMBINE[args.existing], args.min_change, args.normalize
@@ -106,14 +121,38 @@ def apply_update(
         "left": len(base) - len(changed),
         "moved": {"mean": movement.total / max(1, movement.rows), "most": movement.most},
     }
-    return Updated(table, added, changed, removed, summary | guards)
+    return Updated(table, added, changed, removed, summary | asdict(found))
 
 
-def _report(new: str, base: str, zeros: int, odd_lengths: int, identical: int) -> None:
-    for count, problem in (
-        (zeros, "of zeros, which were skipped"),
-        (odd_lengths, f"far longer or shorter than those of {base}, which were used"),
-        (identical, "that are identical in bulk, as a failed model's are, which were used"),
+def _faults(pairing: Pairing, found: Anomalies, mapping: Map | None) -> Iterator[str]:
+    """Yield what shows that the new rows come from a broken export, or can't be placed."""
+    run, table, index = pairing.run, pairing.source, pairing.index
+    new, base = table.header.name, pairing.target.header.name
+    if found.odd_lengths:
+        yield (
+            f"{new} has {counted(found.odd_lengths, 'row')} over {LENGTH_MARGIN} times as long or "
+            f"as short as those of {base}, as when training diverges. Repair or drop them."
+        )
+    if found.identical:
+        yield (
+            f"{new} has {found.identical:,} identical rows that are not so in {base}, as a failed "
+            "model writes them. Repair or drop them."
+        )
+    if index and index.repeated and (rows := first_conflict(run, join(run, table, table))):
+        key = quote(table.words(range(rows[0], rows[0] + 1))[0].as_py())
+        yield (
+            f"{new} has two different vectors for the key {key}. Keep one, or merge them with "
+            "`bigalign pool`."
+        )
+    arbitrary = mapping._contents.statistics.arbitrary_share if mapping else None
+    if (
+        mapping
+        and (arbitrary or 0) > _MOST_ARBITRARY
+        and index
+        and index.pairs + index.repeated < len(table)
     ):
-        if count:
-            warn(f"{new} has {counted(count, 'row')} {problem}.")
+        yield (
+            f"{counted(mapping.pairs, 'shared row')} can't fix a map in {table.header.dim:,} "
+            f"dimensions: {arbitrary:.0%} of an added row's squared length would land anywhere. "
+            f"Put more of {base}'s keys into {new}, at least as many as dimensions."
+        )

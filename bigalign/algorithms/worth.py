@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,14 +12,16 @@ from bigalign.engine.operations.gather import Pairs
 from bigalign.engine.operations.lookup import fetch_vectors
 from bigalign.engine.running.run import Run
 from bigalign.geometry import decoys
-from bigalign.geometry.affine import IDENTITY, Solution, nonzero, unit, widened
+from bigalign.geometry.affine import Solution, nonzero, unit
+from bigalign.geometry.decoys import Move
 from bigalign.table import Table
 
 CONTESTS = 200  # On each side. With fewer held-out words, the pairs are cross-validated.
 _FOLDS = 10
 _VALIDATED_WORDS = 500  # No more folds are fitted once so many words have been held out.
 
-Move = Callable[[np.ndarray], np.ndarray]
+# The places of some pairs, and how a map that never saw them moves each side.
+Trial = tuple[np.ndarray, tuple[Move, Move]]
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Worth:
 def judge(run: Run, evidence: Evidence, trial: Solution | None) -> Worth:
     """Judge `trial`, which never saw the held-out pairs, or else cross-validate the sample."""
     if trial and evidence.held and len(held := _one_per_word(run, evidence.held)) >= CONTESTS:
-        return _judge(run, evidence, evidence.held, [(held, trial.source)], trial.target)
+        return _judge(run, evidence, evidence.held, [(held, (trial.source, trial.target))])
     pairs = evidence.fetched
     if len(words := _one_per_word(run, pairs)) < 2:
         return Worth(None, pairs[1].shape[1] == 1, 0.0)
@@ -45,7 +46,7 @@ def judge(run: Run, evidence: Evidence, trial: Solution | None) -> Worth:
             trials.append(
                 (fold, decoys.partial_rotation(pairs[0].vectors[others], pairs[1][others]))
             )
-    return _judge(run, evidence, pairs, trials, IDENTITY)
+    return _judge(run, evidence, pairs, trials)
 
 
 def judge_by(run: Run, evidence: Evidence, earlier: Solution) -> Worth:
@@ -53,7 +54,7 @@ def judge_by(run: Run, evidence: Evidence, earlier: Solution) -> Worth:
     pairs = evidence.fetched
     if len(words := _one_per_word(run, pairs)[:_VALIDATED_WORDS]) < 2:
         return Worth(None, True, 0.0)
-    return _judge(run, evidence, pairs, [(words, earlier.source)], earlier.target)
+    return _judge(run, evidence, pairs, [(words, (earlier.source, earlier.target))])
 
 
 def _one_per_word(run: Run, pairs: Pairs) -> np.ndarray:
@@ -62,59 +63,40 @@ def _one_per_word(run: Run, pairs: Pairs) -> np.ndarray:
     return np.random.default_rng(run.seed).permutation(firsts)
 
 
-def _judge(
-    run: Run,
-    evidence: Evidence,
-    pairs: Pairs,
-    trials: list[tuple[np.ndarray, Move]],
-    move_target: Move,
-) -> Worth:
-    """Hold contests on both sides, since either one's keys may be shifted, and keep the worse.
-
-    Each trial has the places of some `pairs`, and a map of source rows that never saw them.
-    """
+def _judge(run: Run, evidence: Evidence, pairs: Pairs, trials: list[Trial]) -> Worth:
+    """Hold contests on both sides, since either one's keys may be shifted, and keep the worse."""
     places = np.concatenate([some for some, _ in trials])
     trial_of = np.repeat(np.arange(len(trials)), [len(some) for some, _ in trials])
     source, target = pairs[0][places], pairs[1][places]
 
-    def move_source(rows: np.ndarray, words: np.ndarray) -> np.ndarray:
-        moved = np.empty((*rows.shape[:-1], fixed.shape[1]), widened(rows).dtype)
-        for number, (_, move) in enumerate(trials):
-            is_own = trial_of[words] == number
-            moved[is_own] = _each_row(move, rows[is_own])
-        return moved
+    def moved(side: int, rows: np.ndarray, its_trials: np.ndarray) -> np.ndarray:
+        parts = [moves[side](rows[its_trials == n]) for n, (_, moves) in enumerate(trials)]
+        return unit(np.concatenate(parts))[np.argsort(np.argsort(its_trials, kind="stable"))]
 
-    fixed = unit(move_target(target))
-    moved = unit(move_source(source.vectors, np.arange(len(places))))
-    centres = [side.mean(axis=0) for side in (moved, fixed)]
-    moved, fixed = moved - centres[0], fixed - centres[1]
+    ends = [moved(0, source.vectors, trial_of), moved(1, target, trial_of)]
+    centres = [end.mean(axis=0) for end in ends]
+    ends = [end - centre for end, centre in zip(ends, centres, strict=True)]
 
-    def centred(rows: np.ndarray, centre: np.ndarray) -> np.ndarray:
-        return (unit(rows) - centre) * rows.any(axis=-1, keepdims=True)
+    def wins(side: int, table: Table, rows: np.ndarray) -> np.ndarray:
+        words, beside = _rows_beside(run, table, rows)
+        rivals = moved(side, beside, np.repeat(trial_of[words], len(decoys.OFFSETS)))
+        rivals = (rivals - centres[side]) * nonzero(beside)[:, None]
+        by_word = rivals.reshape(len(words), len(decoys.OFFSETS), -1)
+        return decoys.wins(ends[1 - side][words], ends[side][words], by_word)
 
-    words, beside = _rows_beside(run, evidence.gathered.target, source.target_rows)
-    rivals = centred(_each_row(move_target, beside), centres[1])
-    forward = decoys.wins(moved[words], fixed[words], rivals)
-    words, beside = _rows_beside(run, evidence.gathered.source, source.source_rows)
-    rivals = centred(move_source(beside, words), centres[0])
-    worse = min(forward, decoys.wins(fixed[words], moved[words], rivals), key=np.mean)
-    return Worth(
-        float(worse.mean()), decoys.beat_chance(worse), decoys.mixed_up_share(moved, fixed)
+    worse = min(
+        wins(0, evidence.gathered.source, source.source_rows),
+        wins(1, evidence.gathered.target, source.target_rows),
+        key=np.mean,
     )
-
-
-def _each_row(move: Move, rows: np.ndarray) -> np.ndarray:
-    """Move rows of any shape in one product. Rows of zeros stay zeros."""
-    flat = rows.reshape(-1, rows.shape[-1])
-    moved = move(flat) * nonzero(flat)[:, None]
-    return moved.reshape(*rows.shape[:-1], moved.shape[-1])
+    return Worth(float(worse.mean()), decoys.beat_chance(worse), decoys.mixed_up_share(*ends))
 
 
 def _rows_beside(run: Run, table: Table, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Choose the contests that take the fewest chunks to read: their places, and their decoys."""
     _, chunk_of, counts = np.unique(rows // table.step, return_inverse=True, return_counts=True)
     words = np.lexsort((chunk_of, -counts[chunk_of]))[:CONTESTS]
-    wanted = rows[words, None] + decoys.OFFSETS
-    vectors = fetch_vectors(run, table, wanted.clip(0, len(table) - 1).ravel())
-    vectors[((wanted < 0) | (wanted >= len(table))).ravel()] = 0
-    return words, vectors.reshape(*wanted.shape, -1)
+    wanted = (rows[words, None] + decoys.OFFSETS).ravel()
+    vectors = fetch_vectors(run, table, wanted.clip(0, len(table) - 1))
+    vectors[(wanted < 0) | (wanted >= len(table))] = 0
+    return words, vectors

@@ -40,7 +40,7 @@ class LanceReader(Reader):
         self._used = [name for name in schema.names if leads_to(name, columns.used)]
         sample = (rows for n in self._fragments for rows in self._scan(n, _SAMPLE_ROWS))
         header = records.header_of(str(source), self._firsts[-1], columns, sample)
-        self.header = replace(header, batches=tuple(source.record.batches))
+        self.header = replace(header, batches=source.record.marks)
         self._block_rows = max(1, base.BLOCK_BYTES // header.row_bytes)
         self.segments = 1 if options.limit else len(fragments)
 

@@ -16,9 +16,17 @@ from bigalign.formats import base
 from bigalign.formats.base import Decoded
 from bigalign.formats.schemas import OUR_COLUMNS, is_spark_vector, item_type, unnested
 from bigalign.keys import as_keys, as_words, key_type_of
-from bigalign.table import Batch, Columns, Header, as_lists, positions
+from bigalign.table import (
+    Batch,
+    BatchMark,
+    Columns,
+    Header,
+    as_lists,
+    batch_fields,
+    batch_marks,
+    positions,
+)
 
-_BATCHES = b"bigalign.batches"
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 
 
@@ -37,8 +45,10 @@ def _lists(name: str, columns: Columns, table: pa.Table) -> pa.Array:
     return pc.struct_field(lists, "values")
 
 
-def batches_in(schema: pa.Schema) -> tuple[str, ...]:
-    return tuple(json.loads((schema.metadata or {}).get(_BATCHES, b"[]")))
+def batches_in(schema: pa.Schema) -> tuple[BatchMark, ...]:
+    metadata = schema.metadata or {}
+    names, digests = (metadata.get(f"bigalign.{name}".encode(), b"{}") for name in batch_fields(()))
+    return batch_marks(json.loads(names), json.loads(digests))
 
 
 def header_of(name: str, rows: int, columns: Columns, sample: Iterable[pa.Table]) -> Header:
@@ -133,7 +143,11 @@ def output_columns(header: Header, *, as_list: bool = False) -> Columns:
             kind = listed(old.value_field.with_type(item))
         fields = [f.with_type(kind) if f.name == vector else f for f in fields]
     metadata = {k: v for k, v in metadata.items() if k in kept}
-    metadata |= {_BATCHES: json.dumps(header.batches)} if header.batches else {}
+    metadata |= {
+        f"bigalign.{name}".encode(): json.dumps(value)
+        for name, value in batch_fields(header.batches).items()
+        if value
+    }
     schema = pa.schema(fields, metadata | {OUR_COLUMNS: json.dumps([columns.key, vector])})
     names = columns.dimensions if dimensions else ()
     return replace(columns, schema=schema, vector=vector, dimensions=names)

@@ -21,6 +21,7 @@ from bigalign.formats.records import batches_in
 from bigalign.formats.source import Source
 from bigalign.keys import as_words
 from bigalign.location import Location
+from bigalign.table import BatchMark, batch_fields, batch_marks
 
 OUR_FOLDER = "_bigalign"  # In the table's. It holds the maps, which are too large for a manifest.
 _PROPERTY = "bigalign"
@@ -77,6 +78,11 @@ class Record:
     summary: dict[str, Any] = field(default_factory=dict)
     made_by: str | None = None
     verdict: str | None = None
+    batch_digests: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def marks(self) -> tuple[BatchMark, ...]:
+        return batch_marks(self.batches, self.batch_digests)
 
     @classmethod
     def of(cls, transaction: Any) -> Record | None:
@@ -165,14 +171,14 @@ class Version(Source):
         while number == self.number or number in self.numbers:
             transaction = self._transaction(number)
             if found := Record.of(transaction):
-                return found if has_same_rows else Record(found.batches)
+                return found if has_same_rows else Record(**batch_fields(found.marks))
             kind = _kind(transaction)
             if kind == "Overwrite":
                 break
             has_same_rows &= kind in (*_KEEPS_ROWS, "Restore")
             earlier = (each for each in self.numbers if each < number)
             number = transaction.operation.version if kind == "Restore" else max(earlier, default=0)
-        return Record(list(batches_in(self.dataset.schema)))
+        return Record(**batch_fields(batches_in(self.dataset.schema)))
 
     def maps(self) -> list[bytes]:
         return [(self.location / OUR_FOLDER / name).read() for name in self.record.maps]

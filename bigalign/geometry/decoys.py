@@ -17,6 +17,8 @@ _SIGNIFICANCE = 0.01
 _DUPLICATE = 0.9  # The cosine from which a decoy is as good an answer as the partner.
 _ROUNDING = 1e-5
 
+Move = Callable[[np.ndarray], np.ndarray]
+
 
 def wins(queries: np.ndarray, partners: np.ndarray, decoys: np.ndarray) -> np.ndarray:
     """Return whether each query is at least as close to its partner as to all of its decoys.
@@ -57,10 +59,11 @@ def mixed_up_share(queries: np.ndarray, partners: np.ndarray) -> float:
     return min(1.0, 2 * worse) if worse > 1 / 8 + 3 * standard_error else 0.0
 
 
-def partial_rotation(source: np.ndarray, target: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """Fit a rotation with an offset on unit rows, dropping the directions that they don't fix.
+def partial_rotation(source: np.ndarray, target: np.ndarray) -> tuple[Move, Move]:
+    """Fit a rotation on centred unit rows, and return how it moves source rows and target rows.
 
-    With fewer pairs than dimensions, its SVD is only as large as the number of pairs.
+    Both lose the directions that the pairs don't fix, or decoys among those pairs would lie closer
+    than any partner. With fewer pairs than dimensions, the SVD is only as large as their number.
     """
     means = [unit(side).mean(axis=0) for side in (source, target)]
     sides = unit(source) - means[0], unit(target) - means[1]
@@ -71,4 +74,7 @@ def partial_rotation(source: np.ndarray, target: np.ndarray) -> Callable[[np.nda
     is_fixed = strengths > _ROUNDING * strengths[0]
     into = u[:, is_fixed] if left is None else left @ u[:, is_fixed]
     out_of = vt[is_fixed] if right is None else vt[is_fixed] @ right.T
-    return lambda rows: (unit(rows) - means[0]) @ into @ out_of + means[1]
+    return (
+        lambda rows: (unit(rows) - means[0]) @ into @ out_of,
+        lambda rows: (unit(rows) - means[1]) @ out_of.T @ out_of,
+    )

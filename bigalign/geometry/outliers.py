@@ -120,7 +120,11 @@ def _mixture(ordered: np.ndarray, upper: int) -> tuple[float, np.ndarray, np.nda
 def consensus_on(solution: Solution, source: np.ndarray, target: np.ndarray) -> Consensus | None:
     """Judged by a map that is fitted already, where these pairs are too few to fit another."""
     residuals, sizes = log_residuals(solution, source, target)
-    boundary = Boundary.of(residuals, sizes, _unrelated_residual(solution, target))
+    unrelated = _unrelated_residual(solution, target)
+    # A map with a dimension for each pair fits some closely by chance, but hardly most of them.
+    if len(source) < source.shape[1] and np.median(residuals) > unrelated + np.log(_DISTANT):
+        return None
+    boundary = Boundary.of(residuals, sizes, unrelated)
     return Consensus(solution, boundary) if boundary else None
 
 

@@ -17,18 +17,27 @@ from bigalign.formats.versions import OUR_FOLDER, Record, Version, is_lance, lan
 from bigalign.job.destinations import FileDestination, exists_error
 from bigalign.location import Location
 from bigalign.mapping import maps_in
-from bigalign.table import Header, Table
+from bigalign.table import BatchMark, Header, Table, batch_fields
 
 MOST_UNINDEXED = 24  # Fragments. Each update adds one, which later ones must scan for their keys.
 _MOST_DELETED = 0.25  # Of a table's rows, which a full read still pays for.
 
 
 def record_for(
-    location: Location, batches: tuple[str, ...], provenance: dict[str, Any], maps: list[bytes]
+    location: Location,
+    batches: tuple[BatchMark, ...],
+    provenance: dict[str, Any],
+    maps: list[bytes],
 ) -> Record:
     verdict = "\n".join(map(str, maps_in(maps, location))) or None
     names = versions.save_maps(location, maps)
-    return Record(list(batches), names, provenance["summary"], provenance["made_by"], verdict)
+    return Record(
+        maps=names,
+        summary=provenance["summary"],
+        made_by=provenance["made_by"],
+        verdict=verdict,
+        **batch_fields(batches),
+    )
 
 
 class LanceDestination(FileDestination):

@@ -22,18 +22,18 @@ from bigalign.engine.running.memory import Needs
 from bigalign.engine.running.owner import new_token
 from bigalign.errors import Error, UsageError
 from bigalign.faults import explained
-from bigalign.feedback import listener
 from bigalign.formats import versions
 from bigalign.formats.lance import LanceReader, RowsReader
 from bigalign.formats.source import require_present, split_settings
 from bigalign.formats.versions import Version, is_lance
+from bigalign.job.batches import holds_batch, mark_of, with_mark
+from bigalign.job.changes import table_writer
 from bigalign.job.commits import maintain, record_for
 from bigalign.job.job import start
 from bigalign.job.lease import Lease
 from bigalign.job.outputs import LanceOutput
 from bigalign.job.plan import Lineage, Plan, make_plan, read_back
 from bigalign.job.removal import Removal, keys_to_remove
-from bigalign.job.updates import table_writer
 from bigalign.location import Location
 from bigalign.mapping import Map, maps_in
 from bigalign.options import ReadOptions, flag
@@ -85,17 +85,19 @@ def update_in_place(args: Update, apply: Apply) -> Embeddings:
             if getattr(args, name) is not None:
                 raise UsageError(f"An update in place keeps the table's form. Drop {flag(name)}.")
         batch = None if args.batch is None else str(args.batch)
-        if batch in version.record.batches:
-            listener.get().note(f"{version} holds the batch {batch!r} already. Nothing is applied.")
-            summary = {"batch": batch, "applied": False, "version": version.number}
-            return result_at(version, version.number, header_of(version), [], summary)
         if args.scratch is None:
             args = replace(args, scratch=version.location.parent.url)
         sides = {"base": args.base} | ({} if args.new is None else {"update": args.new})
+        removal = Removal(args.remove)
+        if batch in version.record.batches and holds_batch(
+            header_of(version), args, sides, removal
+        ):
+            summary = {"batch": batch, "applied": False, "version": version.number}
+            return result_at(version, version.number, header_of(version), [], summary)
         with start(args, sides, files=[args.changes], map_file=args.save_map) as job:
             (base, *new), (changes,), run = job.inputs, job.files, job.run
             header, key = base.header, _key_of(version, base.header)
-            listed = Removal(args.remove).listed(job, base)
+            listed = removal.listed(job, base)
             output = LanceOutput(run, args, version.location)
             plan = make_plan(
                 replace(job, inputs=[replace(base, header=replace(header, rows=0)), *new]),
@@ -126,9 +128,8 @@ def update_in_place(args: Update, apply: Apply) -> Embeddings:
             operation = _operation(plan, version, written, gone)
             summary = updated.summary | {"left": rows - len(written)}
             summary |= {"batch": batch, "applied": True}
-            header = replace(
-                header, rows=rows, batches=header.batches + ((batch,) if batch else ())
-            )
+            batches = with_mark(header.batches, mark_of(run, args, fresh, removal))
+            header = replace(header, rows=rows, batches=batches)
             provenance, dumps = job.provenance | {"summary": summary}, [m._dump() for m in maps]
             record = record_for(version.location, header.batches, provenance, dumps)
 

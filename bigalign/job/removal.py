@@ -32,7 +32,7 @@ class Removal:
         )
 
     @cached_property
-    def fingerprint(self) -> str:
+    def digest(self) -> str:
         """One that no later run has, for a pipe or a frame."""
         if self._source and not self._source.is_pipe:
             return f"{self._source.location.fingerprint()}{self._source.settings}"

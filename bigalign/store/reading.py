@@ -20,6 +20,7 @@ from bigalign.table import (
     WORD_CHUNK_BYTES,
     Header,
     Table,
+    batch_marks,
     float_type,
     positions,
     require_finite,
@@ -62,7 +63,7 @@ class Store(Table):
             float_type(vectors.dtype),
             record.get("key_type", "text"),
             weighted,
-            batches=tuple(record.get("batches", ())),
+            batches=batch_marks(record.get("batches", ()), record.get("batch_digests", {})),
             word_bytes=record.get("word_bytes") or self._measured_word_bytes(),
         )
         self.task_bytes = vectors.array.task_bytes if isinstance(vectors, Resaved) else 0

@@ -13,7 +13,7 @@ from bigalign.errors import Error
 from bigalign.location import Location, Sync
 from bigalign.store.member import METADATA, Member, write_metadata
 from bigalign.store.reading import FORMAT, Store, record_of
-from bigalign.table import Header, Table
+from bigalign.table import Header, Table, batch_fields
 
 ForEach = Callable[[Callable[[str], None], Sequence[str]], object]
 
@@ -42,7 +42,7 @@ def create(
     record |= {
         "shape": [rows, header.dim],
         "weighted": header.weighted,
-        "batches": list(header.batches),
+        **batch_fields(header.batches),
         "word_bytes": header.word_bytes,
         "maps": len(maps),
         **provenance,

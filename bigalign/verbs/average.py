@@ -20,9 +20,7 @@ def average(args: Average) -> Embeddings:
     Without `output` the result is lazy.
     """
     inputs = {f"input {n}": given for n, given in enumerate(args.inputs, 1)}
-    settings = {name: getattr(args, name) for name in ("vocabulary", "no_align", "consensus")}
-    settings["weights"] = args.input_weights
-    with start(args, inputs, [args.output], settings=settings) as job:
+    with start(args, inputs, [args.output]) as job:
         if job.is_up_to_date:
             return stored_results(job)[0]
         (first, *others), (output,) = job.inputs, job.outputs

@@ -26,12 +26,8 @@ class JointEmbeddings(Embeddings):
 def joint(args: Joint) -> JointEmbeddings:
     """Embed both inputs in one space of `dim` dimensions, by low-rank alignment."""
     sides = {"source": args.source, "target": args.target}
-    settings = {name: getattr(args, name) for name in ("dim", "mu", "radius", "size", "latent")}
-    settings["around"] = None if args.around is None else str(args.around)
     outputs = [args.output, args.target_output]
-    with start(
-        args, sides, outputs, files=[args.report], map_file=args.save_map, settings=settings
-    ) as job:
+    with start(args, sides, outputs, files=[args.report], map_file=args.save_map) as job:
         (source, target), (page,) = job.inputs, job.files
         if job.is_up_to_date and (job.stored.maps or not job.map_file):
             return JointEmbeddings(*stored_results(job))

@@ -1,22 +1,20 @@
-from typing import Any
-
 import pyarrow as pa
 
 from bigalign.algorithms.merge import merge_needs, with_nullable_columns
 from bigalign.algorithms.update import Updated, apply_update, pair_update, split_off
+from bigalign.checks import refuse
 from bigalign.embeddings import Embeddings
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.tables import View
 from bigalign.errors import Error, UsageError
-from bigalign.feedback import listener, warn
-from bigalign.geometry.affine import IDENTITY
+from bigalign.job.batches import finished_output, is_applied, mark_of, with_mark
+from bigalign.job.changes import table_writer
 from bigalign.job.claims import Findings
 from bigalign.job.in_place import update_in_place
 from bigalign.job.job import start
 from bigalign.job.maps import fitted_map
 from bigalign.job.plan import Lineage, Plan, make_plan, stored_results
 from bigalign.job.removal import Removal, keys_to_remove
-from bigalign.job.updates import result_holding, table_writer
 from bigalign.mapping import Map
 from bigalign.signatures import Update
 from bigalign.table import Table
@@ -34,16 +32,11 @@ def update(args: Update) -> Embeddings:
     if args.in_place:
         return update_in_place(args, _update)
     batch = None if args.batch is None else str(args.batch)
-    if batch and not args.overwrite and (done := result_holding(args.output, batch)) is not None:
-        return done
     sides = {"base": args.base} | ({} if args.new is None else {"update": args.new})
-    settings: dict[str, Any] = {
-        "existing": args.existing,
-        "new_weight": float(args.new_weight),
-        "no_align": args.no_align,
-    }
     removal = Removal(args.remove)
-    settings |= {} if args.remove is None else {"remove": removal.fingerprint}
+    if (done := finished_output(args, sides, removal)) is not None:
+        return done
+    settings = {} if args.remove is None else {"remove": removal.digest}
     with start(
         args, sides, [args.output], files=[args.changes], map_file=args.save_map, settings=settings
     ) as job:
@@ -54,11 +47,6 @@ def update(args: Update) -> Embeddings:
             raise UsageError(
                 f"{output.location} can't record --batch. Write Zarr, Parquet or Lance."
             )
-        if is_applied := batch in base.header.batches:
-            listener.get().note(
-                f"{base.name} holds the batch {batch!r} already. Nothing is applied."
-            )
-            new, removal = [], Removal(None)
         listed = removal.listed(job, base)
         shares_chunks = base.format == "zarr" and output.holds_weights and args.existing == "keep"
         plan = make_plan(
@@ -71,19 +59,25 @@ def update(args: Update) -> Embeddings:
         if args.existing == "blend":
             output.needs_weights("the next update needs for its running mean")
 
-        old, *fresh = plan.read_all([base, *new], extras=bool(changes))
-        if len(old) == base.options.limit:
-            warn(f"--limit applies to {base.name} too: any later rows are left out of the output.")
+        old, *fresh = plan.read_all([base, *new], extras=bool(changes or batch))
+        if old.header.is_limited:
+            fault = f"A limit would leave out the later rows of {base.name}. Limit NEW alone, as NEW#limit=N."
+            refuse([fault], args)
         night = fresh[0] if fresh else None
-        updated, maps = _update(plan, args, old, night, keys_to_remove(job.run, listed, old, night))
+        mark = mark_of(job.run, args, night, removal)
+        if is_retry := is_applied(mark, old.header, args):
+            night, keys = None, pa.array([], pa.string())
+        else:
+            keys = keys_to_remove(job.run, listed, old, night)
+        updated, maps = _update(plan, args, old, night, keys)
         if not len(updated.table):
             raise Error(f"--remove names every row of {base.name}. Check the keys.")
         if write_changes:
             write_changes(
                 output.finished(updated.changes(), output.dtype_for(old.header, old.header.dtype))
             )
-        batches = old.header.batches + ((batch,) if batch and not is_applied else ())
-        summary = updated.summary | {"batch": batch, "applied": not is_applied}
+        batches = with_mark(old.header.batches, None if is_retry else mark)
+        summary = updated.summary | {"batch": batch, "applied": not is_retry}
         return plan.publish([View(updated.table, batches=batches)], Findings(maps, summary))[0]
 
 
@@ -99,5 +93,4 @@ def _update(
             base, new = plan.job.inputs
             maps = [fitted_map(plan, new, base, pairing=pairing, tables=(fresh, kept))]
             plan.job.save_map(maps[0])
-    transform = maps[0]._solution.source if maps else IDENTITY
-    return apply_update(kept, removed, pairing, transform, args), maps
+    return apply_update(kept, removed, pairing, maps[0] if maps else None, args), maps

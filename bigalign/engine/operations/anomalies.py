@@ -1,44 +1,72 @@
-"""Signs of a broken export among an update's rows."""
+"""Counting the signs of a broken export among an update's rows."""
 
 from __future__ import annotations
 
 import operator
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
+from bigalign.engine.operations.gather import Gathered
+from bigalign.engine.operations.hashing import hash_rows
+from bigalign.engine.operations.join import JoinIndex
+from bigalign.engine.operations.reduce import usable_pairs
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.task import advance
+from bigalign.engine.tables import take
 from bigalign.geometry.affine import Affine, lengths, nonzero
 from bigalign.table import Table
 
-_LENGTH_MARGIN = 3  # Times the span of nearly all the base's lengths.
-_BULK = 10
+LENGTH_MARGIN = 3  # Times the span of nearly all the base's lengths.
+_RUN = 10  # Fewer identical rows may be chance.
 _COMMONEST = 1000  # Of a task's repeated rows, so many are counted on.
 
 
 @dataclass(frozen=True)
 class Anomalies:
+    zeros: int = 0
+    odd_lengths: int = 0  # Exploded rows, and collapsed ones that would replace a live row.
+    identical: int = 0  # Rows in runs of identical ones that the base doesn't have.
+
+
+@dataclass(frozen=True)
+class _Counts:
     zeros: int
-    odd_lengths: int
-    repeats: Counter[int]  # Rows that occur several times, by their hashes.
+    long: int
+    short: int
+    hashes: Counter  # Of rows that occur several times, or for pairs of their two rows.
 
-    def __add__(self, other: Anomalies) -> Anomalies:
-        repeats = Counter(dict((self.repeats + other.repeats).most_common(_COMMONEST)))
-        return Anomalies(self.zeros + other.zeros, self.odd_lengths + other.odd_lengths, repeats)
-
-    @property
-    def identical(self) -> int:
-        return sum(count for count in self.repeats.values() if count >= _BULK)
+    def __add__(self, other: _Counts) -> _Counts:
+        hashes = Counter(dict((self.hashes + other.hashes).most_common(_COMMONEST)))
+        return _Counts(
+            self.zeros + other.zeros, self.long + other.long, self.short + other.short, hashes
+        )
 
 
-def find_anomalies(run: Run, new: Table, transform: Affine, base: Table) -> Anomalies:
-    """Lengths are judged after `transform`, against those of a few chunks of `base`."""
+def find_anomalies(
+    run: Run, new: Table, transform: Affine, base: Table, pairs: Gathered | None
+) -> Anomalies:
+    """Judge `new`, after `transform`, by a few chunks of `base`, and suspects by their old rows."""
     usual = run.call("Sampling lengths", partial(_usual_lengths, base))
-    work = partial(_anomalies, new, transform, usual)
-    return run.fold(f"Checking {new.header.name}", work, run.groups(new), operator.add)
+    work = partial(_count_rows, new, transform, usual)
+    found = run.fold(f"Checking {new.header.name}", work, run.groups(new), operator.add)
+    runs = {row: count for row, count in found.hashes.items() if count >= _RUN}
+    shared = _Counts(0, 0, 0, Counter())
+    if pairs and (found.long or found.short or runs):
+        work = partial(_count_pairs, pairs, transform, usual, list(runs))
+        shared = run.fold("Checking shared rows", work, pairs.groups, operator.add)
+
+    were: dict[int, list[int]] = defaultdict(list)  # The runs that each run's keys had in the base.
+    for (row, _), count in shared.hashes.items():
+        were[row].append(count)
+    identical = sum(
+        count
+        for row, count in runs.items()
+        if max(were[row], default=0) < 2 or sum(were[row]) - max(were[row]) >= _RUN
+    )
+    return Anomalies(found.zeros, found.long - shared.long + shared.short, identical)
 
 
 def _usual_lengths(base: Table) -> tuple[float, float]:
@@ -47,26 +75,51 @@ def _usual_lengths(base: Table) -> tuple[float, float]:
     found = np.concatenate([[], *(lengths(base.vectors(rows)) for rows in chosen)])
     if not found.any():
         return 0, np.inf
-    low, high = np.quantile(found[found > 0], [0.001, 0.999])
-    return low / _LENGTH_MARGIN, high * _LENGTH_MARGIN
+    low, high = np.quantile(found[found > 0], [0.001, 0.999], method="nearest")
+    return low / LENGTH_MARGIN, high * LENGTH_MARGIN
 
 
-def _anomalies(
-    new: Table, transform: Affine, usual: tuple[float, float], group: range
-) -> Anomalies:
-    zeros, odd, hashes = 0, 0, []
+def _count_rows(new: Table, transform: Affine, usual: tuple[float, float], group: range) -> _Counts:
+    zeros, sizes, hashes = 0, [], []
     for rows in new.steps(group):
         vectors = new.vectors(rows)
         live = vectors[nonzero(vectors)]
-        found = lengths(transform(live))
         zeros += len(rows) - len(live)
-        odd += int(np.sum((found < usual[0]) | (found > usual[1])))
-        bits = live.view(f"u{live.itemsize}")
-        factors = np.random.default_rng(0).integers(2**64, size=bits.shape[1], dtype=np.uint64)
-        hashes.append(np.einsum("ij,j->i", bits, factors, dtype=np.uint64))
+        sizes.append(lengths(transform(live)))
+        hashes.append(hash_rows(live))
         advance(len(rows))
+    found = np.concatenate(sizes)
     values, counts = np.unique(np.concatenate(hashes), return_counts=True)
-    repeats = Counter(
-        dict(zip(values[counts > 1].tolist(), counts[counts > 1].tolist(), strict=True))
+    repeats = dict(zip(values[counts > 1].tolist(), counts[counts > 1].tolist(), strict=True))
+    return _Counts(
+        zeros, int(np.sum(found > usual[1])), int(np.sum(found < usual[0])), Counter(repeats)
     )
-    return Anomalies(zeros, odd, repeats)
+
+
+def _count_pairs(
+    pairs: Gathered, transform: Affine, usual: tuple[float, float], runs: list[int], group: range
+) -> _Counts:
+    """Count the long rows that were as long before, and the short ones that were not as short."""
+    total = _Counts(0, 0, 0, Counter())
+    for source, old in usable_pairs(pairs, [group]):
+        now, before = lengths(transform(source.vectors)), lengths(old)
+        long = (now > usual[1]) & (now <= before * LENGTH_MARGIN)
+        short = (now < usual[0]) & (now < before / LENGTH_MARGIN)
+        hashes = hash_rows(source.vectors)
+        in_run = np.isin(hashes, np.array(runs, np.uint64))
+        both = Counter(zip(hashes[in_run].tolist(), hash_rows(old[in_run]).tolist(), strict=True))
+        total += _Counts(0, int(long.sum()), int(short.sum()), both)
+    return total
+
+
+def first_conflict(run: Run, index: JoinIndex) -> tuple[int, int] | None:
+    """Return two rows with one key and different vectors, given a table's join with itself."""
+    found = run.map("Comparing repeated keys", partial(_first_conflict, index), index.groups)
+    return next(filter(None, found), None)
+
+
+def _first_conflict(index: JoinIndex, group: range) -> tuple[int, int] | None:
+    repeats = (matches := index.load(group))[~matches.first]
+    differ = (take(index.source, repeats.rows) != take(index.source, repeats.partners)).any(axis=1)
+    found = repeats[differ]
+    return (int(found.partners[0]), int(found.rows[0])) if len(found) else None

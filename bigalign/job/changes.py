@@ -1,38 +1,17 @@
-"""What an update has beside its vectors: a batch's name and a table of changes."""
+"""The table of added, changed and removed rows that --changes writes."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
-from contextlib import suppress
 
-from bigalign.embeddings import Embeddings, Written
 from bigalign.engine.operations.write import write_file
-from bigalign.errors import Error, UsageError
-from bigalign.feedback import listener
+from bigalign.errors import UsageError
 from bigalign.formats.compression import by_name
 from bigalign.formats.registry import FORMATS, format_for
 from bigalign.job.destinations import FileDestination
-from bigalign.job.job import Job, start
-from bigalign.job.plan import read_back
-from bigalign.options import OutputOptions, PathName
-from bigalign.signatures import Open
+from bigalign.job.job import Job
+from bigalign.options import OutputOptions
 from bigalign.table import Table
-
-
-def result_holding(output: PathName | None, batch: str) -> Embeddings | None:
-    """The output, if an earlier try of this batch has written it."""
-    if output is None or output == "-":
-        return None
-    with suppress(Error), start(Open(output), {"output": output}) as job:
-        (found,), path = job.inputs, os.fspath(output)
-        if found.header.batches[-1:] == (batch,):
-            listener.get().note(
-                f"{found.name} holds the batch {batch!r} already. Nothing is applied."
-            )
-            table = Written(found.header, path, lambda: read_back(path, found.header.dtype.type))
-            return Embeddings(table, summary={"batch": batch, "applied": False})
-    return None
 
 
 def table_writer(job: Job, file: FileDestination) -> Callable[[Table], None]:
