@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 THOROUGH = bool(os.environ.get("BIGALIGN_THOROUGH"))
@@ -13,6 +13,7 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
+    phases=[Phase.explicit, Phase.generate],  # Seeds don't shrink, and trying takes minutes.
     max_examples=40 if THOROUGH else 15,
     suppress_health_check=list(HealthCheck),
 )

@@ -61,7 +61,7 @@ def update(args: Update) -> Embeddings:
 
         old, *fresh = plan.read_all([base, *new], extras=bool(changes or batch))
         if old.header.is_limited:
-            fault = f"A limit would leave out the later rows of {base.name}. Limit NEW alone, as NEW#limit=N."
+            fault = f"The limit would cut {base.name} too. Limit NEW alone, as NEW#limit=N."
             refuse([fault], args)
         night = fresh[0] if fresh else None
         mark = mark_of(job.run, args, night, removal)
