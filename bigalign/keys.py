@@ -1,16 +1,24 @@
-"""Keys of any Arrow type as the text by which rows are paired, and back."""
+"""Keys as the text by which rows are paired, and the other ways in which users spell them."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from unicodedata import normalize
 from uuid import UUID
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from bigalign.errors import Error, quote, unescaped
 from bigalign.table import KeyType
 
 KEY_NAME = re.compile(r"(?i)(.*[ _])?(word|token|term|key|(uu)?id|index|name|label|text)s?")
 _UUIDS = (pa.uuid(), pa.binary(16))  # Some writers leave out the logical type.
+_MOST_DIGITS = 20
+_SUSPECTS = 2_000  # Of the numbers that match no key, so many are tried in other forms.
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:
@@ -56,3 +64,79 @@ def as_keys(words: pa.Array, kind: pa.DataType) -> pa.Array:
 
 def _unescaped(word: str) -> bytes:
     return re.sub(rb"\\x([0-9a-f]{2})", lambda found: bytes([int(found[1], 16)]), word.encode())
+
+
+def other_spellings(words: pa.Array, key_type: KeyType) -> list[pa.Array]:
+    """Return the forms in which to seek words that aren't found as they were typed, best first.
+
+    `500.0` is the integer 500. Some systems save é as e and an accent, and result tables escape
+    control characters."""
+    if key_type != "text":
+        return [pc.replace_substring_regex(words, r"^\+?(-?)0*(\d+)(\.0*)?$", r"\1\2")]
+    may_differ = pc.match_substring_regex(words, r"[^ -~]|\\")
+    plain = list(map(unescaped, words.filter(may_differ).to_pylist()))
+    forms = ([normalize(form, word) for word in plain] for form in ("NFC", "NFD"))
+    return [pc.replace_with_mask(words, may_differ, pa.array(form, pa.string())) for form in forms]
+
+
+def find_spelled(
+    words: pa.Array, key_type: KeyType, find: Callable[[pa.Array], np.ndarray]
+) -> tuple[np.ndarray, pa.Array]:
+    """Look each word up as it is, or else in its other spellings. Return what `find` gave, which
+    is negative for a missing word, and the words as they were found."""
+    found = find(words)
+    for spelled in other_spellings(words, key_type) if (found < 0).any() else ():
+        retried = (found < 0) & pc.not_equal(spelled, words).to_numpy(zero_copy_only=False)
+        if retried.any():
+            found[retried] = find(spelled.filter(retried))
+            words = pc.if_else(retried & (found >= 0), spelled, words)
+    return found, words
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """An embedding's keys, as a user's list meets them."""
+
+    name: str
+    key_type: KeyType
+    column: str | None  # The name of their column, in a table.
+    find: Callable[[pa.Array], np.ndarray]  # Negative for a word that isn't there exactly.
+
+    def has(self, words: pa.Array) -> np.ndarray:
+        return find_spelled(words, self.key_type, self.find)[0] >= 0
+
+    def has_any(self, words: Sequence[str]) -> bool:
+        return bool(words) and bool(self.has(pa.array(words, pa.string())).any())
+
+    def keys_for(self, words: pa.Array, listed_in: str) -> pa.Array:
+        """Return the keys that these words name, as the embedding spells them."""
+        found, spelled = find_spelled(words, self.key_type, self.find)
+        self.refuse_mangled(words, found < 0, listed_in)
+        return spelled.filter(found >= 0)
+
+    def refuse_mangled(self, words: pa.Array, is_missing: np.ndarray, listed_in: str) -> None:
+        """Refuse ids that have lost digits or zeros by being handled as numbers."""
+        remedy = "Export the ids as text, or take this one out"
+        # From 2⁵³, which has 16 digits, a float can't tell neighbouring integers apart.
+        rounded = pc.match_substring_regex(words, r"^-?(\d\.\d+[eE]\+\d\d|(9\d{15}|\d{17,})\.0)$")
+        is_suspect = is_missing | (self.key_type == "integer")
+        if len(lost := words.filter(pc.and_(rounded, is_suspect))):
+            raise Error(
+                f"{listed_in}: {quote(lost[0].as_py())} is a rounded number, which may have lost "
+                f"digits. {remedy}."
+            )
+        missing = words.filter(is_missing)
+        numbers = missing.filter(pc.match_substring_regex(missing, r"^\d+(\.0)?$"))[:_SUSPECTS]
+        originals = {
+            digits.zfill(width): word
+            for word in (numbers.to_pylist() if self.key_type == "text" else ())
+            for digits in [word.removesuffix(".0")]
+            for width in range(len(digits), _MOST_DIGITS + 1)
+        }
+        if originals and (is_key := self.find(pa.array(originals.keys())) >= 0).any():
+            key = list(originals)[is_key.argmax()]
+            fate = "gained a decimal point" if "." in originals[key] else "lost its leading zeros"
+            raise Error(
+                f"{listed_in} has {quote(originals[key])} where {self.name} has {quote(key)}, so "
+                f"the id has {fate}. {remedy}."
+            )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -17,6 +18,8 @@ from bigalign.table import Table
 
 ENOUGH = 0.8  # When this share pairs, no cause is sought.
 _SAMPLE_ITEMS, _SAMPLE_ROWS, _ORDER_ROWS = 5_000, 200_000, 1_000
+_PLAINLY_MORE = 3  # Times as many pairs.
+_SWAPPED = "Its columns look swapped: the other way round makes {}. Put the source's words first."
 
 
 class _Decomposed(View):
@@ -37,21 +40,44 @@ def causes_of_few_usable(
     run: Run, tables: Sequence[Table], columns: Sequence[pa.Array], ignore_case: bool
 ) -> list[str]:
     """For a dictionary or a test set: an item is usable if each column's table has its word."""
+    return _spelling(run, tables, _sample(columns), ignore_case, exact=False) + _limits(tables)
+
+
+def swapped_columns(
+    run: Run, tables: Sequence[Table], columns: Sequence[pa.Array], ignore_case: bool
+) -> str:
+    """Return the cause and the way out, if a dictionary the other way round has several times as
+    many usable pairs. Otherwise return ""."""
+    columns = _sample(columns)
+    count, would = (_usable(run, tables, each, ignore_case) for each in (columns, columns[::-1]))
+    if would < _PLAINLY_MORE * max(count, 1):
+        return ""
+    return _SWAPPED.format(f"{would:,} usable of {len(columns[0]):,} tried, up from {count:,}")
+
+
+def _sample(columns: Sequence[pa.Array]) -> list[pa.Array]:
     picks = np.arange(0, len(columns[0]), -(-len(columns[0]) // (4 * _SAMPLE_ITEMS)))
-    columns = [column.take(picks) for column in columns]
-    return _spelling(run, tables, columns, ignore_case, exact=False) + _limits(tables)
+    return [column.take(picks) for column in columns]
+
+
+def _usable(
+    run: Run,
+    tables: Sequence[Table],
+    columns: Sequence[pa.Array],
+    ignore_case: bool,
+    exact: bool = False,
+) -> int:
+    rows = [
+        find_rows(run, table, words, ignore_case=ignore_case, exact=exact)
+        for table, words in zip(tables, columns, strict=True)
+    ]
+    return int((np.stack(rows) != NO_ROW).all(axis=0).sum())
 
 
 def _spelling(
     run: Run, tables: Sequence[Table], columns: Sequence[pa.Array], ignore_case: bool, exact: bool
 ) -> list[str]:
-    def usable(tables: Sequence[Table], columns: Sequence[pa.Array], caseless: bool) -> int:
-        rows = [
-            find_rows(run, table, words, ignore_case=caseless, exact=exact)
-            for table, words in zip(tables, columns, strict=True)
-        ]
-        return int((np.stack(rows) != NO_ROW).all(axis=0).sum())
-
+    usable = partial(_usable, run, exact=exact)
     tried, found = len(columns[0]), []
     count = usable(tables, columns, ignore_case)
     lost, among = tried - count, f"of {tried:,} tried, up from {count:,}"
@@ -61,10 +87,7 @@ def _spelling(
 
     is_cross = len(tables) == 2 and tables[0] is not tables[1]
     if is_cross and gains(would := usable(tables, columns[::-1], ignore_case)):
-        found.append(
-            f"Its columns look swapped: the other way round makes {would:,} usable {among}. "
-            "Put the source's words first."
-        )
+        found.append(_SWAPPED.format(f"{would:,} usable {among}"))
     decomposed = [_Decomposed(t) for t in tables], [pc.utf8_normalize(c, "NFD") for c in columns]
     if gains(would := usable(*decomposed, ignore_case), 0.1):
         found.append(

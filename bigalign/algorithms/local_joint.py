@@ -18,6 +18,7 @@ from bigalign.feedback import warn
 from bigalign.formats.dictionary import Dictionary
 from bigalign.geometry.latent import latent_coefficients
 from bigalign.geometry.topk import NO_ID
+from bigalign.keys import find_spelled
 from bigalign.signatures import MAX_NEIGHBOURHOOD, Joint
 from bigalign.table import Table
 
@@ -37,10 +38,14 @@ def neighbourhoods(
     """With a dictionary that lists the word, the second centre is its first translation."""
     words = [str(args.around)] * 2
     if dictionary:
-        listed, sought = dictionary.source, pa.scalar(words[0])
+        listed, sought = dictionary.source, pa.array(words[:1])
         if args.ignore_case:
             listed, sought = pc.utf8_lower(listed), pc.utf8_lower(sought)
-        if (entry := listed.index(sought.as_py()).as_py()) >= 0:
+
+        def find(words: pa.Array) -> np.ndarray:
+            return pc.index_in(words, listed).fill_null(NO_ROW).to_numpy().copy()
+
+        if (entry := int(find_spelled(sought, "text", find)[0][0])) != NO_ROW:
             words[1] = dictionary.target[entry].as_py()
     return [_around(run, *side, args) for side in zip(tables, words, strict=True)]
 

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from bigalign.algorithms.diagnosis import ENOUGH, causes_of_few_shared, causes_of_few_usable
+from bigalign.algorithms.diagnosis import (
+    ENOUGH,
+    causes_of_few_shared,
+    causes_of_few_usable,
+    swapped_columns,
+)
 from bigalign.engine.operations.gather import Gathered, InOrder, Shuffled
 from bigalign.engine.operations.join import NO_ROW, JoinIndex, join
-from bigalign.engine.operations.lookup import find_rows
+from bigalign.engine.operations.lookup import find_rows, vocabulary_of
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables import head
 from bigalign.errors import Error, counted, quote
@@ -42,7 +47,7 @@ class Pairing:
     rule: PairRule = BY_WORD
     rows: np.ndarray | None = None  # Source rows above target rows, if the client has them.
     causes: str = ""  # Why no words pair, if that is known.
-    swapped: str = ""
+    swapped: str = ""  # The cause and the way out, if the dictionary's columns are plainly swapped.
     extras: bool = False  # Whether the source's other columns are gathered too.
     only_fitted: bool = False  # No merge will read the pairs by range.
 
@@ -83,8 +88,13 @@ def by_position(source: Header, target: Header) -> bool:
 def join_pairs(run: Run, source: Table, target: Table, rule: PairRule = BY_WORD) -> Pairing:
     top = head(source, rule.top)
     if rule.dictionary:
-        rows = dictionary_rows(run, rule.dictionary, top, target, rule.ignore_case)
-        return pair_rows(run, top, target, rows, rule)
+        sides = (
+            vocabulary_of(run, each, ignore_case=rule.ignore_case) for each in (source, target)
+        )
+        dictionary = rule.dictionary.without_headings(*sides)
+        rows, swapped = dictionary_rows(run, dictionary, top, target, rule.ignore_case)
+        pairing = pair_rows(run, top, target, rows, replace(rule, dictionary=dictionary))
+        return replace(pairing, swapped=swapped)
     if not by_position(source.header, target.header):
         index, causes = join(run, top, target, ignore_case=rule.ignore_case), ""
         if index.pairs < ENOUGH * min(len(top), len(target)):
@@ -110,8 +120,8 @@ def pair_rows(
 
 def dictionary_rows(
     run: Run, dictionary: Dictionary, source: Table, target: Table, ignore_case: bool
-) -> np.ndarray:
-    """The distinct pairs of rows for which both words exist."""
+) -> tuple[np.ndarray, str]:
+    """Return the distinct pairs of rows for which both words exist, and `Pairing.swapped`."""
     tables, columns = (source, target), (dictionary.source, dictionary.target)
     sides = zip(tables, columns, strict=True)
     found = np.stack([find_rows(run, *side, ignore_case=ignore_case) for side in sides])
@@ -129,9 +139,11 @@ def dictionary_rows(
             f"{_with_examples(source)} and its second words of {_with_examples(target)}."
         )
         raise Error(f"{usable_share} {' '.join(advice) or generic}")
+    if advice and (swapped := swapped_columns(run, tables, columns, ignore_case)):
+        return np.unique(found, axis=1), f"{usable_share} {swapped}"
     if advice:
         warn(f"{usable_share} {' '.join(advice)}")
-    return np.unique(found, axis=1)
+    return np.unique(found, axis=1), ""
 
 
 def _with_examples(table: Table) -> str:

@@ -22,6 +22,7 @@ from bigalign.formats.testsets import Analogy, Rating
 from bigalign.geometry.affine import cosines, lengths, unit
 from bigalign.geometry.chance import share_interval, spearman_interval
 from bigalign.geometry.topk import NO_ID
+from bigalign.keys import other_spellings
 from bigalign.table import Table, split
 
 RANKS = (1, 5, 10)
@@ -102,6 +103,8 @@ def _key(searcher: Searcher) -> Callable[[str], str]:
 
     @lru_cache(2**14)
     def key(word: str) -> str:
+        if searcher.target.header.key_type == "integer":
+            return other_spellings(pa.array([word]), "integer")[0][0].as_py()
         return normalize(
             "NFC", pc.utf8_lower(word).as_py() if searcher.options.ignore_case else word
         )

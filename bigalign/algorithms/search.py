@@ -10,7 +10,7 @@ import pyarrow as pa
 from bigalign.engine.operations import approximate, inverted
 from bigalign.engine.operations.approximate import ApproximateSearch
 from bigalign.engine.operations.join import NO_ROW
-from bigalign.engine.operations.lookup import fetch_nonzero, fetch_vectors, find_rows
+from bigalign.engine.operations.lookup import fetch_nonzero, fetch_vectors, find_rows, vocabulary_of
 from bigalign.engine.operations.merge import Appended
 from bigalign.engine.operations.search import Search
 from bigalign.engine.running.memory import Needs
@@ -21,6 +21,7 @@ from bigalign.errors import counted, quote
 from bigalign.feedback import listener, warn
 from bigalign.geometry.affine import working_type
 from bigalign.geometry.topk import GAINS, TILE_ROWS
+from bigalign.keys import Vocabulary
 from bigalign.signatures import SearchOptions
 from bigalign.table import CHUNK_BYTES, Batch, Header, Table, positions, split
 
@@ -62,6 +63,9 @@ class Searcher:
             if options.recall == 1
             else ApproximateSearch(run, *space, options.recall)
         )
+
+    def vocabulary(self, table: Table, column: str | None = None) -> Vocabulary:
+        return vocabulary_of(self.run, table, column, ignore_case=self.options.ignore_case)
 
     def rows_of(self, table: Table, words: list[str]) -> np.ndarray:
         """Each word's row, or NO_ROW if it has none or a row of zeros."""

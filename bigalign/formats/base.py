@@ -25,7 +25,7 @@ NOT_FINITE = "a value is missing, NaN or infinite"
 SKIPPED = "bad rows skipped"
 INVALID_UTF8 = "words that are not valid UTF-8, kept with \\x escapes"
 EMPTY_WORD = "empty words, kept"
-ENDS_IN_NUMBER = "words that end in a space and a number, kept whole (or a value too many?)"
+ENDS_IN_NUMBER = "words that end in a space and a number, kept whole"
 
 
 @dataclass

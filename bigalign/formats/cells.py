@@ -27,33 +27,6 @@ def cells_of(line: bytes, separator: bytes) -> list[bytes]:
     return cells
 
 
-def typed_cells(line: str, separator: str | None) -> list[str]:
-    """The same for typed text. Blanks around a cell go, unless they are within its quotes."""
-    if separator is None:
-        # A single column is quoted only for a reason: `"stone"` may be the word itself.
-        line = _trimmed(line)
-        needed = re.fullmatch(r'"((?:[^"]|"")*)"', line) and re.search('[", ;]', line[1:-1])
-        return [line[1:-1].replace('""', '"') if needed else line]
-    if separator == " ":
-        line = re.sub("[ \t]+", " ", line).strip(" ")
-    if '"' in line and line != f'"{separator}"':  # That one pairs two quote marks.
-        cells = [
-            _trimmed(found[2].decode())
-            if found[1] is None
-            else found[1].decode().replace('""', '"')
-            for found in _cell(separator.encode()).finditer(line.encode())
-        ]
-    else:
-        cells = list(map(_trimmed, line.split(separator)))
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
-
-
-def _trimmed(cell: str) -> str:
-    return cell.strip(" \t\xa0") or cell.strip(" \t")
-
-
 def find_separator(
     lines: list[AnyStr],
     candidates: Iterable[AnyStr],

@@ -6,13 +6,15 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+import pyarrow as pa
+
 from bigalign.errors import Error
-from bigalign.feedback import warn
 from bigalign.formats.base import choose
 from bigalign.formats.cells import cells_of, leading_cells
 from bigalign.formats.lines import head_lines
+from bigalign.formats.result_tables import unguarded_formulas
 from bigalign.formats.source import Source
-from bigalign.formats.text import NUMBER
+from bigalign.formats.text import NUMBER, whole_numbers_alone
 from bigalign.keys import KEY_NAME
 
 SAMPLE_LINES = 60
@@ -83,8 +85,10 @@ def find_layout(source: Source, separator: bytes) -> Layout:
     first, rows = numbered[0][1], [cells for _, cells in numbered if len(cells) == width]
     names = first if len(first) == width and len(rows) > 1 and _is_heading(source, rows) else None
     columns = list(zip(*rows[1 if names else 0 :], strict=True))
+    texts = [name.decode(errors="backslashreplace") for name in names or ()]
+    headings = unguarded_formulas(pa.array(texts, pa.string())).to_pylist()
     labels = (
-        [name.decode(errors="backslashreplace") or f"column{n + 1}" for n, name in enumerate(names)]
+        [name or f"column{n + 1}" for n, name in enumerate(headings)]
         if names
         else [str(n + 1) for n in range(width)]
     )
@@ -132,7 +136,7 @@ def find_layout(source: Source, separator: bytes) -> Layout:
         and _end_in_values(columns[0])
     )
     if key_holds_value:
-        warn(f"{source}: the number that ends each word is read as a value. If not, add #key=1.")
+        _check_values_in_words(source, columns)
     return Layout(
         separator,
         numbered[0][0] + bool(names),
@@ -144,7 +148,7 @@ def find_layout(source: Source, separator: bytes) -> Layout:
         decimal_comma=not lists and sample.count(b",") > sample.count(b"."),
         order=_order(names[values.start : values.stop]) if names else None,
         ignored=tuple(labels[n] for n in keys if n != key),
-        headings=tuple(name.decode(errors="backslashreplace") for name in names or ()),
+        headings=tuple(headings),
         key_holds_value=key_holds_value,
         row_numbers=bool(names)
         and others == [0]
@@ -168,6 +172,19 @@ def _restore_empty_cells(
 def _end_in_values(words: tuple[bytes, ...]) -> bool:
     found = [match[2] for word in words if (match := WORD_AND_VALUE.fullmatch(word))]
     return len(found) == len(words) > 1 and 2 * sum(b"." in value for value in found) > len(found)
+
+
+def _check_values_in_words(source: Source, columns: list[tuple[bytes, ...]]) -> None:
+    """Refuse numbers at the ends of the words that are unlike the other values in size."""
+    ends = [found[2] for word in columns[0] if (found := WORD_AND_VALUE.fullmatch(word))]
+    values = [
+        cell.replace(b",", b".") for cells in columns[1:] for cell in cells if _is_number(cell)
+    ]
+    if max(abs(float(end)) for end in ends) > 2 * max(abs(float(value)) for value in values):
+        raise Error(
+            f"{source}: every word ends in a number, which may be its first value. Put the same "
+            "separator after the word as between the values, or add #key=1 to keep the number."
+        )
 
 
 def _has_stray_quotes(source: Source, column: int) -> bool:
@@ -245,6 +262,9 @@ def _value_columns(
         ]
     elif len(numeric) > 1 and numeric[0] == 0:
         whole = [all(map(_INTEGER.fullmatch, columns[n])) for n in numeric]
+        is_whole = all(re.fullmatch(rb"[-+]?\d+", cell) for column in columns for cell in column)
+        if is_whole and not source.settings.keys() & {"key", "words"}:
+            raise whole_numbers_alone(source)
         if numeric[1] > 1 or (whole[0] and not any(whole[1:])):  # Integer keys, or row numbers.
             del numeric[0]
     if not numeric or numeric != list(range(numeric[0], numeric[-1] + 1)):

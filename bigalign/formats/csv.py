@@ -12,21 +12,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigalign.errors import Error
-from bigalign.formats.base import EMPTY_WORD, Decoded, Writer
+from bigalign.errors import Error, quote
+from bigalign.formats.base import EMPTY_WORD, SKIPPED, Decoded, Writer
 from bigalign.formats.cells import cells_of, find_separator, leading_cells
 from bigalign.formats.columns import SAMPLE_LINES, WORD_AND_VALUE, Layout, count_values, find_layout
 from bigalign.formats.compression import by_name
 from bigalign.formats.lines import Lines, head_lines
 from bigalign.formats.records import output_columns
+from bigalign.formats.result_tables import RUNS, guarded_formulas, unguarded_formulas
 from bigalign.formats.source import Source
 from bigalign.formats.text import COUNTS, NUMBER, LineReader, print_rows, trailing_numbers
 from bigalign.keys import as_words
 from bigalign.options import OutputOptions, ReadOptions
-from bigalign.table import Batch, Columns, Header, word_bytes
+from bigalign.table import Batch, Columns, Header, Table, word_bytes
 
 _NEEDS_QUOTES = r'[",;\t\n\r]|^ | $'
-_TOTALS = "rows that look like a spreadsheet's totals, kept as words"
 
 
 def _separator(source: Source) -> bytes | None:
@@ -108,7 +108,12 @@ class TableReader(LineReader):
             for name, place in self._others.items():
                 cell = cells[place] if place < len(cells) else b""
                 columns[name].append(cell.decode(errors="backslashreplace") or None)
-        return pa.table({name: pa.array(cells, pa.string()) for name, cells in columns.items()})
+        return pa.table(
+            {
+                name: unguarded_formulas(pa.array(cells, pa.string()))
+                for name, cells in columns.items()
+            }
+        )
 
     def _check_row_numbers(self, lines: Lines, rows: list[tuple[int, bytes]]) -> None:
         """A filtered frame's index can count up for long before its first gap."""
@@ -161,16 +166,24 @@ class TableReader(LineReader):
         decoded = self._parse_plain(lines, wanted) or self._parse_cells(lines, wanted)
         if self._layout.key is None:
             del decoded.anomalies[EMPTY_WORD]
-        vectors = decoded.batch.vectors
-        if len(vectors) > 2 and vectors[-1].any():
-            sums = vectors[:-1].sum(axis=0, dtype=np.float64)
-            is_named = re.search(r"(?i)total|sum", decoded.batch.words[-1].as_py())
-            decoded.anomalies[_TOTALS] += bool(
-                is_named and np.allclose(vectors[-1], sums, 0.01, 0.01)
-            )
+        batch = decoded.batch
+        if _ends_in_totals(batch):
+            if not self.options.skip_bad_rows:
+                place = f"the row {quote(batch.words[-1].as_py())}"
+                raise self.bad_row(place, "it is the sum of the others", "Delete the totals")
+            batch = batch.take(np.arange(len(batch) - 1))
+            decoded.anomalies[SKIPPED] += 1
         if order := self._layout.order:
-            decoded.batch = replace(decoded.batch, vectors=vectors.take(order, axis=1))
-        return decoded
+            batch = replace(batch, vectors=batch.vectors.take(order, axis=1))
+        return Decoded(replace(batch, words=unguarded_formulas(batch.words)), decoded.anomalies)
+
+
+def _ends_in_totals(batch: Batch) -> bool:
+    """Return whether the last row is named like a spreadsheet's totals, and sums the others."""
+    if len(batch) < 3 or not re.search(r"(?i)\b(total|sum)", batch.words[-1].as_py()):
+        return False
+    sums = batch.vectors[:-1].sum(axis=0, dtype=np.float64)
+    return bool(np.abs(batch.vectors[-1] - sums).max() < 0.01 * np.abs(sums).max())
 
 
 def _columns(layout: Layout, precision: np.dtype) -> tuple[Columns, dict[str, int]]:
@@ -200,22 +213,36 @@ def _quoted(texts: pa.Array, needed: str = _NEEDS_QUOTES) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(texts, needed), quoted, texts)
 
 
-def _cells(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """As PostgreSQL reads them: a null is an empty cell, and an empty string is quoted."""
+def _as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     try:
-        texts = as_words(column)
+        return as_words(column)
     except pa.ArrowNotImplementedError:  # Lists and structs.
         dump = json.JSONEncoder(ensure_ascii=False, default=str).encode
-        texts = pa.array([v if v is None else dump(v) for v in column.to_pylist()], pa.string())
-    return _quoted(texts, f"{_NEEDS_QUOTES}|^$").fill_null("")
+        return pa.array([v if v is None else dump(v) for v in column.to_pylist()], pa.string())
+
+
+def count_formulas(table: Table, group: range) -> int:
+    """Count the cells of these rows that a spreadsheet would run. The headings go with row 0."""
+    columns, count = table.header.columns, 0
+    names = [*columns.schema.names, *columns.headings] if columns and not group.start else []
+    for rows in table.steps(group):
+        extras = table.extras(rows)
+        for cells in (
+            pa.array(names, pa.string()),
+            table.words(rows),
+            *(extras.columns if extras else ()),
+        ):
+            count += pc.sum(pc.match_substring_regex(_as_text(cells), RUNS)).as_py() or 0
+        names = []
+    return count
 
 
 class CsvWriter(Writer):
     """A table keeps its columns. Other rows are a word, and a column to a dimension."""
 
     forbidden_in_words = r"[\n\r]"
-    is_text = keeps_columns = True
+    is_text = keeps_columns = escapes_formulas = True
     separator = ","
     always_one_cell = False
 
@@ -237,14 +264,23 @@ class CsvWriter(Writer):
         if not names:  # Row numbers, under an empty heading as pandas writes them.
             self._before, self._key = [""], ""
 
+    def _guarded(self, texts: pa.Array) -> pa.Array:
+        return guarded_formulas(texts) if self.escapes_formulas else texts
+
+    def _cells(self, column: pa.Array | pa.ChunkedArray) -> pa.Array:
+        """As PostgreSQL reads them: a null is an empty cell, and an empty string is quoted."""
+        return _quoted(self._guarded(_as_text(column)), f"{_NEEDS_QUOTES}|^$").fill_null("")
+
     def preamble(self) -> bytes:
         names = [*self._before, *(self._dimensions or [self._columns.vector]), *self._after]
-        return f"{self.separator.join(_quoted(pa.array(names)).to_pylist())}\n".encode()
+        return (
+            f"{self.separator.join(_quoted(self._guarded(pa.array(names))).to_pylist())}\n".encode()
+        )
 
     def encode(self, batch: Batch) -> bytes:
         separator, digits, extras = self.separator, self.options.digits, batch.extras
         if self._dimensions and self._before == [self._key] and not self._after:
-            return print_rows(_quoted(batch.words), batch.vectors, separator, digits)
+            return print_rows(_quoted(self._guarded(batch.words)), batch.vectors, separator, digits)
         blank, within = pa.repeat("", len(batch)), separator if self._dimensions else ","
         printed = bytes(print_rows(blank, batch.vectors, within, digits)).decode()
         values = pa.array([line[1:] for line in printed.splitlines()], pa.string())
@@ -252,7 +288,10 @@ class CsvWriter(Writer):
             mark = '"' if separator == "," else ""
             values = pc.binary_join_element_wise(f"{mark}[", values, f"]{mark}", "")
         before, after = (
-            [_cells(batch.words if n == self._key or extras is None else extras[n]) for n in names]
+            [
+                self._cells(batch.words if n == self._key or extras is None else extras[n])
+                for n in names
+            ]
             for names in (self._before, self._after)
         )
         rows = pc.binary_join_element_wise(*before, values, *after, separator)
@@ -265,3 +304,4 @@ class TsvWriter(CsvWriter):
 
 class PgvectorWriter(CsvWriter):
     always_one_cell = True
+    escapes_formulas = False

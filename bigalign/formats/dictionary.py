@@ -3,37 +3,31 @@
 from __future__ import annotations
 
 import hashlib
-import os
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from bigalign.errors import Error, quote
-from bigalign.formats.small_tables import (
-    BATCH_ROWS,
-    TOP_ROWS,
+from bigalign.errors import Error, counted, quote
+from bigalign.feedback import warn
+from bigalign.formats.delimited import Row
+from bigalign.formats.roles import SIDE, Column, Layout, find_layout
+from bigalign.formats.typed_tables import (
     Reserve,
-    Row,
-    SmallTable,
-    as_number,
-    is_frame,
-    items_of,
+    TypedTable,
+    is_many,
+    is_table,
+    note_headings,
+    open_table,
 )
-from bigalign.formats.source import open_source
+from bigalign.keys import Vocabulary
 from bigalign.table import word_bytes
 
-_HEADING = re.compile(
-    r"(source|src|target|tgt|trg|from|to|old|new|original|translation|word|term|anchor|lang(uage)?"
-    r"|neighbou?r|col(umn)?|[a-z]{2,3}(?=[ _-]word))s?([ _-]?(word|term|lang(uage)?|id|[12ab]))?"
-    r"|ar|cs|de|en|es|fi|fr|hi|it|ja|ko|nl|pl|pt|ru|sv|tr|uk|zh|arabic|chinese|dutch|english"
-    r"|french|german|italian|japanese|polish|portuguese|russian|spanish|turkish"
-    r"|deutsch|español|français|inglés|italiano",
-    re.IGNORECASE,
-)
+_REVERSED = (["target", "source"], ["tgt", "src"])
 
 
 @dataclass(frozen=True)
@@ -41,6 +35,7 @@ class Dictionary:
     name: str
     source: pa.Array
     target: pa.Array
+    doubtful: int = 0  # So many pairs at the top look like a title or a heading.
 
     def __len__(self) -> int:
         return len(self.source)
@@ -55,32 +50,35 @@ class Dictionary:
             digest.update(part.data)
         return digest.hexdigest()
 
+    def without_headings(self, source: Vocabulary, target: Vocabulary) -> Dictionary:
+        """Drop the doubtful pairs, except those whose words are in the vocabularies."""
+        if not self.doubtful:
+            return self
+        top, kept = slice(self.doubtful), np.ones(len(self), bool)
+        kept[top] = source.has(self.source[top]) & target.has(self.target[top])
+        note_headings(
+            self.name, [f"{self.source[n]} {self.target[n]}" for n in np.flatnonzero(~kept)]
+        )
+        return Dictionary(self.name, self.source.filter(kept), self.target.filter(kept))
+
 
 def load_dictionary(given: Any, reserve: Reserve | None = None) -> Dictionary:
-    """From a file, a data frame, a dict (whose values may be lists), or pairs or words."""
-    if isinstance(given, str | os.PathLike):
-        source = open_source(given)
-        name, pairs = str(source), _pairs_in(SmallTable(source, 2, reserve))
+    """Read a file, a data frame, a dict (whose values may be lists), or pairs or words."""
+    if is_table(given):
+        found = _read(open_table(given, 2, reserve))
     else:
-        name, pairs = "the dictionary", _pairs_of(given)
-    batches = [
-        [pa.array(column, pa.string()) for column in zip(*batch, strict=True)]
-        for batch in iter(lambda: list(islice(pairs, BATCH_ROWS)), [])
-    ]
-    if not batches:
-        raise Error(f"{name} holds no word pairs. Put a word and its translation on each line.")
-    found = Dictionary(name, *map(pa.concat_arrays, zip(*batches, strict=True)))
+        pairs = pa.array(_pairs_of(given), pa.struct({"a": pa.string(), "b": pa.string()}))
+        found = Dictionary("the dictionary", *pairs.flatten())
+    if not len(found):
+        raise Error(
+            f"{found.name} holds no word pairs. Put a word and its translation on each line."
+        )
     if reserve:
-        reserve(name, len(found), found.bytes - 8 * len(found))  # Less Arrow's offsets.
+        reserve(found.name, len(found), found.bytes - 8 * len(found))  # Less Arrow's offsets.
     return found
 
 
 def _pairs_of(given: Any) -> Iterator[tuple[str, str]]:
-    def is_many(value: object) -> bool:
-        return isinstance(value, Iterable) and not isinstance(value, str)
-
-    if is_frame(given):
-        given = items_of(given, 2, "a word and its translation")
     if not is_many(given):
         raise Error("The dictionary must be a file, a dict or a list of pairs.")
     for entry in given.items() if isinstance(given, Mapping) else given:
@@ -91,68 +89,85 @@ def _pairs_of(given: Any) -> Iterator[tuple[str, str]]:
             yield str(pair[0]), str(translation)
 
 
-def _pairs_in(table: SmallTable) -> Iterator[tuple[str, str]]:
-    heading = table.sample[0][1] if table.sample else []
-    is_drift = heading[:2] == ["word", "cosine_distance"]
-    if table.separator is None or is_drift or all(len(row[1]) == 1 for row in table.sample):
-        table.skip_top(int(is_drift or table.is_parquet))
-        for _, cells, _ in table.rows():
-            yield cells[0], cells[0 if is_drift or len(cells) == 1 else 1]
-        return
-    numbered = _starts_with_numbers(table.sample)
+def _read(table: TypedTable) -> Dictionary:
+    named = table.settings.get("column", "").split("+")
+    layout = find_layout(table, lambda cells: _names_sides(cells) or _has_all(cells, named))
+    name, nothing = str(table) if table.source else "the dictionary", pa.array([], pa.string())
+    if not layout.columns and not layout.heading:
+        return Dictionary(name, nothing, nothing)
+    places = [each.place for each in _sides(layout)] if layout.columns else [0, 1]
+    skipped, heading = layout.titles, layout.heading
+    names = [heading.cell(place).lower() for place in places] if heading else []
+    if heading and (layout.is_certain or names in _REVERSED or not _names_sides(names)):
+        skipped = layout.top
+    note_headings(table, skipped)
 
-    def words(cells: list[str]) -> list[str]:
-        return cells[1:] if numbered and len(cells) > 2 else cells
-
-    top = [(number, words(cells), mark) for number, cells, mark in table.sample]
-    skip = 1 if table.is_parquet else _preamble_rows(top, table.separator)
-    heading = [cell.lower() for cell in top[skip - 1][1][:2]] if skip else []
-    is_reversed = heading in (["target", "source"], ["tgt", "src"])
-    table.skip_top(skip)
-    for row in table.rows():
-        cells = words(row[1])
-        has_more_words = len(cells) > 2 and any(as_number(c) is None for c in cells[2:] if c)
-        if len(cells) < 2 or not (cells[0] and cells[1]) or (has_more_words and row[2] == " "):
-            table.count(row, "skipped for not holding two words. Separate phrases with a tab")
-            continue
-        if has_more_words:
-            table.count(
-                row,
-                "with text past the second column, which is ignored. Give each translation a line",
+    sources, targets, bad = [nothing], [nothing], list[int]()
+    for rows in table.columns(places, skipped[-1].line if skipped else 0):
+        is_pair = np.all([pc.binary_length(c).fill_null(0).to_numpy() for c in rows.columns], 0)
+        is_long = rows.widths > max(layout.width, max(places) + 1)
+        if table.separator == " ":
+            is_pair &= ~is_long
+        elif is_long.any() and named == [""]:
+            raise Error(
+                f"{table}, line {rows.lines[is_long.argmax()]} has more cells than the others. "
+                "Give each translation a line, or add to the path "
+                f"#column={places[0] + 1}+{places[1] + 1} to ignore the rest."
             )
-        yield (cells[1], cells[0]) if is_reversed else (cells[0], cells[1])
-
-
-def _starts_with_numbers(rows: list[Row]) -> bool:
-    """Whether the words come after a column of scores or of row numbers."""
-    last = [cells for _, cells, _ in rows[-TOP_ROWS:] if as_number(cells[0]) is not None]
-    usual = [len(cells) > 2 and as_number(cells[2]) is None for cells in last]
-    return all(usual) and 2 * len(usual) > len(rows[-TOP_ROWS:])
-
-
-def _preamble_rows(rows: list[Row], separator: str) -> int:
-    """How many rows at the top are titles and column headings."""
-
-    def ends_in_word(cells: list[str]) -> bool:
-        return len(cells) > 2 and re.search(r"[^\W\d]{3}", cells[-1]) is not None
-
-    def names_columns(cells: list[str]) -> bool:
-        has_score = any(as_number(cell) is not None for cell in cells[2:])
-        return (
-            len(set(cells[:2])) == 2 and all(map(_HEADING.fullmatch, cells[:2])) and not has_score
+        bad += rows.lines[~is_pair].tolist()
+        source, target = rows.where(is_pair).columns
+        sources.append(source)
+        targets.append(target)
+    if bad:
+        shown = "".join(f": {quote(str(row))}" for row in table.sample if row.line == bad[0])
+        warn(
+            f"{name}: {counted(len(bad), 'line')} skipped for not holding two words. Separate "
+            f"phrases with a tab (first at line {bad[0]}{shown})."
         )
+    doubtful = _doubtful(table.sample[len(skipped) :]) if table.names is None else 0
+    source, target = pa.concat_arrays(sources), pa.concat_arrays(targets)
+    return Dictionary(name, source, target, min(doubtful, len(source) - 1))
 
-    scored = all(len(cells) > 2 and as_number(cells[-1]) is not None for _, cells, _ in rows[-3:])
-    start = 0
-    for index, (number, cells, mark) in enumerate(rows[: min(TOP_ROWS, len(rows) - 1)]):
-        below, names, next_mark = rows[index + 1]
-        # Two words between spaces are a pair, unless they stand apart above the table.
-        is_apart = mark != separator == next_mark and (below > number + 1 or names_columns(names))
-        if len(cells) < 2 or is_apart or (ends_in_word(cells) and (scored or mark == " ")):
-            start += index == start
-            continue
-        # Further down, `de en` is a pair, unless a gap sets the row above it apart as a title.
-        on_top = index == start or (index == start + 1 and number > rows[start][0] + 1)
-        if on_top and names_columns(cells) and not (scored and start):
-            return index + 1
-    return start
+
+def _names_sides(cells: list[str]) -> bool:
+    return len(set(filter(SIDE.fullmatch, cells))) > 1
+
+
+def _has_all(cells: list[str], names: list[str]) -> bool:
+    return all(name in cells and name and not name.isdigit() for name in names)
+
+
+def _doubtful(rows: list[Row]) -> int:
+    """Count the rows at the top that are comments, stand above a gap, or name the columns."""
+    for count, (row, below) in enumerate(pairwise(rows[:4])):
+        if _names_sides(row.cells):
+            return count + 1
+        if not (row.cells[0].startswith("#") or below.line > row.line + 1):
+            return count
+    return 0
+
+
+def _sides(layout: Layout) -> list[Column]:
+    """Return the columns of the source's words and of the target's."""
+    if wanted := layout.table.settings.get("column"):
+        chosen = [layout.named("column", label) for label in wanted.split("+", 1)]
+        return [chosen[0], chosen[-1]]
+    columns = layout.full_columns
+    if [each.name for each in columns[:2]] == ["word", "cosine_distance"]:  # Our table of drift.
+        columns = columns[:1]
+    for is_likely in (
+        lambda column: column.is_named(SIDE),
+        lambda column: not column.is_numeric,
+        lambda column: not column.is_fractional,
+    ):
+        if len(likely := list(filter(is_likely, columns))) > 1:
+            columns = likely
+    if len(columns) > 2:
+        labels = ", ".join(quote(each.label) for each in columns[:20])
+        remedy = f"Name two in the path, as in #column={columns[0].label}+{columns[1].label}"
+        raise Error(
+            f"{layout.table}: the columns {labels} could all hold words. "
+            f"{remedy if layout.table.source else 'Pass two, and no more'}."
+        )
+    is_reversed = [(each.name or "").lower() for each in columns] in _REVERSED
+    return columns[::-1] if is_reversed else [columns[0], columns[-1]]

@@ -29,7 +29,7 @@ def is_parquet(source: Source) -> bool:
     )
 
 
-def _range_index(schema: pa.Schema, rows: int) -> tuple[str, range] | None:
+def range_index(schema: pa.Schema, rows: int) -> tuple[str, range] | None:
     """pandas keeps evenly spaced ids in the metadata alone."""
     with suppress(KeyError, TypeError, ValueError, OverflowError):
         (index,) = schema.pandas_metadata["index_columns"]
@@ -63,7 +63,7 @@ class Parts:
         if not sum(counts):
             raise Error(f"{source} has no rows. Export it again.")
         self.firsts = np.cumsum([0, *counts]).tolist()
-        self._indexes = list(map(_range_index, schemas, counts))
+        self._indexes = list(map(range_index, schemas, counts))
         if all(
             index in (None, *((UNNAMED_INDEX, range(n, n + count)) for n in (0, first)))
             and UNNAMED_INDEX not in schema.names

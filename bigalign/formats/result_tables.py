@@ -17,6 +17,8 @@ from bigalign.formats.compression import by_name
 _FORMULA = re.compile(r"'*(?!-\d+(\.\d+)?\Z)[-=+@].")
 _PLAIN = r"^[\pL\pN][\pL\pN._-]*$"  # Such a word needs no guard, escape or quotes.
 _BATCH_ROWS = 2**14
+# Tables of vectors guard fewer cells: only those that compute. `-ing`, `@name` and `-1e+5` stay.
+RUNS = r"^'*(=.|[-+@](?s:.)*([(|!*/^&=<>]|[^eE+]\+[^+]))"
 
 
 def guarded(word: str) -> str:
@@ -25,6 +27,17 @@ def guarded(word: str) -> str:
 
 def unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def guarded_formulas(texts: pa.Array) -> pa.Array:
+    """Put an apostrophe before each text that a spreadsheet would run."""
+    guarded = pc.binary_join_element_wise("'", texts, "")
+    return pc.if_else(pc.match_substring_regex(texts, RUNS), guarded, texts)
+
+
+def unguarded_formulas(texts: pa.Array) -> pa.Array:
+    is_guarded = pc.and_(pc.starts_with(texts, "'"), pc.match_substring_regex(texts, RUNS))
+    return pc.if_else(is_guarded, pc.utf8_slice_codeunits(texts, 1), texts)
 
 
 @dataclass(frozen=True)

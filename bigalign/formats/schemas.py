@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.errors import Error, choose_one, quote
-from bigalign.feedback import warn
 from bigalign.keys import KEY_NAME, key_type_of
 from bigalign.table import Columns
 
@@ -100,8 +99,12 @@ def _find_vector(
         floats = [f.name for f in fields if pa.types.is_floating(f.type)]
         if len(floats := [n for n in floats if not KEY_NAME.fullmatch(n)]) > 1:
             groups = {"*": tuple(floats)}
-            if "vector" not in settings:
-                warn(f"{name}: the vector is taken to be {', '.join(map(quote, floats))}.")
+            if "vector" not in settings and recorded != "*":
+                raise Error(
+                    f"{name} has no column of number lists, and no numbered columns. If the vector "
+                    f"is {', '.join(map(quote, floats[:20]))}, add #vector=* to the path, or open "
+                    "a frame with vector='*'."
+                )
     likely = [column for column, item in items.items() if pa.types.is_floating(item)]
     default = recorded if recorded in items else likely[0] if len(likely) == 1 else None
     noun = "column of number lists, or set of numbered columns"
@@ -157,7 +160,7 @@ def find_columns(
         key, vector = map(json.dumps, json.loads((schema.metadata or {})[OUR_COLUMNS]))
     except (KeyError, ValueError, TypeError):
         key = vector = ""
-    names = {json.dumps(field.name): field.name for field in leaves}
+    names = {json.dumps(field.name): field.name for field in leaves} | {'"*"': "*"}
     vector, dimensions = _find_vector(name, settings, leaves, names.get(vector))
     paths = dimensions or (vector,)
     rest = [field for field in schema if field.name not in paths]

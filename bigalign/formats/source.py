@@ -19,7 +19,7 @@ from bigalign.formats.unsupported import MAP_MEMBERS, OTHER_ARCHIVES
 from bigalign.location import Location
 
 HEAD_BYTES = 2**21
-SETTINGS = ("member", "words", "column", "key", "vector", "limit", "score", "version")
+SETTINGS = ("member", "words", "column", "key", "vector", "limit", "order", "score", "version")
 _NOT_VECTORS = re.compile(
     r"(^|/)(\.|__MACOSX/)|(^|/)(readme|licen[cs]e|notice|copying|changelog)[^/]*$"
     r"|\.(md|json|pdf|html|rst)$",

@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-import os
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any
 
 from bigalign.errors import Error, quote
-from bigalign.feedback import warn
-from bigalign.formats.base import choose
-from bigalign.formats.small_tables import TOP_ROWS, Reserve, Row, SmallTable, as_number, items_of
-from bigalign.formats.source import Source, open_source
+from bigalign.feedback import listener
+from bigalign.formats.delimited import Row, as_number
+from bigalign.formats.roles import MEAN, SCORE, SIDE, SPREAD, Column, Layout, find_layout
+from bigalign.formats.typed_tables import (
+    Reserve,
+    TypedTable,
+    is_many,
+    is_table,
+    note_headings,
+    open_table,
+)
 
-_MEAN_NAME = re.compile(r"mean|average|avg|gold", re.IGNORECASE)
-_SCORE_NAME = re.compile(
-    rf"simlex|score|sim(ilarity)?$|human|rating|relatedness|{_MEAN_NAME.pattern}", re.IGNORECASE
-)
-_SPREAD_NAME = re.compile(
-    r"(?<![a-z])(sd|std|stdev|dev|var|n|num|count)(?![a-z])|deviation|variance", re.IGNORECASE
-)
-_HEADING = re.compile(rf"\D+[12]$|{_SCORE_NAME.pattern}|word|pair", re.IGNORECASE)
+_RATING = "two words and a score"
 
 
 @dataclass(frozen=True)
@@ -43,137 +42,128 @@ class Analogy:
         return self.section.lower().startswith(("gram", "syn"))
 
 
-def _bad_line(source: Source, row: Row, expected: str) -> Error:
-    found = quote(" ".join(row[1]))
-    return Error(
-        f"{source}, line {row[0]}: expected {expected}, found {found}. Separate phrases with tabs."
-    )
-
-
-def load_similarity(name: Any, reserve: Reserve | None = None) -> list[Rating]:
-    """From a file, or from items or a data frame of two words and a score."""
-    if not isinstance(name, str | os.PathLike):
-        items = items_of(name, 3, "two words and a score")
+def load_similarity(given: Any, reserve: Reserve | None = None) -> list[Rating]:
+    """Read two words and a score from each row of a file or a frame, or from each item."""
+    if not is_table(given):
+        items = _items(given, 3, _RATING)
         if bad := next((item for item in items if as_number(item[2]) is None), None):
             raise Error(f"The test's item {quote(str(bad))} has no score. Give a number.")
         return [Rating(first, second, as_number(score) or 0) for first, second, score in items]
-    source = open_source(name)
-    table = SmallTable(source, 3, reserve)
-    first = table.sample
-    start = next((n for n, row in enumerate(first[:TOP_ROWS]) if _is_rating(row[1])), None)
-    if start is None:
-        raise _bad_line(source, first[0] if first else (1, [], None), "two words and a score")
-    if start + 1 < len(first) and _numbers_raters(first[start][1], first[start + 1][1]):
-        start += 1
-    start = 1 if table.is_parquet else start
-    sample = [cells for _, cells, _ in first[start:]]
-    width = len(sample[0])
-    numeric = [
-        n
-        for n in range(width)
-        if 2 * sum(as_number("".join(c[n : n + 1])) is not None for c in sample) > len(sample)
-    ]
-    words = [n for n in range(width) if n not in numeric and sample[0][n]][:2]
-    words = words if len(words) == 2 else [0, 1]
-    names = first[start - 1][1] if start and len(first[start - 1][1]) == width else []
-    if not (numeric := [n for n in numeric if n not in words]):
-        raise _bad_line(source, first[start], "two words and a score")
-    if (
-        table.separator == ","
-        and not names
-        and width > 3
-        and "score" not in source.settings
-        and all(cell.isdigit() for cells in sample for cell in cells[2:])
-    ):
-        raise Error(
-            f"{source}: the scores may have decimal commas. Use decimal points, or add a heading."
+    table = open_table(given, 3, reserve)
+
+    def has_names(cells: list[str]) -> bool:
+        names = [cell for cell in cells if as_number(cell) is None]
+        is_scored = any(
+            SCORE.search(name) or name == table.settings.get("score") for name in names[2:]
         )
-    for row in first[:start]:  # A rating with a bad score must not pass for a title or a heading.
-        is_title = len(row[1]) == 1 or (row[2] == " " and len(row[1]) != width)
-        is_named = table.is_parquet or source.settings.get("score") in row[1]
-        if not (is_title or is_named or any(map(_HEADING.match, row[1]))):
-            raise _bad_line(
-                source, row, "two words and a score, or headings such as word1, word2, score"
-            )
-    if names and re.findall(r"\d", names[words[0]] + names[words[1]]) == ["2", "1"]:
+        return (
+            is_scored or sum(bool(re.fullmatch(r"(?i)(word|term) ?_?[12]", n)) for n in names) == 2
+        )
+
+    layout = find_layout(table, has_names)
+    # A rating with a bad score must not pass for a title or a heading.
+    for row in layout.top:
+        is_title = (
+            len(row.cells) == 1 or row.cells[0].startswith("#") or len(row.cells) > layout.width
+        )
+        if not (is_title or has_names(row.cells) or all(map(SIDE.fullmatch, row.cells[:2]))):
+            raise _bad_line(table, row, f"{_RATING}, or headings such as word1, word2, score")
+    columns = layout.full_columns
+    texts = [each for each in columns if not each.is_numeric]
+    words = texts[:2] if len(texts) > 1 else columns[:2]
+    if not (numbers := [each for each in columns if each.is_numeric and each not in words]):
+        raise _bad_line(table, next(iter(table.sample[len(layout.top) :]), Row(1, [])), _RATING)
+    if re.findall(r"\d", "".join(each.name or "" for each in words)) == ["2", "1"]:
         words.reverse()
-    column = _score_column(source, names, numeric, max(words))
-    table.skip_top(start)
-    if names and len(numeric) > 1:
-        table.note(f"the scores are those under {quote(names[column])}")
+    places = [each.place for each in (*words, _score_column(layout, numbers))]
 
     ratings = []
-    for row in table.rows():
-        cells = row[1]
-        is_whole = len(cells) == width if row[2] == " " else len(cells) > max(*words, column)
-        if (
-            not (is_whole and cells[words[0]] and cells[words[1]])
-            or (score := as_number(cells[column])) is None
-        ):
-            raise _bad_line(source, row, "two words and a score")
-        ratings.append(Rating(cells[words[0]], cells[words[1]], score))
+    for row, width in _rows(layout, places, layout.top):
+        first, second, score = *row.cells[:2], as_number(row.cells[2])
+        is_shifted = table.separator in (" ", ",") and width > layout.width
+        if is_shifted or score is None or not (first and second):
+            raise _bad_line(table, row, _RATING)
+        ratings.append(Rating(first, second, score))
     return ratings
 
 
-def _is_rating(cells: list[str]) -> bool:
-    return len(cells) > 2 and any(as_number(cell) is not None for cell in (cells[0], *cells[2:]))
+def _score_column(layout: Layout, numbers: list[Column]) -> Column:
+    """Return the column that a setting or its heading names, or the only one that could be it."""
+    table = layout.table
+    if "score" in table.settings:
+        return layout.named("score", table.settings["score"])
+    is_whole = len(numbers) > 1 and not any(each.is_fractional for each in numbers)
+    if is_whole and table.separator == "," and not layout.heading:
+        raise Error(
+            f"{table}: the scores may have decimal commas. Use decimal points, or add a heading."
+        )
+    named = [c for c in numbers if c.name and SCORE.search(c.name) and not SPREAD.search(c.name)]
+    likely = (
+        [each for each in named if MEAN.search(each.label)]
+        or named
+        or [each for each in numbers if not each.is_row_numbers]
+        or numbers
+    )
+    if len(likely) > 1:
+        raise layout.unclear("several columns could hold the score", "score", likely)
+    if len(numbers) > 1:
+        listener.get().note(f"{table}: the scores are those of column {quote(likely[0].label)}.")
+    return likely[0]
 
 
-def _numbers_raters(cells: list[str], below: list[str]) -> bool:
-    """Whether a row with numbers is a heading, which has 1, 2, ... above each rater's scores."""
-    numbers = [cell for cell in cells if as_number(cell) is not None]
-    is_count = len(numbers) > 1 and numbers == [str(n + 1) for n in range(len(numbers))]
-    names_scores = len(numbers) < sum(as_number(cell) is not None for cell in below)
-    return (is_count and bool(_HEADING.match(cells[0]))) or (
-        names_scores and any(map(_SCORE_NAME.search, cells[2:]))
+def load_analogies(given: Any, reserve: Reserve | None = None) -> list[Analogy]:
+    """Read four words from each row of a file or a frame, or from each item."""
+    if not is_table(given):
+        return [Analogy("", words) for words in _items(given, 4, "four words")]
+    table = open_table(given, 4, reserve)
+
+    def has_names(cells: list[str]) -> bool:
+        names = filter(None, cells)
+        return all(re.fullmatch(r"(?i)[a-d]|[ab]\*|(word|w)[ _]?[1-4a-d]", name) for name in names)
+
+    def is_section(row: Row) -> bool:
+        return str(row).startswith(":") and sum(map(bool, row.cells)) != 4
+
+    layout = find_layout(table, has_names)
+    top = layout.top[: next((n for n, row in enumerate(layout.top) if is_section(row)), None)]
+    margin = min((each.place for each in layout.full_columns), default=0)
+    section, analogies = "", list[Analogy]()
+    for row, width in _rows(layout, list(range(margin, margin + 4)), top):
+        if is_section(row):
+            section = str(row).lstrip(": ")
+        elif width == margin + 4 and all(row.cells):
+            analogies.append(Analogy(section, tuple(row.cells)))
+        else:
+            raise _bad_line(table, row, "four words, or a colon and a section's name")
+    if not analogies:
+        raise Error(f"{table} holds no analogies. Put four words on each line.")
+    return analogies
+
+
+def _rows(layout: Layout, places: list[int], top: list[Row]) -> Iterator[tuple[Row, int]]:
+    """Yield these cells of each row below `top`, and the number of cells that it has in all."""
+    note_headings(layout.table, top)
+    for rows in layout.table.columns(places, top[-1].line if top else 0):
+        yield from zip(rows, rows.widths.tolist(), strict=True)
+
+
+def _bad_line(table: TypedTable, row: Row, expected: str) -> Error:
+    return Error(
+        f"{table}, line {row.line}: expected {expected}, found {quote(str(row))}. "
+        "Separate phrases with tabs."
     )
 
 
-def _score_column(source: Source, names: list[str], numeric: list[int], last_word: int) -> int:
-    """Without a heading, columns are named by their numbers, from 1."""
-    labels = [names[n] if names else str(n + 1) for n in numeric]
-    if "score" not in source.settings:
-        named = [x for x in labels if _SCORE_NAME.search(x) and not _SPREAD_NAME.search(x)]
-        after = [x for x, n in zip(labels, numeric, strict=True) if n > last_word]
-        likely = list(filter(_MEAN_NAME.search, named)) or named or after or labels
-        if len(likely) > 1 and not names:
-            warn(
-                f"{source} has several columns of numbers and no heading. Column {likely[0]} is "
-                "taken as the score. Add #score=N to the path to choose one."
-            )
-        if len(likely) == 1 or not names:
-            return numeric[labels.index(likely[0])]
-    return numeric[labels.index(choose(source, "score", "column of scores", labels))]
-
-
-def load_analogies(name: Any, reserve: Reserve | None = None) -> list[Analogy]:
-    """From a file, or from items or a data frame of four words."""
-    if not isinstance(name, str | os.PathLike):
-        return [Analogy("", words) for words in items_of(name, 4, "four words")]
-    source = open_source(name)
-    table = SmallTable(source, 4, reserve)
-
-    def is_section(cells: list[str]) -> bool:
-        return cells[0].startswith(":") and len(cells) != 4
-
-    def is_heading(cells: list[str]) -> bool:
-        return all(re.fullmatch(r"[a-d]|[ab]\*|(word|w)[ _]?[1-4a-d]", c.lower()) for c in cells)
-
-    def is_title(row: Row) -> bool:
-        return not is_section(row[1]) and (len(row[1]) != 4 or is_heading(row[1]))
-
-    titles = len(list(takewhile(is_title, table.sample[:TOP_ROWS])))
-    table.skip_top(1 if table.is_parquet else titles)
-    section = ""
-    analogies: list[Analogy] = []
-    for row in table.rows():
-        cells = row[1]
-        if is_section(cells):
-            section = " ".join(cells).lstrip(": ")
-        elif len(cells) == 4 and all(cells):
-            analogies.append(Analogy(section, tuple(cells)))
-        else:
-            raise _bad_line(source, row, "four words, or a colon and a section's name")
-    if not analogies:
-        raise Error(f"{source} holds no analogies. Put four words on each line.")
-    return analogies
+def _items(given: Any, width: int, expected: str) -> list[tuple[str, ...]]:
+    """Return Python's entries as tuples of text."""
+    if not is_many(given) or isinstance(given, Mapping):
+        raise Error(f"Give a file, a data frame or a list, with {expected} in each entry.")
+    items = []
+    for number, item in enumerate(given):
+        cells = list(item) if is_many(item) else [item]
+        if len(cells) != width or any(cell is None or cell != cell for cell in cells):
+            raise Error(f"Entry {number} is {quote(str(item))}. Give {expected}, and no more.")
+        items.append(tuple(map(str, cells)))
+    if not items:
+        raise Error(f"There are no entries. Give {expected} in each.")
+    return items

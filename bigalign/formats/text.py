@@ -29,6 +29,7 @@ NUMBER = re.compile(rb"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", 
 _FIELD = re.compile(rb"[^ \t]+")
 _INTEGER = re.compile(rb"[-+]?\d+")
 _JOINED = re.compile(rb"[^ \t]+[|:=]-?\d\.\d+(e[-+]?\d+)?[ \t]")
+_MARKED = re.compile(rb"\S+[:,;|][ \t]")
 _SAMPLE_LINES = 200
 _MAX_NUMBERS_IN_WORD = 4  # More than this are values, as when two lines have run together.
 
@@ -43,10 +44,16 @@ def trailing_numbers(line: bytes) -> list[bytes]:
     return list(takewhile(NUMBER.fullmatch, reversed(fields)))[::-1]
 
 
+def _may_end_word(surplus: list[bytes], values: list[bytes]) -> bool:
+    """Return whether these numbers evidently belong to the word, as in `iphone 15`."""
+    is_quantised = all(map(_INTEGER.fullmatch, values)) and any(map(int, values))
+    return not is_quantised and all(n.isdigit() or n.isalpha() for n in surplus)
+
+
 def parse_line(line: bytes, dim: int, dtype: np.dtype) -> tuple[bytes, np.ndarray]:
     """The reference parser: the last `dim` fields are the vector, and the rest is the word."""
     fields = list(_FIELD.finditer(line))
-    found = len(trailing_numbers(line))
+    found = len(numbers := trailing_numbers(line))
     if not dim <= found <= dim + _MAX_NUMBERS_IN_WORD:
         if found < dim < len(fields):
             stray = fields[-found - 1][0].decode(errors="backslashreplace")
@@ -55,6 +62,11 @@ def parse_line(line: bytes, dim: int, dtype: np.dtype) -> tuple[bytes, np.ndarra
             raise BadRow(f"{quote(stray)} is not a number", remedy)
         raise BadRow(
             f"found {counted(found, 'value')}, expected {dim}", "Repair or download the file"
+        )
+    if found > dim and not _may_end_word(numbers[:-dim], numbers[-dim:]):
+        raise BadRow(
+            f"found {counted(found, 'value')}, expected {dim}",
+            "Repair the row (in a word such as 'python 3.11', replace the space)",
         )
     with np.errstate(over="ignore"):
         vector = np.array([float(field[0]) for field in fields[-dim:]]).astype(dtype)
@@ -81,6 +93,13 @@ def infer_dim(lines: list[bytes]) -> int:
 
 def _too_many_values(fields: list[bytes], dim: int) -> BadRow:
     return BadRow(f"found {counted(dim + len(fields), 'value')}, expected {dim}")
+
+
+def whole_numbers_alone(source: Source) -> Error:
+    return Error(
+        f"{source} has whole numbers alone, so its first column may be the key or a dimension. If "
+        "it is the key, add #key=1 to the path; if not, #words=FILE or an empty #key=."
+    )
 
 
 class LineReader(Reader):
@@ -193,16 +212,22 @@ class TextReader(LineReader):
         self.header = Header(
             str(source), estimate, dim, precision, "position" if is_bare else "text"
         )
-        is_joined = not counts and len(rows) > 2 and all(map(_JOINED.match, sample))
-        if is_joined and "key" not in source.settings:
-            raise Error(
-                f"{source}: every word ends in a separator and a number, which may be its first "
-                "value. Put a space or a tab after each word, or add #key=1 to keep them."
-            )
-        if len(sample) > 2 and all(re.match(rb"\S+[:,;|][ \t]", row) for row in sample):
-            warn(f"{source}: every word ends in a mark such as ':', which is kept as part of it.")
+        if not counts and len(rows) > 2 and "key" not in source.settings:
+            self._check_words(sample)
         if source.is_seekable and source.size and not options.limit:
             self.segments = max(1, source.size // SEGMENT_BYTES)
+
+    def _check_words(self, sample: list[bytes]) -> None:
+        """Refuse words that all end in what may be another separator."""
+        for pattern, ending in (
+            (_JOINED, "a separator and a number, which may be its first value"),
+            (_MARKED, "a mark such as ':', which may be a separator"),
+        ):
+            if all(map(pattern.match, sample)):
+                raise Error(
+                    f"{self.source}: every word ends in {ending}. Put only a space or a tab after "
+                    "each word, or add #key=1 to keep them."
+                )
 
     def _is_bare(self, rows: list[bytes]) -> bool:
         """Whether the rows are numbers alone, as np.savetxt writes them."""
@@ -215,15 +240,12 @@ class TextReader(LineReader):
         if "words" in settings:
             return whole < len(fields) or all(_INTEGER.fullmatch(row[-1]) for row in fields)
         if len(fields) > 1 and all(_INTEGER.fullmatch(value) for row in fields for value in row):
-            warn(
-                f"{self.source} has whole numbers alone, and the first column is taken for the "
-                "key. If it is, add #key=1; if not, #words=FILE or an empty #key=."
-            )
+            raise whole_numbers_alone(self.source)
         if len(fields) < 2 or 2 * whole >= len(fields) or min(map(len, fields)) < 2:
             return False
         warn(
-            f"{self.source} has numbers alone, so its rows pair by position. If the first column "
-            "is the key, add #key=1; if not, #words=FILE or an empty #key=."
+            f"{self.source} has numbers alone, so its rows pair by position. Name their words with "
+            "#words=FILE, or confirm this with an empty #key=."
         )
         return True
 

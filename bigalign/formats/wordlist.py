@@ -1,19 +1,23 @@
-"""Word lists: one word to a line, read verbatim."""
+"""The list that gives a matrix its words: one for each row, in order."""
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from bigalign.errors import Error
+from bigalign.errors import Error, quote
 from bigalign.formats import base
-from bigalign.formats.base import Block, Decoded, Reader, Writer, decode_words
-from bigalign.formats.lines import Lines, head_lines, read_lines
-from bigalign.formats.source import Source, as_utf8
-from bigalign.formats.unsupported import refuse_unsupported
+from bigalign.formats.base import Block, Decoded, Reader, Writer
+from bigalign.formats.delimited import Rows, as_number
+from bigalign.formats.roles import KEY, Column, Layout, key_column, list_layout, refuse_split_keys
+from bigalign.formats.source import Source
+from bigalign.formats.typed_tables import MAX_HELD_BYTES, TextTable, note_headings, open_table
 from bigalign.location import Location
 from bigalign.options import ReadOptions
 from bigalign.table import Batch, Header
@@ -23,39 +27,135 @@ def word_list_beside(matrix: Location) -> Location:
     return matrix.plus(".words.txt")
 
 
-def _before_tab(line: bytes) -> bytes:
-    return line.partition(b"\t")[0]
-
-
 class WordListReader(Reader):
     """Reads as an embedding of one dimension, all zeros. A blank line is the empty word, so that
-    the lines after it keep their rows. What follows a tab, such as a count, is not the word's."""
+    the lines after it keep their rows. `rows` are the matrix's, if it was read whole."""
 
-    def __init__(
-        self, source: Source, skip: int = 0, word_in: Callable[[bytes], bytes] = _before_tab
-    ) -> None:
+    def __init__(self, source: Source, rows: int | None) -> None:
         super().__init__(source, ReadOptions(), np.dtype(np.float16))
-        self._skip, self._word_in = skip, word_in
-        if source.head.strip() or not source.head:
-            refuse_unsupported(str(source), as_utf8(source.head))
-        rows = (source.size or 0) * len(head_lines(source)) // len(source.head)
-        self.header = Header(str(source), rows, 1, self.precision)
+        if source.head.startswith(np.lib.format.MAGIC_PREFIX):
+            raise Error(f"{source} is a NumPy array. Save the words as text, JSON or Parquet.")
+        if source.name.endswith(".words.txt") and b"\t" not in source.head:
+            source.settings.setdefault("column", "line")  # We wrote it.
+        self._layout = layout = _as_typed(list_layout(open_table(source, verbatim=True)))
+        table, wanted = layout.table, source.settings.get("column")
+        is_alone = len(layout.columns) < 2
+        if wanted == "line" or not layout.columns:
+            self._place = 0
+        else:
+            self._place = key_column(layout, None, ",").place
+        self._numbers = None if is_alone else self._row_numbers(rows or table.entries)
+        is_named = layout.heading and layout.heading.cell(self._place) == wanted
+        is_clear = is_named or (not is_alone and (layout.is_certain or wanted is None))
+        top = layout.top if is_clear else [] if is_alone else layout.titles
+        self._after = top[-1].line if top else 0
+        self.may_be_headed = not top and table.names is None and wanted is None
+        note_headings(table, top)
+        self._is_padded = wanted is None and all(
+            row.cell(self._place).endswith(" ") for row in table.sample
+        )
+        self.header = Header(str(source), table.entries, 1, self.precision)
+
+    @property
+    def most_bytes(self) -> int | None:
+        return super().most_bytes if isinstance(self._layout.table, TextTable) else None
+
+    def _row_numbers(self, rows: int) -> Column | None:
+        """Return the column that says which row each word is for, if there is one."""
+        layout, wanted = self._layout, self.source.settings.get("order")
+        if wanted:
+            return None if wanted == "line" else layout.named("order", wanted)
+        others = [each for each in layout.columns if each.place != self._place]
+        if in_order := [each for each in others if each.is_row_numbers]:
+            return in_order[0]
+        for column in others:
+            numbers = {int(cell) for cell in column.cells if re.fullmatch(r"[0-9]{1,18}", cell)}
+            if len(numbers) == len(layout.table.sample) - len(layout.top) and max(numbers) <= rows:
+                raise self._out_of_order(column)
+        return None
+
+    def _out_of_order(self, column: Column) -> Error:
+        return Error(
+            f"{self.source}: column {quote(column.label)} looks like row numbers, out of order. "
+            f"Add ,order={column.label} to give each word the row with its number, or "
+            ",order=line to take the words as they come."
+        )
+
+    def _words(self) -> Iterator[pa.Array]:
+        layout, numbers = self._layout, self._numbers
+        places = [self._place, numbers.place] if numbers else [self._place]
+        batches = layout.table.columns(places, self._after) if layout.table.sample else iter(())
+        if numbers and "order" in self.source.settings:
+            yield self._sorted(numbers, batches)
+            return
+        expected = int(numbers.cells[0]) if numbers else 0
+        for rows in batches:
+            refuse_split_keys(layout, rows, ",")
+            if numbers:
+                found = rows.where(rows.widths > 0).columns[1]
+                if not found.equals(pa.array(expected + np.arange(len(found))).cast(pa.string())):
+                    raise self._out_of_order(numbers)
+                expected += len(found)
+                rows = rows.where(rows.widths > 0)
+            yield rows.columns[0]
+
+    def _sorted(self, numbers: Column, batches: Iterator[Rows]) -> pa.Array:
+        if (self.source.size or 0) > MAX_HELD_BYTES:
+            raise Error(f"{self.source} is too large to sort here. Sort it by its row numbers.")
+        columns = zip(*(rows.where(rows.widths > 0).columns for rows in batches), strict=True)
+        words, found = map(pa.concat_arrays, columns)
+        for start in (0, 1):
+            places = pc.index_in(pa.array(start + np.arange(len(found))).cast(pa.string()), found)
+            if not places.null_count:
+                return words.take(places)
+        raise Error(
+            f"{self.source}: column {quote(numbers.label)} doesn't number each row once, from 0 "
+            "or 1. Repair it, or add ,order=line to take the words as they come."
+        )
 
     def blocks(self, segment: int) -> Iterator[Block]:
-        return (partial(self._decode, lines) for lines in read_lines(self.source, self._skip))
+        return (partial(self._decode, words) for words in self._words() if len(words))
 
-    def _decode(self, lines: Lines) -> Decoded:
-        starts, ends = lines.spans()
-        if (too_long := ends - starts > base.MAX_WORD_BYTES).any():
+    def _decode(self, words: pa.Array) -> Decoded:
+        if words.null_count:
+            raise Error(f"{self.source}: a word is null. Give every row a word.")
+        if pc.max(pc.binary_length(words)).as_py() > base.MAX_WORD_BYTES:
             raise Error(
-                f"{self.source}, {lines.place(int(too_long.argmax()))}: the word is longer than "
-                f"{base.MAX_WORD_BYTES:,} bytes. Put each word on a line of its own."
+                f"{self.source}: a word is longer than {base.MAX_WORD_BYTES:,} bytes. Put each "
+                "word on a line of its own."
             )
-        spans = zip(starts.tolist(), ends.tolist(), strict=True)
-        anomalies: Counter[str] = Counter()
-        words = decode_words([self._word_in(lines.text[a:b]) for a, b in spans], anomalies)
-        del anomalies[base.EMPTY_WORD]
-        return Decoded(Batch(words, np.zeros((len(words), 1), self.precision)), anomalies)
+        words = pc.utf8_rtrim(words, " ") if self._is_padded else words
+        return Decoded(Batch(words, np.zeros((len(words), 1), self.precision)), Counter())
+
+
+def is_heading(first: list[str], rows: int) -> bool:
+    """Return whether the first of a list's first two lines could name the words or count them."""
+    is_above_numbers = as_number(first[0]) is None and as_number(first[-1]) is not None
+    name = first[0].strip(' "')
+    return is_above_numbers or name in ("0", "title", str(rows)) or bool(KEY.fullmatch(name))
+
+
+def _as_typed(layout: Layout) -> Layout:
+    """Return the layout of whole lines for a plain file, unless it is evidently in columns."""
+    table = layout.table
+    if not isinstance(table, TextTable) or table.separator is None:
+        return layout
+    wanted = table.settings.get("column")
+    is_plain = not (wanted or table.is_csv or table.separator == "\t" or layout.is_certain)
+    if wanted != "line" and not is_plain:
+        return layout
+    if is_plain and len(layout.columns) == 1 and table.separator != " ":  # Padded or quoted.
+        return layout
+    if is_plain and len(layout.columns) > 1:
+        rows, first, last = table.sample[len(layout.top) :], layout.columns[0], layout.columns[-1]
+        is_counted = all(len(r.cells) > 1 and as_number(r.cells[-1]) is not None for r in rows)
+        is_numbered = all(len(row.cells) > 1 and row.cells[0].isdigit() for row in rows)
+        words = first if is_counted else last
+        if len(rows) > 1 and (is_counted or is_numbered) and not words.repeats:
+            cause = "every line has a number, which may be a count or part of the word"
+            lines = Column(0, "line", [row.cells[0] for row in table.as_lines().sample])
+            raise layout.unclear(cause, "column", [lines, words], ",")
+    return list_layout(table.as_lines())
 
 
 class WordListWriter(Writer):

@@ -14,15 +14,15 @@ from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.tables import Named, View
 from bigalign.errors import Error, UsageError, counted, quote
-from bigalign.feedback import warn
 from bigalign.formats.base import Reader
 from bigalign.formats.frames import FrameReader, in_place, partition_of
+from bigalign.formats.key_lists import KeyListReader, is_key_list
 from bigalign.formats.lance import LanceReader
 from bigalign.formats.registry import FORMATS, format_of
-from bigalign.formats.selection import SelectionReader, is_word_list
 from bigalign.formats.source import Source
 from bigalign.formats.text import LineReader
-from bigalign.formats.vocabularies import is_name, vocabulary_reader
+from bigalign.formats.typed_tables import note_headings
+from bigalign.formats.wordlist import WordListReader, is_heading
 from bigalign.job.origins import Origin
 from bigalign.options import ReadOptions
 from bigalign.store.reading import Store
@@ -58,6 +58,11 @@ class Input:
     def reader(self) -> Reader | None:
         """None for what is read in place."""
         return self.contents if isinstance(self.contents, Reader) else None
+
+    @property
+    def key_column(self) -> str | None:
+        """The name of the keys' column, in a table."""
+        return self.header.columns.key if self.header.columns else None
 
     @property
     def other_columns(self) -> list[str]:
@@ -104,8 +109,8 @@ def open_input(
         )
         source.parts = origin.parts
         source = unpack(source) if source.is_zip and source.is_pipe else source
-        if role == WORD_LIST and is_word_list(source):
-            format, contents = role, SelectionReader(source)
+        if role == WORD_LIST and is_key_list(source):
+            format, contents = role, KeyListReader(source)
         else:
             kind = FORMATS[format := format_of(source)].reader
             source = unpack(source) if kind.needs_seek and not source.is_seekable else source
@@ -155,13 +160,22 @@ def _keyed_and_limited(run: Run, given: Input, table: Table) -> Table:
 
 
 def _named(run: Run, given: Input, matrix: Table, word_list: Source) -> Table:
-    words = ingest(run, vocabulary_reader(word_list))
     promised = given.reader.promised_rows if given.reader else len(matrix)
     rows = promised or int(matrix.words(range(len(matrix) - 1, len(matrix)))[0].as_py()) + 1
     is_whole = promised or not given.options.changed(ReadOptions)
-    first, after = (words.words(range(n, n + 1))[0].as_py() for n in (0, min(rows, len(words) - 1)))
-    # Only the count tells a lone heading from a word.
-    skip = int(bool(is_whole and len(words) > rows and after and is_name(first)))
+    if "order" in given.origin.settings:
+        word_list.settings["order"] = given.origin.settings["order"]
+    words = ingest(run, reader := WordListReader(word_list, rows if is_whole else None))
+    first = words.words(range(min(2, len(words)))).to_pylist()
+    may_be_headed = reader.may_be_headed and is_heading(first, rows if is_whole else len(words) - 1)
+    if may_be_headed and not is_whole and first != ["0", "1"]:
+        raise Error(
+            f"{word_list} starts with {quote(first[0])}, which may be a heading or a word when "
+            f"only part of {given.name} is read. Remove a heading, or add ,column=1 for a word."
+        )
+    # Above a single column, only the count of lines tells a heading from a word.
+    has_more = is_whole and rows < len(words) and words.words(range(rows, rows + 1))[0].as_py()
+    skip = int(bool(may_be_headed and has_more))
     surplus = words.steps(range(rows + skip, len(words))) if is_whole else []
     if len(words) < rows or any(any(words.words(part).to_pylist()) for part in surplus):
         raise Error(
@@ -169,6 +183,5 @@ def _named(run: Run, given: Input, matrix: Table, word_list: Source) -> Table:
             f"{counted(rows, 'row')}. Give one word to a line for each row, with no "
             "titles, totals or blank lines."
         )
-    if skip:
-        warn(f"{word_list} has one line too many, so {quote(first)} is taken for a heading.")
+    note_headings(word_list, first[:skip])
     return Named(matrix, words, skip)

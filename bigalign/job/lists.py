@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from bigalign.engine.running import memory
 from bigalign.errors import Error, byte_size
-from bigalign.formats.small_tables import Reserve
+from bigalign.formats.typed_tables import Reserve
 
 # Bytes for an entry, beside the copies of its text.
 PAIR_BYTES = 48  # In Arrow, with hash tables and the row numbers found.

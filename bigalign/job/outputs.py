@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,11 @@ import numpy as np
 from bigalign.engine.operations.write import refuse_words, write_file
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables import Cast, Unspaced, WordsOnly, mapped
-from bigalign.errors import UsageError
-from bigalign.feedback import warn
+from bigalign.errors import UsageError, counted
+from bigalign.feedback import listener, warn
 from bigalign.formats.base import Writer
 from bigalign.formats.compression import by_name
+from bigalign.formats.csv import count_formulas
 from bigalign.formats.registry import FORMATS, format_for
 from bigalign.formats.wordlist import WordListWriter, word_list_beside
 from bigalign.geometry.affine import Affine
@@ -173,11 +175,21 @@ class FileOutput(Output):
                 )
             else:
                 warn("A matrix on standard output leaves out the words.")
+        if writer.escapes_formulas:
+            self._note_formulas(table)
         if isinstance(file, PartsDestination):
             file.write_parts(table, writer)
         else:
             draft, name = (file.draft, file.location.name) if file else (None, "standard output")
             write_file(run, table, writer, self._compression, draft, name)
+
+    def _note_formulas(self, table: Table) -> None:
+        work = partial(count_formulas, table)
+        if count := sum(self._run.map("Checking cells", work, self._run.groups(table))):
+            listener.get().note(
+                f"{self._name}: {counted(count, 'cell')} that a spreadsheet would run got an "
+                "apostrophe in front, which bigalign takes off again when it reads the file."
+            )
 
 
 def output_for(run: Run, options: OutputOptions, name: PathName | None) -> Output:

@@ -4,53 +4,82 @@ from __future__ import annotations
 
 import hashlib
 import os
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from bigalign.engine.operations.lookup import vocabulary_of
 from bigalign.engine.running.run import Run
-from bigalign.formats.selection import load_words
-from bigalign.formats.source import open_source
+from bigalign.errors import Error
+from bigalign.formats.key_lists import KeyList
+from bigalign.formats.source import Source, open_source
+from bigalign.formats.typed_tables import is_many, is_table
 from bigalign.formats.versions import Version
 from bigalign.job.inputs import Input
 from bigalign.job.job import Job
 from bigalign.job.lists import PAIR_BYTES
-from bigalign.table import Table
+from bigalign.keys import Vocabulary
+from bigalign.table import Table, split
+
+_KEYS_PER_QUERY = 2**15
+
+
+@dataclass(frozen=True)
+class Listed:
+    """An open list of keys to remove, and the input that they are for."""
+
+    keys: KeyList
+    base: Input
 
 
 class Removal:
-    """The keys of --remove. An empty file or list is a night with none."""
+    """The value of --remove. An empty file or list is a night with none."""
 
     def __init__(self, given: Any) -> None:
-        is_file = isinstance(given, str | os.PathLike)
-        self._source = open_source(given) if is_file else None
-        self._given = (
-            given
-            if is_file or hasattr(given, "columns")
-            else load_words(() if given is None else given)
-        )
+        if isinstance(given, str | os.PathLike):
+            given = open_source(given)
+        elif not is_table(given):
+            given = list(map(str, given if is_many(given) else [] if given is None else [given]))
+        self._given = given
 
     @cached_property
-    def digest(self) -> str:
-        """One that no later run has, for a pipe or a frame."""
-        if self._source and not self._source.is_pipe:
-            return f"{self._source.location.fingerprint()}{self._source.settings}"
-        is_listed = isinstance(self._given, pa.Array)
-        return hashlib.sha256(
-            repr(self._given.to_pylist()).encode() if is_listed else os.urandom(8)
-        ).hexdigest()
+    def fingerprint(self) -> str:
+        """Identifies the list. A pipe or a frame gets one that no later run has."""
+        given = self._given
+        if isinstance(given, Source) and not given.is_pipe:
+            return f"{given.location.fingerprint()}{given.settings}"
+        content = repr(given).encode() if isinstance(given, list) else os.urandom(8)
+        return hashlib.sha256(content).hexdigest()
 
-    def listed(self, job: Job, base: Input) -> pa.Array:
-        if isinstance(self._given, pa.Array):
-            return self._given
-        if self._source and not self._source.head.strip():
-            return load_words(())
-        key = base.header.columns.key if base.header.columns else None
-        return load_words(self._source or self._given, job.lists.reserve(PAIR_BYTES), key)
+    def listed(self, job: Job, base: Input) -> Listed:
+        """Open the list, and reserve its memory before the job is planned."""
+        return Listed(KeyList(self._given, job.lists.reserve(PAIR_BYTES)), base)
 
 
 def keys_to_remove(
-    run: Run, listed: pa.Array, base: Table | Version, new: Table | None, key: str = ""
+    run: Run, listed: Listed, base: Table | Version, new: Table | None, key: str = ""
 ) -> pa.Array:
-    return listed
+    """Return the listed keys that `base` or `new` has, as they spell them. `key` is the column
+    in which a Lance table is searched."""
+    header, column = listed.base.header, listed.base.key_column
+    if isinstance(base, Version):
+        find = partial(_find_in_lance, run, base, key)
+        vocabulary = Vocabulary(header.name, header.key_type, column, find)
+    else:
+        vocabulary = vocabulary_of(run, base, column)
+    words = listed.keys.read(vocabulary)
+    if len(words) and vocabulary.key_type == "position":
+        raise Error(f"{header.name} has no keys to --remove. Name them with #words=FILE.")
+    vocabularies = [vocabulary] if new is None else [vocabulary, vocabulary_of(run, new)]
+    return pa.concat_arrays([v.keys_for(words, listed.keys.name) for v in vocabularies]).unique()
+
+
+def _find_in_lance(run: Run, version: Version, key: str, words: pa.Array) -> np.ndarray:
+    parts = [words[each.start : each.stop] for each in split(range(len(words)), _KEYS_PER_QUERY)]
+    found = run.map("Finding keys", partial(version.find, key), parts) if parts else []
+    present = pa.chunked_array([c for each in found for c in each["word"].chunks], pa.string())
+    return pc.index_in(words, present.combine_chunks()).fill_null(-1).to_numpy().astype(np.int64)

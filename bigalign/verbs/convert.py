@@ -4,11 +4,12 @@ from typing import Any
 import numpy as np
 
 from bigalign.embeddings import Embeddings, Words, from_arrays
-from bigalign.engine.operations.join import join
+from bigalign.engine.operations.listed import match_listed
+from bigalign.engine.operations.lookup import vocabulary_of
 from bigalign.engine.operations.select import Selected, matched
 from bigalign.errors import Error, quote
 from bigalign.feedback import listener
-from bigalign.formats.selection import load_words
+from bigalign.formats.key_lists import KeyListReader
 from bigalign.job.inputs import WORD_LIST, Input
 from bigalign.job.job import start
 from bigalign.job.plan import Lineage, Plan, make_plan, stored_results
@@ -38,7 +39,7 @@ def _as_input(only: Any) -> Any:
         isinstance(only, list | tuple | Set | Iterator | Words) or getattr(only, "ndim", 0) == 1
     ):
         return only
-    if not len(words := load_words(only)):
+    if not len(words := list(map(str, only))):
         raise Error("--only is empty. List the words to keep.")
     return from_arrays(words, np.zeros((len(words), 1), np.float16))
 
@@ -46,13 +47,17 @@ def _as_input(only: Any) -> Any:
 def _selected(plan: Plan, rows: Input, listed: Input) -> Table:
     if "position" in (rows.header.key_type, listed.header.key_type):
         raise Error("--only picks rows by their words. Name a matrix's word list with #words=FILE.")
-    table, words = plan.read(rows), plan.read(listed, expect_repeats=True)
-    index = join(plan.run, table, words)
+    table = plan.read(rows)
+    vocabulary = vocabulary_of(plan.run, table, rows.key_column)
+    if isinstance(listed.reader, KeyListReader):
+        listed.reader.settle(vocabulary)
+    words = plan.read(listed, expect_repeats=True)
+    index = match_listed(plan.run, table, words)
     if not index.pairs:
         first = quote(words.words(range(1))[0].as_py())
         raise Error(
             f"{rows.name} has none of the words in {listed.name}, whose first is {first}. "
-            "Give one word to a line, in the same case and Unicode form."
+            "Give one word to a line, in the same case."
         )
     listener.get().note(f"Found {index.pairs:,} of the {len(words):,} words listed.")
     return Selected(plan.run, index, matched)

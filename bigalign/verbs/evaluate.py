@@ -62,6 +62,9 @@ def evaluate(args: Evaluate) -> Evaluation:
             for given in args.tests
         ]
         searcher, _ = plan_search(job, args, ["source", "target"][: len(job.inputs)])
+        if args.kind == "translation":
+            sides = searcher.vocabulary(searcher.source), searcher.vocabulary(searcher.target)
+            tests = [(name, pairs.without_headings(*sides)) for name, pairs in tests]
         (file,) = job.files
         scored = [
             score(searcher, name, items, DETAIL_RANKS if file else 1) for name, items in tests

@@ -14,8 +14,8 @@ from bigalign.engine.operations.join import NO_ROW
 from bigalign.engine.operations.spelling import with_suggestions
 from bigalign.errors import Error, UsageError
 from bigalign.feedback import warn
+from bigalign.formats.key_lists import KeyList
 from bigalign.formats.result_tables import ResultTable
-from bigalign.formats.selection import load_words
 from bigalign.job.checkpoints import resumable
 from bigalign.job.job import Job, start
 from bigalign.job.lists import WORD_BYTES
@@ -63,9 +63,9 @@ def neighbors(args: Arguments) -> Neighbors:
     with start(args, inputs, files=[None if args.output == "-" else args.output]) as job:
         (file,) = job.files
         form = ResultTable(file.location.name if file else "-", SCHEMA, ".6f", tsv_heading=False)
-        asked = list(dict.fromkeys(_listed(args.word) + _read_words(job, args.words)))
+        named, listed = _listed(args.word), _open_list(job, args.words)
         if args.output is None:
-            count = len(asked) or job.inputs[0 if args.all else -1].header.rows
+            count = len(named) + listed.entries or job.inputs[0 if args.all else -1].header.rows
             job.lists.reserve(_NEIGHBOR_BYTES, "name an --output")("The result", args.k * count, 0)
         sides = ["target" if role == "target" else "source" for role in inputs]
         searcher, tables = plan_search(job, args, sides, both=args.both)
@@ -73,7 +73,8 @@ def neighbors(args: Arguments) -> Neighbors:
         rows, unknown = None, list[str]()
         named_by = vectors = tables[0 if args.vectors is None else -1]
         if not args.all and args.vectors is None:
-            rows, unknown = _look_up(searcher, asked)
+            words = listed.read(searcher.vocabulary(searcher.source, job.inputs[0].key_column))
+            rows, unknown = _look_up(searcher, list(dict.fromkeys(named + words.to_pylist())))
             vectors = searcher.queries_at(rows)
         find = partial(lexicon, searcher, Queries(vectors, named_by, rows), args)
         results = []
@@ -95,12 +96,12 @@ def _listed(words: Any) -> list[str]:
     return list(map(str, words if is_many else [words]))
 
 
-def _read_words(job: Job, name: Any) -> list[str]:
+def _open_list(job: Job, name: Any) -> KeyList:
     if name is None:
-        return []
+        return KeyList(())
     if isinstance(name, str) and name.isalpha() and not Location.of(name).exists():
         raise Error(f"{name}: no such file. --words takes a file, and --word takes a word.")
-    return load_words(name, job.lists.reserve(WORD_BYTES)).to_pylist()
+    return KeyList(name, job.lists.reserve(WORD_BYTES))
 
 
 def _look_up(searcher: Searcher, words: list[str]) -> tuple[np.ndarray, list[str]]:

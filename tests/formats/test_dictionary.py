@@ -1,13 +1,19 @@
 import unicodedata
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import bigalign
+from bigalign.algorithms.pairing import PairRule, join_pairs
+from bigalign.engine.running.memory import Needs
+from bigalign.engine.running.run import Run
 from bigalign.formats.dictionary import load_dictionary
-from tests.support import cli, related
+from bigalign.keys import Vocabulary
+from bigalign.options import RunOptions
+from tests.support import Data, cli, related
 
 PAIRS = [
     ("perro", "dog"),
@@ -19,9 +25,11 @@ PAIRS = [
 ]
 
 
-def read(text):
+def read(text, known=("de", "en", "#")):
+    """The pairs, for vocabularies that have these of the words at the top."""
+    words = Vocabulary("a", "text", None, lambda some: np.isin(some.to_pylist(), known) - 1)
     Path("d.txt").write_bytes(text if isinstance(text, bytes) else text.encode())
-    found = load_dictionary("d.txt")
+    found = load_dictionary("d.txt").without_headings(words, words)
     return list(zip(found.source.to_pylist(), found.target.to_pylist(), strict=True))
 
 
@@ -101,8 +109,54 @@ def test_what_loses_pairs_is_diagnosed(rng):
     assert "120 usable pairs of the dictionary's 121" in fit([*pairs, ("no", "such")]).out
     assert "120 usable" in fit([(unicodedata.normalize("NFD", a), b) for a, b in pairs]).out
     swapped = [pair[::-1] for pair in pairs]
-    assert (fit(swapped).status, fit(swapped + pairs[:20]).status) == (1, 0)
-    assert all("look swapped" in fit(listed).err for listed in (swapped, swapped + pairs[:20]))
+    assert fit(swapped).status == 1 and "look swapped" in fit(swapped).err
     shouted = [(a.upper(), b) for a, b in pairs[20:]] + pairs[:20]
     assert "--ignore-case makes 120 usable" in fit(shouted).err
     assert "120 usable" in fit(shouted, "--ignore-case").out
+
+
+@pytest.mark.parametrize(("kept", "is_swapped"), [(20, True), (120, False)])
+def test_plainly_swapped_columns_are_recorded_on_the_pairing(rng, kept, is_swapped):
+    source, target = related(rng, overlap=1)
+    pairs = [(word, f"x{word}") for word in source.words]
+    target.words = [f"x{word}" for word in target.words]
+    listed = load_dictionary([pair[::-1] for pair in pairs] + pairs[:kept])
+    run = Run(RunOptions())
+    run.connect(), run.make_plan(Needs())
+    try:
+        tables = (side.embeddings._table for side in (source, target))
+        pairing = join_pairs(run, *tables, PairRule(listed))
+    finally:
+        run.close()
+    assert pairing.count == kept
+    assert ("Put the source's words first" in pairing.swapped) == is_swapped
+
+
+@pytest.mark.parametrize(("first", "heading"), [("de", ""), ("uno", "de from\n")])
+def test_a_line_of_known_words_is_a_pair_and_no_heading(rng, first, heading):
+    ours, theirs = [first, *(f"s{n}" for n in range(29))], ["from", *(f"t{n}" for n in range(29))]
+    rows = rng.normal(size=(30, 4))
+    Data(ours, rows).save("a.vec"), Data(theirs, rows).save("b.vec")
+    lines = (f"{a} {b}\n" for a, b in zip(ours, theirs, strict=True))
+    Path("d.txt").write_text(heading + "".join(lines))
+    said = cli("fit a.vec b.vec -o m.npz --dictionary d.txt --json").json
+    assert (said["pairs"], said["dictionary_pairs"]) == (30, 30)
+    (result,) = bigalign.evaluate("translation", "a.vec", "b.vec", test="d.txt").results
+    assert (result.items, result.covered) == (30, 30)
+
+
+def test_three_bars_separate_a_pair():
+    assert read("a ||| b\nnueva york ||| new york\n") == [("a", "b"), ("nueva york", "new york")]
+
+
+def test_a_quoted_cell_may_span_lines():
+    text = "es,en,note\n" + 'uno,one,"first\nsecond"\n' * 20_000 + "dos,,x\n"
+    with pytest.warns(bigalign.DataWarning, match="line 40002"):
+        assert read(text) == [("uno", "one")] * 20_000
+
+
+@pytest.mark.parametrize("text", ["a\tb\tx\nc\td\ty\ne\tf\tz\n", "a,b\nc,d,x\ne,f\n"])
+def test_a_third_word_is_never_dropped_unasked(text):
+    with pytest.raises(bigalign.Error, match=r"#column=1\+2"):
+        read(text)
+    assert load_dictionary("d.txt#column=1+2").target.to_pylist() == ["b", "d", "f"]

@@ -176,8 +176,8 @@ def test_another_separator_after_the_word(marks, name):
 def test_a_list_before_the_word_and_a_row_of_totals():
     rows = zip([*WORDS, "Total"], [*ROWS, MATRIX.sum(axis=0)], strict=True)
     Path("a.tsv").write_text("".join(f"{','.join(map(str, row))}\t{k}\n" for k, row in rows))
-    with pytest.warns(bigalign.DataWarning, match="totals"):
-        assert_holds("a.tsv", Data([*WORDS, "Total"], [*ROWS, MATRIX.sum(axis=0)]))
+    refused("a.tsv", "'Total': it is the sum of the others")
+    assert_holds(bigalign.open("a.tsv", skip_bad_rows=True), TREES)
 
 
 def test_brackets_and_dots_are_words():
@@ -224,7 +224,12 @@ def test_savetxt(options):
         ("w.jsonl", "\n".join(json.dumps({"id": word}) for word in WORDS)),
         ("w.txt", "token\noak\nelm\nash\nfir\n"),
         ("w.txt", "oak \nelm \nash \nfir \n"),
-        ("w.txt", "oak 9\nelm 9\nash 2\nfir 1\n"),
+        ("w.txt", "word count\noak 9\nelm 9\nash 2\nfir 1\n"),
+        ("w.txt", "4\noak\nelm\nash\nfir\n"),
+        ("w.txt", "4\noak\t0\nelm\t1\nash\t2\nfir\t3\n"),
+        ("w.txt", "0\toak\n1\telm\n2\tash\n3\tfir\n"),
+        ("w.txt,order=2", "fir\t3\noak\t0\nash\t2\nelm\t1\n"),
+        ("w.txt,order=line", "oak\t3\nelm\t0\nash\t2\nfir\t1\n"),
         ("w.txt,column=1", "oak 1\nelm 9\nash 2\nfir 1\n"),
         ("w.tsv", "Freq\tLemma\n1\toak\n5\telm\n2\tash\n1\tfir\n"),
         ("w.tsv,column=2", "0\toak\n1\telm\n2\tash\n3\tfir\n"),
@@ -242,12 +247,67 @@ def test_word_lists(name, text):
 def test_word_lists_that_leave_a_choice():
     np.save("a.npy", MATRIX)
     write(id=range(4), name=WORDS)
-    refused("a.npy#words=a.parquet", "column=NAME.*'id', 'name'")
+    refused("a.npy#words=a.parquet", ",column=id .* or ,column=name")
     assert_holds("a.npy#words=a.parquet,column=name", TREES)
     words = ["Apollo 11", "Area 51", "Catch 22", "Route 66"]
     Path("w.txt").write_text("\n".join(words))
     refused("a.npy#words=w.txt", "a count or part of the word")
     assert_holds("a.npy#words=w.txt,column=line", Data(words, MATRIX))
+    Path("w.txt").write_text("oak 9\nelm 9\nash 2\nfir 1\n")  # Falling numbers prove nothing.
+    refused("a.npy#words=w.txt", ",column=line .* or ,column=1")
+    Path("w.txt").write_text("fir\t3\noak\t0\nash\t2\nelm\t1\n")
+    for setting in ("", ",column=1"):
+        refused(f"a.npy#words=w.txt{setting}", "row numbers, out of order.*,order=2.*,order=line")
+
+
+def test_row_numbers_that_go_out_of_order_late():
+    np.save("a.npy", np.ones((900, 2)))
+    Path("w.txt").write_text("".join(f"w{n}\t{n}\n" for n in [*range(898), 899, 898]))
+    refused("a.npy#words=w.txt", "out of order")
+    assert list(bigalign.open("a.npy#words=w.txt,order=2").words) == [f"w{n}" for n in range(900)]
+
+
+def test_a_heading_never_shifts_the_words_of_a_limited_matrix():
+    np.savetxt("a.txt", MATRIX)
+    Path("w.txt").write_text("\n".join(["word", *WORDS]))
+    with pytest.raises(bigalign.Error, match="may be a heading or a word"):
+        bigalign.open("a.txt#words=w.txt", limit=2)
+
+
+@pytest.mark.parametrize("mark", [" ", ","])
+def test_whole_numbers_alone_need_a_setting(mark):
+    rows = [[7, -1, 2], [3, 4, 5], [9, 0, -6], [8, 2, 2]]
+    np.savetxt("a.txt", rows, "%d", mark)
+    Path("w.txt").write_text("\n".join(WORDS))
+    refused("a.txt", "#key=1.*#words=FILE or an empty #key=")
+    assert_holds("a.txt#key=1", Data("7398", [row[1:] for row in rows]))
+    assert_holds("a.txt#key=", Data("0123", rows))
+    assert_holds("a.txt#words=w.txt", Data(WORDS, rows))
+
+
+@pytest.mark.parametrize("row", ["elm 0.25 0.5 1.5", "elm -1 0.5 1.5", "elm 1 2 3"])
+def test_a_value_too_many_is_not_part_of_the_word(row):
+    Path("a.vec").write_text(f"3 2\noak 0.5 1.5\n{row}\niphone 15 2.5 1\n")
+    refused("a.vec", "line 3: found 3 values, expected 2")
+    kept = bigalign.open("a.vec", skip_bad_rows=True)
+    assert_holds(kept, Data(["oak", "iphone 15"], [[0.5, 1.5], [2.5, 1]]))
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "rest"),
+    [("a.txt", ["oak:", "elm:", "ash:"], " 0.5 0.25"), ("a.csv", ["v 3.11", "w 2.7"], ",0.5,0.25")],
+)
+def test_words_that_all_end_alike_need_a_setting(name, words, rest):
+    Path(name).write_text("".join(f"{word}{rest}\n" for word in words))
+    refused(name, "every word ends in.*#key=1")
+    assert_holds(f"{name}#key=1", Data(words, [[0.5, 0.25]] * len(words)))
+
+
+def test_unnumbered_floats_are_the_vector_only_when_asked():
+    write(k=WORDS, x=MATRIX[:, 0], y=MATRIX[:, 1], z=MATRIX[:, 2])
+    refused("a.parquet", r"'x', 'y', 'z', add #vector=\*")
+    bigalign.convert("a.parquet#vector=*", "b.parquet")
+    assert_holds("b.parquet", TREES)
 
 
 @pytest.mark.parametrize(

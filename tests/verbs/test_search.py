@@ -183,7 +183,7 @@ def test_similarity_files_as_people_type_them(text):
         ),
         (load_similarity, "a,b,n/a\nc,d,2\ne,f,3\n", "line 1: expected two words and a score"),
         (load_similarity, "a,b,\nc,d,2\ne,f,3\n", "line 1: expected two words and a score"),
-        (load_similarity, '"a\nb",c,1\nd,e,2\n', "line 1: a quoted cell"),
+        (load_similarity, '"a\nb",c,1\nd,e,2\nf,g\n', "line 4: expected two words and a score"),
         (load_similarity, "a,b,1,5\nc,d,2,25\n", "decimal commas"),
         (load_analogies, ": s\na b c d\ne f g h\ne f g\n", "line 4: expected four words"),
     ],

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,7 @@ import pyarrow.compute as pc
 from bigalign.engine.operations.join import NO_ROW, keys
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables import in_memory, read_nonzero, read_rows
-from bigalign.errors import unescaped
+from bigalign.keys import Vocabulary, find_spelled, other_spellings
 from bigalign.table import Table, joined
 
 _WORD_BYTES = 100
@@ -21,27 +20,24 @@ _WORD_BYTES = 100
 def find_rows(
     run: Run, table: Table, words: pa.Array, *, ignore_case: bool = False, exact: bool = False
 ) -> np.ndarray:
-    """The first row of each word, or NO_ROW. Some systems save é as e and an accent, so a
-    word that isn't there as it stands is also sought in its composed form, and with the
-    control characters that a result table escapes."""
-    rows = _find_exactly(run, table, words, ignore_case)
-    if exact:
-        return rows
-    may_differ = pc.match_substring_regex(words, r"[^ -~]|\\").to_numpy(zero_copy_only=False)
-    missing = np.flatnonzero((rows == NO_ROW) & may_differ)
-    composed = _composed(words.take(missing))
-    if not composed.equals(words.take(missing)):
-        rows[missing] = _find_exactly(run, table, composed, ignore_case)
-    return rows
+    """Return the first row of each word, or NO_ROW. Unless `exact`, a word that isn't there as it
+    stands is also sought in its other spellings."""
+    find = partial(_find_exactly, run, table, ignore_case=ignore_case)
+    return find(words) if exact else find_spelled(words, table.header.key_type, find)[0]
 
 
-def _composed(words: pa.Array) -> pa.Array:
-    return pa.array((normalize("NFC", unescaped(word.as_py())) for word in words), pa.string())
+def vocabulary_of(
+    run: Run, table: Table, column: str | None = None, *, ignore_case: bool = False
+) -> Vocabulary:
+    """`column` is the name of the keys' column in the input."""
+    find = partial(_find_exactly, run, table, ignore_case=ignore_case)
+    return Vocabulary(table.header.name, table.header.key_type, column, find)
 
 
 def matcher(wanted: pa.Array) -> Callable[[pa.Array], np.ndarray]:
     """A test that passes every word at which `find_rows` could find a wanted one."""
-    return partial(_is_among, pc.utf8_lower(pa.concat_arrays([wanted, _composed(wanted)])).unique())
+    forms = [wanted, *other_spellings(wanted, "text"), *other_spellings(wanted, "integer")]
+    return partial(_is_among, pa.concat_arrays([pc.utf8_lower(f).unique() for f in forms]).unique())
 
 
 def _is_among(lowered: pa.Array, words: pa.Array) -> np.ndarray:
@@ -49,6 +45,8 @@ def _is_among(lowered: pa.Array, words: pa.Array) -> np.ndarray:
 
 
 def _find_exactly(run: Run, table: Table, words: pa.Array, ignore_case: bool) -> np.ndarray:
+    if not (len(words) and len(table)):
+        return np.full(len(words), NO_ROW)
     encoded = (pc.utf8_lower(words) if ignore_case else words).dictionary_encode()
     groups = run.groups(table, _WORD_BYTES + 3 * table.header.word_bytes)
     work = partial(_find, table, encoded.dictionary, ignore_case)

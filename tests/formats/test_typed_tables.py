@@ -31,7 +31,8 @@ def vectors(rng):
         ("l.txt", "sea\t31\nnew york\t7\naño\n"),
         ("l.txt", "Counts\n\nword,count\nsea,31\nnew york,7\naño,2\n"),
         ("l.csv", "Corpus,2020s\nword,count\nsea,31\nnew york,7\naño,2\n"),
-        ("l.csv", "word\nsea\nnew york\naño\n"),
+        ("l.csv", "term\nsea\nnew york\naño\n"),
+        ("l.csv#column=word", "word\nsea\nnew york\naño\n"),
         ("l.csv", ",word\n0,sea\n1,new york\n2,año\n"),
         ("l.csv#column=place", "kind;place\nx;sea\ny;new york\nz;año\n"),
     ],
@@ -62,7 +63,7 @@ def test_a_missing_cell_shifts_no_column():
 def test_lines_above_the_table_are_counted(vectors):
     Path("d.txt").write_text("Glossary\n\nsource,target\nsea,año\n")
     said = cli("evaluate translation a.zarr --test d.txt").err
-    assert "2 lines taken as a title or heading: 'Glossary', 'source target'" in said
+    assert "title or heading: 'Glossary'" in said and "title or heading: 'source target'" in said
 
 
 def spearman(heading, setting=""):
@@ -82,12 +83,18 @@ def test_the_score_is_found_by_its_heading(names):
 
 def test_the_score_is_never_guessed_silently():
     for names in ("ann,bo,cy", "1,2,3", "score a,score b,c"):
-        with pytest.raises(bigalign.Error, match="#score=NAME"):
+        with pytest.raises(bigalign.Error, match="could hold the score.*#score=.* or #score="):
             spearman(f"word1,word2,{names}\n")
     assert spearman("word1,word2,ann,bo,cy\n", "#score=bo") == pytest.approx(1)
-    with pytest.warns(bigalign.DataWarning, match="Column 3 is taken.*#score=N"):
-        assert spearman("") == pytest.approx(-1)
+    with pytest.raises(bigalign.Error, match="#score=4 .* or #score=5"):
+        spearman("")
     assert spearman("", "#score=4") == pytest.approx(1)
+
+
+def test_row_numbers_are_not_the_score(rng):
+    Data(list("pqrs"), [[1, 0], [1, 0.2], [1, 0.7], [1, 3]]).save("a.vec")
+    Path("t.tsv").write_text("p\tq\t1\t9.5\np\tr\t2\t5.5\np\ts\t3\t0.5\n")
+    assert bigalign.evaluate("similarity", "a.vec", test="t.tsv").results[0].spearman == 1
 
 
 @pytest.mark.parametrize(
@@ -101,11 +108,8 @@ def test_why_few_words_pair_is_named(rng, respell, cause, not_the_cause, kept):
     Data(words, rows).save("b.vec")
     Path("d.txt").write_text("".join(f"{word} {word}\n" for word in words))
     Path("s.txt").write_text("".join(f"{word} {word} {n}\n" for n, word in enumerate(words)))
-    for line in (
-        "compare a.vec b.vec",
-        "compare a.vec b.vec --dictionary d.txt",
-        "evaluate similarity a.vec --test s.txt",
-    ):
+    lists = ["compare a.vec b.vec --dictionary d.txt", "evaluate similarity a.vec --test s.txt"]
+    for line in ["compare a.vec b.vec", *lists * (cause == "case")]:  # Lists match either form.
         said = cli(line).err
         assert cause in said and "makes 40 usable" in said and not_the_cause not in said
 
