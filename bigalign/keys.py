@@ -17,6 +17,9 @@ from bigalign.table import KeyType
 
 KEY_NAME = re.compile(r"(?i)(.*[ _])?(word|token|term|key|(uu)?id|index|name|label|text)s?")
 _UUIDS = (pa.uuid(), pa.binary(16))  # Some writers leave out the logical type.
+_WHOLE_NUMBER = r"^\+?(-?)0*(\d+)(\.(0|00|0000+)?)?$"  # 12.000 may be twelve thousand.
+# From 2⁵³, which has 16 digits, a float can't tell neighbouring integers apart.
+_ROUNDED = r"^-?(\d\.\d+[eE]\+\d\d|(9\d{15}|\d{17,})\.0)$"
 _MOST_DIGITS = 20
 _SUSPECTS = 2_000  # Of the numbers that match no key, so many are tried in other forms.
 
@@ -72,7 +75,7 @@ def other_spellings(words: pa.Array, key_type: KeyType) -> list[pa.Array]:
     `500.0` is the integer 500. Some systems save é as e and an accent, and result tables escape
     control characters."""
     if key_type != "text":
-        return [pc.replace_substring_regex(words, r"^\+?(-?)0*(\d+)(\.0*)?$", r"\1\2")]
+        return [pc.replace_substring_regex(words, _WHOLE_NUMBER, r"\1\2")]
     may_differ = pc.match_substring_regex(words, r"[^ -~]|\\")
     plain = list(map(unescaped, words.filter(may_differ).to_pylist()))
     forms = ([normalize(form, word) for word in plain] for form in ("NFC", "NFD"))
@@ -111,19 +114,23 @@ class Vocabulary:
     def keys_for(self, words: pa.Array, listed_in: str) -> pa.Array:
         """Return the keys that these words name, as the embedding spells them."""
         found, spelled = find_spelled(words, self.key_type, self.find)
-        self.refuse_mangled(words, found < 0, listed_in)
+        self._refuse_mangled(words, found < 0, listed_in)
         return spelled.filter(found >= 0)
 
-    def refuse_mangled(self, words: pa.Array, is_missing: np.ndarray, listed_in: str) -> None:
+    def _refuse_mangled(self, words: pa.Array, is_missing: np.ndarray, listed_in: str) -> None:
         """Refuse ids that have lost digits or zeros by being handled as numbers."""
         remedy = "Export the ids as text, or take this one out"
-        # From 2⁵³, which has 16 digits, a float can't tell neighbouring integers apart.
-        rounded = pc.match_substring_regex(words, r"^-?(\d\.\d+[eE]\+\d\d|(9\d{15}|\d{17,})\.0)$")
-        is_suspect = is_missing | (self.key_type == "integer")
-        if len(lost := words.filter(pc.and_(rounded, is_suspect))):
+        is_mangled = pc.match_substring_regex(words, _ROUNDED)
+        if self.key_type == "integer":
+            is_number = pc.match_substring_regex(words, r"^-?\d[\d.,'\pZ]*$")
+            is_whole = pc.match_substring_regex(words, _WHOLE_NUMBER)
+            is_mangled = pc.or_(is_mangled, pc.and_not(is_number, is_whole))
+        else:
+            is_mangled = pc.and_(is_mangled, is_missing)
+        if len(mangled := words.filter(is_mangled)):
             raise Error(
-                f"{listed_in}: {quote(lost[0].as_py())} is a rounded number, which may have lost "
-                f"digits. {remedy}."
+                f"{listed_in}: {quote(mangled[0].as_py())} is an id written as a rounded or "
+                f"formatted number. {remedy}."
             )
         missing = words.filter(is_missing)
         numbers = missing.filter(pc.match_substring_regex(missing, r"^\d+(\.0)?$"))[:_SUSPECTS]

@@ -265,7 +265,9 @@ def _value_columns(
         is_whole = all(re.fullmatch(rb"[-+]?\d+", cell) for column in columns for cell in column)
         if is_whole and not source.settings.keys() & {"key", "words"}:
             raise whole_numbers_alone(source)
-        if numeric[1] > 1 or (whole[0] and not any(whole[1:])):  # Integer keys, or row numbers.
+        if numeric[1] > 1 or (
+            whole[0] and not (is_whole or any(whole[1:]))
+        ):  # Integer keys, or row numbers.
             del numeric[0]
     if not numeric or numeric != list(range(numeric[0], numeric[-1] + 1)):
         raise Error(

@@ -107,10 +107,11 @@ class Dialect:
 
     def _is_regular(self, text: str) -> bool:
         """Whether no cell has blanks around it or a stray quote."""
-        if self.verbatim or self.separator == "|||":
+        # Arrow would drop a leading U+FEFF, and whole lines are read with \x1f as the delimiter.
+        if self.separator == "|||" or text[0] == "\ufeff" or "\x1f" in text or "\x1a" in text:
             return False
-        if self.separator is None:
-            return not re.search("(?m)^[ \t\xa0]|[ \t\xa0]$|\x1f", text)
+        if self.verbatim or self.separator is None:
+            return self.verbatim or not re.search("(?m)^[ \t\xa0]|[ \t\xa0]$", text)
         end = f"{self.separator}\n"
         bare = f'(?:[^ \t\xa0"{end}][^{end}]*+(?<![ \t\xa0]))'
         bare += "|(?=\n)" if self.separator == " " else "?"  # Spaces leave no cell empty.
@@ -127,7 +128,7 @@ class Dialect:
             csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
             csv.ParseOptions(
                 delimiter=self.separator or "\x1f",
-                quote_char='"' if self.separator else False,
+                quote_char='"' if self.separator and not self.verbatim else False,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
             ),
@@ -153,11 +154,11 @@ def _unpadded(cells: list[str]) -> list[str]:
 
 
 def find_separator(text: str, candidates: Sequence[str], least: int) -> str | None:
-    """Return the first candidate that splits at least half of the rows into `least` cells.
-    No phrase holds a tab, so one line with a tab between its words is enough."""
-    if "\t" in candidates and re.search(r"[^\s]( *\t)+ *[^\s]", text):
-        return "\t"
+    """Return the first candidate that splits at least half of the rows into `least` cells."""
+    has_tab = re.search(r"\S *\t[ \t]*\S", text)
     for separator in candidates:
+        if separator == " " and has_tab:  # Then the spaces may be within phrases.
+            return "\t"
         # In `perro dog 0,9` the comma is a decimal mark.
         if separator == "," and least > 1 and re.search(r"(?m)^[^,\n]+ \S+ +-?\d+,\d+ *$", text):
             continue

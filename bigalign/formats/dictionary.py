@@ -152,16 +152,13 @@ def _sides(layout: Layout) -> list[Column]:
     if wanted := layout.table.settings.get("column"):
         chosen = [layout.named("column", label) for label in wanted.split("+", 1)]
         return [chosen[0], chosen[-1]]
-    columns = layout.full_columns
+    named = [each for each in layout.columns if each.is_named(SIDE)]
+    columns = named if len(named) > 1 else layout.full_columns
     if [each.name for each in columns[:2]] == ["word", "cosine_distance"]:  # Our table of drift.
         columns = columns[:1]
-    for is_likely in (
-        lambda column: column.is_named(SIDE),
-        lambda column: not column.is_numeric,
-        lambda column: not column.is_fractional,
-    ):
-        if len(likely := list(filter(is_likely, columns))) > 1:
-            columns = likely
+    texts = [each for each in columns if not each.is_numeric]
+    unscored = [each for each in columns if not each.is_fractional]
+    columns = next((each for each in (texts, unscored) if len(each) > 1), columns)
     if len(columns) > 2:
         labels = ", ".join(quote(each.label) for each in columns[:20])
         remedy = f"Name two in the path, as in #column={columns[0].label}+{columns[1].label}"

@@ -67,7 +67,7 @@ class KeyList:
     def _is_by_line(self, table: TextTable, layout: Layout, vocabulary: Vocabulary) -> bool:
         """Return whether each line is a key. In a plain file it is, unless no line is one."""
         if "column" in table.settings or table.separator is None:
-            return table.separator is None or table.settings["column"] == "line"
+            return table.settings.get("column", "line") == "line"
         lines = [row.cells[0] for row in table.as_lines().sample]
         if not (table.is_csv or table.separator == "\t"):
             if vocabulary.has_any(lines):

@@ -65,7 +65,7 @@ class Column:
     def is_row_numbers(self) -> bool:
         """Whether it counts up from 0 or 1."""
         counts = (range(start, start + len(self.cells)) for start in (0, 1))
-        return any(self.cells == list(map(str, count)) for count in counts)
+        return bool(self.cells) and any(self.cells == list(map(str, count)) for count in counts)
 
     @property
     def is_index(self) -> bool:
@@ -80,7 +80,7 @@ class Column:
 @dataclass(frozen=True)
 class Layout:
     table: TypedTable
-    columns: list[Column]  # Those that hold anything.
+    columns: list[Column]  # Those with a heading or a cell.
     titles: list[Row]  # Rows at the top that aren't shaped like the rest.
     heading: Row | None
     is_certain: bool  # Both its names and the types below them make the heading one.
@@ -117,7 +117,8 @@ class Layout:
             return Error(f"In {self.table}, {cause}: {names}. Pass only what is meant.")
         mark = "," if self.table.settings.keys() - {setting} else mark
         choices = [
-            f"{mark}{setting}={each.label} ({quote(each.cells[0])}, ...)" for each in columns
+            f"{mark}{setting}={each.label} ({quote(''.join(each.cells[:1]))}, ...)"
+            for each in columns
         ]
         return Error(f"{self.table}: {cause}. Add to the path {' or '.join(choices[:20])}.")
 
@@ -164,7 +165,7 @@ def _first_filled(row: Row) -> int:
 
 
 def _columns(rows: list[Row], names: Sequence[str] | None) -> list[Column]:
-    filled: dict[int, list[str]] = {}
+    filled: dict[int, list[str]] = {n: [] for n, name in enumerate(names or ()) if name and rows}
     for row in rows:
         for place, cell in enumerate(row.cells):
             if cell:
@@ -201,7 +202,8 @@ def key_column(layout: Layout, vocabulary: Vocabulary | None, mark: str = "#") -
     key = vocabulary and vocabulary.column
     if same := [each for each in layout.columns if key and each.name == key]:
         return same[0]
-    columns = [each for each in layout.columns if not each.is_index] or layout.columns
+    columns = [c for c in layout.columns if (c.cells or c.is_named(KEY)) and not c.is_index]
+    columns = columns or layout.columns
     columns = [c for c in columns if not (c.is_named(COUNT) or c.is_fractional)] or columns
 
     def may_be_index(column: Column) -> bool:

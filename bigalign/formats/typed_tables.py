@@ -346,8 +346,9 @@ def open_table(
     if is_parquet(source):
         return _ParquetTable(source, reserve)
     start = as_utf8(source.head)
-    if source.settings.get("column") == "line" or not _JSON.match(start):
+    is_lines = source.name.endswith((".jsonl", ".ndjson"))
+    if source.settings.get("column") == "line" or not (is_lines or _JSON.match(start)):
         return TextTable(source, least, reserve, verbatim)
-    if re.match(rb"\s*\{.*\}\s*\n\s*\{", start):
+    if is_lines or re.match(rb"\s*\{.*\}\s*[\r\n]\s*\{", start):
         return _JsonLinesTable(source, reserve)
     return _HeldTable(_json_document(source), source, reserve)

@@ -39,7 +39,7 @@ class WordListReader(Reader):
             source.settings.setdefault("column", "line")  # We wrote it.
         self._layout = layout = _as_typed(list_layout(open_table(source, verbatim=True)))
         table, wanted = layout.table, source.settings.get("column")
-        is_alone = len(layout.columns) < 2
+        self._is_alone = is_alone = len(layout.columns) < 2
         if wanted == "line" or not layout.columns:
             self._place = 0
         else:
@@ -85,6 +85,8 @@ class WordListReader(Reader):
         layout, numbers = self._layout, self._numbers
         places = [self._place, numbers.place] if numbers else [self._place]
         batches = layout.table.columns(places, self._after) if layout.table.sample else iter(())
+        if not self._is_alone:  # Beside other columns, even the empty word has a row with cells.
+            batches = (rows.where(rows.widths > 0) for rows in batches)
         if numbers and "order" in self.source.settings:
             yield self._sorted(numbers, batches)
             return
@@ -92,17 +94,16 @@ class WordListReader(Reader):
         for rows in batches:
             refuse_split_keys(layout, rows, ",")
             if numbers:
-                found = rows.where(rows.widths > 0).columns[1]
+                found = rows.columns[1]
                 if not found.equals(pa.array(expected + np.arange(len(found))).cast(pa.string())):
                     raise self._out_of_order(numbers)
                 expected += len(found)
-                rows = rows.where(rows.widths > 0)
             yield rows.columns[0]
 
     def _sorted(self, numbers: Column, batches: Iterator[Rows]) -> pa.Array:
         if (self.source.size or 0) > MAX_HELD_BYTES:
             raise Error(f"{self.source} is too large to sort here. Sort it by its row numbers.")
-        columns = zip(*(rows.where(rows.widths > 0).columns for rows in batches), strict=True)
+        columns = zip(*(rows.columns for rows in batches), strict=True)
         words, found = map(pa.concat_arrays, columns)
         for start in (0, 1):
             places = pc.index_in(pa.array(start + np.arange(len(found))).cast(pa.string()), found)
@@ -125,7 +126,9 @@ class WordListReader(Reader):
                 "word on a line of its own."
             )
         words = pc.utf8_rtrim(words, " ") if self._is_padded else words
-        return Decoded(Batch(words, np.zeros((len(words), 1), self.precision)), Counter())
+        escaped = pc.sum(pc.match_substring_regex(words, r"\\x[89a-f][0-9a-f]")).as_py()
+        anomalies = Counter({base.INVALID_UTF8: escaped})
+        return Decoded(Batch(words, np.zeros((len(words), 1), self.precision)), anomalies)
 
 
 def is_heading(first: list[str], rows: int) -> bool:

@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 
 from bigalign.engine.operations.lookup import vocabulary_of
 from bigalign.engine.running.run import Run
-from bigalign.errors import Error
+from bigalign.errors import Error, quote
+from bigalign.feedback import warn
 from bigalign.formats.key_lists import KeyList
 from bigalign.formats.source import Source, open_source
 from bigalign.formats.typed_tables import is_many, is_table
@@ -75,7 +76,13 @@ def keys_to_remove(
     if len(words) and vocabulary.key_type == "position":
         raise Error(f"{header.name} has no keys to --remove. Name them with #words=FILE.")
     vocabularies = [vocabulary] if new is None else [vocabulary, vocabulary_of(run, new)]
-    return pa.concat_arrays([v.keys_for(words, listed.keys.name) for v in vocabularies]).unique()
+    keys = pa.concat_arrays([each.keys_for(words, listed.keys.name) for each in vocabularies])
+    if len(words) and not len(keys):
+        warn(
+            f"{header.name} has none of the keys in {listed.keys.name}, whose first is "
+            f"{quote(words[0].as_py())}, so nothing is removed."
+        )
+    return keys.unique()
 
 
 def _find_in_lance(run: Run, version: Version, key: str, words: pa.Array) -> np.ndarray:

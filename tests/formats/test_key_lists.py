@@ -56,6 +56,8 @@ def saved(name, text):
         (PRODUCTS, "l.csv", "iphone 15\npixel 9\n", PRODUCTS[:2]),
         (PRODUCTS, "l.txt", "#1 Dad mug\npixel\n", ["#1 Dad mug", "pixel"]),
         (PRODUCTS, "l.txt", "id\na,b\n", ["id", "a,b"]),
+        (PRODUCTS, "l.txt#column=id", "id\npixel\n", ["pixel"]),
+        (PRODUCTS, "l.csv", "sku,why\niphone,a\tb\npixel,c\n", ["iphone", "pixel"]),
         (PRODUCTS, "l.txt#column=1", "iphone 31\npixel 4\n", ["iphone", "pixel"]),
         (PRODUCTS, "l.csv", 'why,sku\n"gone,\nfor good","a,b"\nid,a\n', ["a,b", "a"]),
         (PRODUCTS, "l.csv", ",count\niphone,42\npixel,3\n", ["iphone", "pixel"]),
@@ -101,6 +103,7 @@ def test_two_readings_are_refused_with_settings_that_work(keys, name, text, read
         (PRODUCTS, "42\n107\n", "'107' where .* has '0107'.*leading zeros"),
         (PRODUCTS, "42.0\n", "decimal point"),
         (NUMBERS, "7\n1.15292E+18\n", "rounded"),
+        (NUMBERS, "7.000\n500\n", "'7.000' is an id written as"),
     ],
 )
 def test_ids_that_were_handled_as_numbers_are_refused(rows, keys, text, cause):
@@ -127,6 +130,10 @@ def test_in_place_a_list_is_read_alike():
     assert removed_in_place(NUMBERS, saved("l.csv", ",0\n0,500.0\n1,600.0\n")) == [500, 600]
 
 
+def test_an_empty_column_of_keys_is_not_replaced_by_another():
+    assert removed(NUMBERS, saved("l.csv", "sku,stock\n,3\n,7\n")) == []
+
+
 def test_a_key_cut_at_a_comma_is_refused():
     with pytest.raises(bigalign.Error, match="line 3 has more cells"):
-        removed(PRODUCTS, saved("l.csv", "sku\npixel\na,b\niphone\n"))
+        removed(PRODUCTS, saved("l.csv", "sku\npixel\na,c\niphone\n"))

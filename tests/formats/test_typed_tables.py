@@ -83,10 +83,10 @@ def test_the_score_is_found_by_its_heading(names):
 
 def test_the_score_is_never_guessed_silently():
     for names in ("ann,bo,cy", "1,2,3", "score a,score b,c"):
-        with pytest.raises(bigalign.Error, match="could hold the score.*#score=.* or #score="):
+        with pytest.raises(bigalign.Error, match=r"could hold the score.*#score=.* or #score="):
             spearman(f"word1,word2,{names}\n")
     assert spearman("word1,word2,ann,bo,cy\n", "#score=bo") == pytest.approx(1)
-    with pytest.raises(bigalign.Error, match="#score=4 .* or #score=5"):
+    with pytest.raises(bigalign.Error, match=r"#score=4 .* or #score=5"):
         spearman("")
     assert spearman("", "#score=4") == pytest.approx(1)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -43,12 +42,16 @@ def match_listed(run: Run, table: Table, listed: Table) -> JoinIndex:
     if not len(missing):
         return index
     first = keys(missing, range(min(len(missing), _SUSPECTS)), False)
-    vocabulary_of(run, table).refuse_mangled(first, np.ones(len(first), bool), listed.header.name)
+    found = vocabulary_of(run, table).keys_for(first, listed.header.name)
+    if len(first) == len(missing) and not len(found):
+        return index
     forms = range(len(other_spellings(first[:0], key_type)))
     return join(run, table, Appended(listed, *(_Respelled(missing, key_type, n) for n in forms)))
 
 
 def _has_doubtful(listed: Table, rows: range) -> bool:
     """Return whether any word is a number, or has an accent or an escape."""
-    doubtful = pc.match_substring_regex(keys(listed, rows, False), r"[^ -~]|\\|^[-+.\deE]*\d\.?$")
+    doubtful = pc.match_substring_regex(
+        keys(listed, rows, False), r"[^ -~]|\\|^[-+.,' \deE]*\d\.?$"
+    )
     return bool(pc.any(doubtful).as_py())
