@@ -76,7 +76,9 @@ class Dialect:
         """Read these columns of the text: with Arrow if it is regular CSV, or else row by row."""
         if self._is_regular(text):
             with suppress(pa.ArrowInvalid):  # Rows of unequal length.
-                return self._read_with_arrow(text, line, places)
+                found = self._read_with_arrow(text, line, places)
+                if self.least == 1 or 1 not in found.widths:
+                    return found
         rows = list(self.split(text, line))
         return Rows(
             np.array([row.line for row in rows], int),

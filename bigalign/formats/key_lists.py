@@ -69,20 +69,17 @@ class KeyList:
         if "column" in table.settings or table.separator is None:
             return table.settings.get("column", "line") == "line"
         lines = [row.cells[0] for row in table.as_lines().sample]
-        if not (table.is_csv or table.separator == "\t"):
-            if vocabulary.has_any(lines):
-                return True
-            if len(layout.columns) == 1 or (layout.is_certain and layout.heading):
+        if table.is_csv or table.separator == "\t":
+            split = [line for line in lines if table.separator in line]
+            if len(layout.columns) < 2 or not vocabulary.has_any(split):
                 return False
-            doubtful = [each for each in layout.columns if vocabulary.has_any(each.cells)]
-            if not doubtful:
-                return True
-        elif len(layout.columns) > 1 and vocabulary.has_any(
-            [x for x in lines if table.separator in x]
-        ):
             doubtful = layout.columns
-        else:
+        elif vocabulary.has_any(lines):
+            return True
+        elif len(layout.columns) == 1 or layout.is_certain:
             return False
+        elif not (doubtful := [c for c in layout.columns if vocabulary.has_any(c.cells)]):
+            return True
         cause = "each line may be one key, or hold a key beside something else"
         raise layout.unclear(cause, "column", [Column(0, "line", lines), *doubtful])
 
@@ -102,7 +99,7 @@ def _is_heading(layout: Layout, place: int, vocabulary: Vocabulary) -> bool:
 
 
 def _keys(layout: Layout, place: int, after: int) -> Iterator[pa.Array]:
-    for rows in layout.table.columns([place], after) if layout.table.sample else ():
+    for rows in layout.table.columns([place], after):
         refuse_split_keys(layout, rows, "#")
         yield rows.columns[0].filter(pc.not_equal(rows.columns[0], ""))
 
@@ -153,6 +150,5 @@ class KeyListReader(Reader):
 
     def blocks(self, segment: int) -> Iterator[Block]:
         for words in filter(len, self._keys()):
-            yield partial(
-                Decoded, Batch(words, np.zeros((len(words), 1), self.precision)), Counter()
-            )
+            batch = Batch(words, np.zeros((len(words), 1), self.precision))
+            yield partial(Decoded, batch, Counter())

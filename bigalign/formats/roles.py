@@ -73,6 +73,11 @@ class Column:
         return self.is_named(INDEX) and self.is_row_numbers
 
     @property
+    def may_be_index(self) -> bool:
+        """Whether this is such an index with gaps, or else the keys by which it was indexed."""
+        return self.name == UNNAMED_INDEX or (self.is_named(INDEX) and self.is_numeric)
+
+    @property
     def repeats(self) -> bool:
         return 2 * len(set(self.cells)) <= len(self.cells)
 
@@ -98,7 +103,7 @@ class Layout:
     def full_columns(self) -> list[Column]:
         """The columns that most rows fill, less an index."""
         rows = len(self.table.sample) - len(self.top)
-        full = [each for each in self.columns if 2 * len(each.cells) >= rows and not each.is_index]
+        full = [c for c in self.columns if 2 * len(c.cells) >= rows and not c.may_be_index]
         return full or self.columns
 
     def named(self, setting: str, label: str) -> Column:
@@ -206,19 +211,19 @@ def key_column(layout: Layout, vocabulary: Vocabulary | None, mark: str = "#") -
     columns = columns or layout.columns
     columns = [c for c in columns if not (c.is_named(COUNT) or c.is_fractional)] or columns
 
-    def may_be_index(column: Column) -> bool:
-        return column.is_row_numbers or (column.is_named(INDEX) and column.is_numeric)
+    def is_unlikely(column: Column) -> bool:
+        return column.is_row_numbers or column.may_be_index
 
     def may_hold_keys(column: Column) -> bool:
         return vocabulary.has_any(column.cells) if vocabulary else not column.repeats
 
     named = [each for each in columns if each.is_named(KEY) and not each.is_named(INDEX)]
-    first = min(named or columns, key=may_be_index)
+    first = min(named or columns, key=is_unlikely)
     others = [each for each in columns if each is not first]
     if not others:
         return first
     if not vocabulary or may_hold_keys(first):
-        if named and not may_be_index(first):
+        if named and not is_unlikely(first):
             others = [each for each in others if each in named]
         elif not first.is_numeric:
             others = [each for each in others if not each.is_numeric]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from bigalign.errors import Error, quote
+from bigalign.errors import Error, counted, quote
 from bigalign.feedback import listener
 from bigalign.formats.delimited import Row, as_number
 from bigalign.formats.roles import MEAN, SCORE, SIDE, SPREAD, Column, Layout, find_layout
@@ -126,12 +126,16 @@ def load_analogies(given: Any, reserve: Reserve | None = None) -> list[Analogy]:
 
     layout = find_layout(table, has_names)
     top = layout.top[: next((n for n, row in enumerate(layout.top) if is_section(row)), None)]
-    margin = min((each.place for each in layout.full_columns), default=0)
+    places = [each.place for each in layout.full_columns]
+    if table.names is not None and len(places) != 4:
+        raise Error(f"{table} has {counted(len(places), 'column')}. Give four words, and no more.")
+    places = places if len(places) == 4 else [0, 1, 2, 3]
+    width = len(table.names) if table.names else places[-1] + 1
     section, analogies = "", list[Analogy]()
-    for row, width in _rows(layout, list(range(margin, margin + 4)), top):
+    for row, cells in _rows(layout, places, top):
         if is_section(row):
             section = str(row).lstrip(": ")
-        elif width == margin + 4 and all(row.cells):
+        elif cells == width and all(row.cells):
             analogies.append(Analogy(section, tuple(row.cells)))
         else:
             raise _bad_line(table, row, "four words, or a colon and a section's name")

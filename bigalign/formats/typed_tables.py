@@ -23,6 +23,7 @@ from bigalign.formats.delimited import SEPARATORS, Dialect, Row, Rows, find_sepa
 from bigalign.formats.lines import MAX_LINE_BYTES
 from bigalign.formats.parquet import is_parquet, range_index
 from bigalign.formats.result_tables import unguarded
+from bigalign.formats.schemas import leads_to
 from bigalign.formats.source import Source, as_utf8, open_source
 from bigalign.formats.unsupported import refuse_unsupported
 from bigalign.keys import as_words
@@ -193,6 +194,8 @@ class _NamedTable(TypedTable):
         return Rows(line + np.arange(len(table)), widths, list(map(_as_text, table.columns)))
 
     def columns(self, places: Sequence[int], after: int = 0) -> Iterator[Rows]:
+        if not self.sample:
+            return
         line, names = 1, [self.names[place] for place in places]
         for table in self._tables(list(dict.fromkeys(names))):
             yield self._rows(table.select(names), line)
@@ -231,7 +234,7 @@ class _ParquetTable(_NamedTable):
                 file = pq.ParquetFile(stream, buffer_size=2**20)
                 schema, self.entries = file.schema_arrow, file.metadata.num_rows
                 read = [f.name for f in schema if pa.types.is_struct(f.type) or _is_scalar(f.type)]
-                first = 0
+                read, first = [name for name in read if leads_to(name, names)] or read, 0
                 for batch in file.iter_batches(_BATCH_ROWS, columns=read):
                     yield _flat(pa.table(batch), schema, self.entries, first)
                     first += len(batch)

@@ -14,8 +14,16 @@ import pyarrow.compute as pc
 from bigalign.errors import Error, quote
 from bigalign.formats import base
 from bigalign.formats.base import Block, Decoded, Reader, Writer
-from bigalign.formats.delimited import Rows, as_number
-from bigalign.formats.roles import KEY, Column, Layout, key_column, list_layout, refuse_split_keys
+from bigalign.formats.delimited import Row, Rows, as_number
+from bigalign.formats.roles import (
+    COUNT,
+    KEY,
+    Column,
+    Layout,
+    key_column,
+    list_layout,
+    refuse_split_keys,
+)
 from bigalign.formats.source import Source
 from bigalign.formats.typed_tables import MAX_HELD_BYTES, TextTable, note_headings, open_table
 from bigalign.location import Location
@@ -39,26 +47,30 @@ class WordListReader(Reader):
             source.settings.setdefault("column", "line")  # We wrote it.
         self._layout = layout = _as_typed(list_layout(open_table(source, verbatim=True)))
         table, wanted = layout.table, source.settings.get("column")
-        self._is_alone = is_alone = len(layout.columns) < 2
-        if wanted == "line" or not layout.columns:
-            self._place = 0
-        else:
-            self._place = key_column(layout, None, ",").place
-        self._numbers = None if is_alone else self._row_numbers(rows or table.entries)
-        is_named = layout.heading and layout.heading.cell(self._place) == wanted
-        is_clear = is_named or (not is_alone and (layout.is_certain or wanted is None))
-        top = layout.top if is_clear else [] if is_alone else layout.titles
+        has_columns = layout.columns and wanted != "line"
+        self._place = key_column(layout, None, ",").place if has_columns else 0
+        self._numbers = self._row_numbers(rows or table.entries)
+        words = (row.cell(self._place) for row in table.sample)
+        self._is_padded = wanted is None and all(word.endswith(" ") for word in words)
+        note_headings(table, top := self._top())
         self._after = top[-1].line if top else 0
         self.may_be_headed = not top and table.names is None and wanted is None
-        note_headings(table, top)
-        self._is_padded = wanted is None and all(
-            row.cell(self._place).endswith(" ") for row in table.sample
-        )
         self.header = Header(str(source), table.entries, 1, self.precision)
 
     @property
     def most_bytes(self) -> int | None:
         return super().most_bytes if isinstance(self._layout.table, TextTable) else None
+
+    def _top(self) -> list[Row]:
+        """Return the rows above the words. In a single column, a heading may as well be a word."""
+        layout, wanted = self._layout, self.source.settings.get("column")
+        if layout.heading and layout.heading.cell(self._place) == wanted:
+            return layout.top
+        if len(layout.columns) < 2:
+            return []
+        if layout.heading and (layout.is_certain or wanted is None):
+            return layout.top
+        return [row for row in layout.titles[:1] if str(row).isdigit()]  # A count of the rows.
 
     def _row_numbers(self, rows: int) -> Column | None:
         """Return the column that says which row each word is for, if there is one."""
@@ -66,13 +78,12 @@ class WordListReader(Reader):
         if wanted:
             return None if wanted == "line" else layout.named("order", wanted)
         others = [each for each in layout.columns if each.place != self._place]
-        if in_order := [each for each in others if each.is_row_numbers]:
-            return in_order[0]
-        for column in others:
+        for column in (c for c in others if not (c.is_row_numbers or c.is_named(COUNT))):
             numbers = {int(cell) for cell in column.cells if re.fullmatch(r"[0-9]{1,18}", cell)}
-            if len(numbers) == len(layout.table.sample) - len(layout.top) and max(numbers) <= rows:
+            is_distinct = len(numbers) == len(layout.table.sample) - len(layout.top) > 1
+            if is_distinct and max(numbers) <= rows:
                 raise self._out_of_order(column)
-        return None
+        return next((each for each in others if each.is_row_numbers), None)
 
     def _out_of_order(self, column: Column) -> Error:
         return Error(
@@ -84,8 +95,8 @@ class WordListReader(Reader):
     def _words(self) -> Iterator[pa.Array]:
         layout, numbers = self._layout, self._numbers
         places = [self._place, numbers.place] if numbers else [self._place]
-        batches = layout.table.columns(places, self._after) if layout.table.sample else iter(())
-        if not self._is_alone:  # Beside other columns, even the empty word has a row with cells.
+        batches = layout.table.columns(places, self._after)
+        if len(layout.columns) > 1:  # Then even the empty word has a row with cells.
             batches = (rows.where(rows.widths > 0) for rows in batches)
         if numbers and "order" in self.source.settings:
             yield self._sorted(numbers, batches)

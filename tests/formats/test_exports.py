@@ -225,6 +225,7 @@ def test_savetxt(options):
         ("w.txt", "token\noak\nelm\nash\nfir\n"),
         ("w.txt", "oak \nelm \nash \nfir \n"),
         ("w.txt", "word count\noak 9\nelm 9\nash 2\nfir 1\n"),
+        ("w.txt", "oak\nelm\t7\nash\t9\nfir\t8\n"),
         ("w.txt", "4\noak\nelm\nash\nfir\n"),
         ("w.txt", "4\noak\t0\nelm\t1\nash\t2\nfir\t3\n"),
         ("w.txt", "0\toak\n1\telm\n2\tash\n3\tfir\n"),

@@ -134,6 +134,13 @@ def test_an_empty_column_of_keys_is_not_replaced_by_another():
     assert removed(NUMBERS, saved("l.csv", "sku,stock\n,3\n,7\n")) == []
 
 
+def test_an_empty_list_removes_nothing():
+    pd.DataFrame({"sku": []}).to_parquet("l.parquet")
+    files = [saved("l.json", "[]"), saved("l.jsonl", ""), saved("l.csv", "sku\n"), "l.parquet"]
+    for listed in (*files, [], pd.DataFrame({"sku": []})):
+        assert removed(NUMBERS, listed) == []
+
+
 def test_a_key_cut_at_a_comma_is_refused():
     with pytest.raises(bigalign.Error, match="line 3 has more cells"):
         removed(PRODUCTS, saved("l.csv", "sku\npixel\na,c\niphone\n"))

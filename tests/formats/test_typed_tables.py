@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 
 import bigalign
+from bigalign.formats.dictionary import load_dictionary
+from bigalign.formats.testsets import load_analogies, load_similarity
 from tests.formats.test_dictionary import read
 from tests.support import Data, cli, process
 
@@ -89,6 +91,15 @@ def test_the_score_is_never_guessed_silently():
     with pytest.raises(bigalign.Error, match=r"#score=4 .* or #score=5"):
         spearman("")
     assert spearman("", "#score=4") == pytest.approx(1)
+
+
+def test_the_index_of_a_filtered_frame_is_no_column():
+    def frame(*row):
+        return pd.DataFrame([row, row], [7, 3])
+
+    assert load_dictionary(frame(5, 6)).target.to_pylist() == ["6", "6"]
+    assert load_similarity(frame("a", "b", 2))[0].score == 2
+    assert load_analogies(frame(*"pqrs"))[0].words == tuple("pqrs")
 
 
 def test_row_numbers_are_not_the_score(rng):
