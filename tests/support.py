@@ -93,6 +93,11 @@ def unit(rows):
     return rows / np.linalg.norm(rows, axis=-1, keepdims=True)
 
 
+def plain(**options):
+    """The paper's closed form with these options: every pair, and no offset unless asked for."""
+    return {"no_robust": True, "no_shift": not {"shift", "center"} & options.keys()} | options
+
+
 def reference_fit(
     b, a, scale="match", shift=False, center=False, pair_weighting="uniform", no_reflection=False
 ):

@@ -52,8 +52,8 @@ class Ensemble:
         """Fit each table in turn onto the mean of the others, until no map changes.
 
         This is generalised Procrustes. A table is never part of its own target, which would
-        flatter its verdict. A mean is shorter than its parts, so each round restores the length
-        that the plain average has.
+        flatter its verdict. A mean is shorter than its parts, so each is given the length that
+        the plain average has.
         """
         fits = self.onto_first(options, None)
         for fit, table in zip(fits, self._tables[1:], strict=True):
@@ -61,30 +61,36 @@ class Ensemble:
             check_fit(fit.map._fitted_on(*names), options)
         moves = [IDENTITY, *(_into_target_frame(fit.map) for fit in fits)]
         has_offsets = options.center or any(move.offset is not None for move in moves)
-        _, first_spread = spread_of(self._run, self._mean(moves), centred=has_offsets)
-        # Every table needs an offset if one does, or its verdict would waver between rounds.
+        # Every table needs an offset if one does, or its map would waver between rounds.
         each_fit = replace(
             options, shift=has_offsets and not options.center, no_shift=not has_offsets
         )
+        _, plain_spread = spread_of(self._run, self._mean(moves), centred=has_offsets)
+
+        def restoring(mean: Table) -> tuple[Affine, float]:
+            centre, spread = spread_of(self._run, mean, centred=has_offsets)
+            factor = (
+                1.0 if options.scale == "none" or not spread else (plain_spread / spread) ** 0.5
+            )
+            return Affine(
+                factor * np.eye(len(centre)), centre * (1 - factor) if has_offsets else None
+            ), factor
+
         for _ in range(_MOST_ROUNDS):
             before, fits = list(moves), []
             for n, table in enumerate(self._tables):
                 others = checkpoint(self._run, self._mean(moves, without=n))
-                fits.append(fit_map(self._run, table, others, each_fit))
+                fits.append(
+                    fit_map(self._run, table, mapped(others, restoring(others)[0]), each_fit)
+                )
                 moves[n] = _into_target_frame(fits[-1].map)
-            centre, spread = spread_of(self._run, self._mean(moves), centred=has_offsets)
-            keeps_scale = options.scale == "none" or not spread
-            factor = 1.0 if keeps_scale else (first_spread / spread) ** 0.5
-            restore = Affine(
-                factor * np.eye(len(centre)), centre * (1 - factor) if has_offsets else None
-            )
-            moves = [followed_by(move, restore) for move in moves]
             if all(map(_is_settled, moves, before)):
                 break
         else:
             fault = f"The consensus had not settled in {_MOST_ROUNDS} rounds. Drop --consensus."
             refuse([fault], options)
-        return [replace(fit, map=_rescaled(fit.map, restore, factor)) for fit in fits]
+        restore = restoring(self._mean(moves))
+        return [replace(fit, map=_rescaled(fit.map, *restore)) for fit in fits]
 
     def mean(self, maps: Sequence[Map], vocabulary: str) -> Table:
         """Return the weighted mean of the mapped tables. The maps belong to the last tables."""

@@ -97,7 +97,9 @@ def fit_map(
     def with_mixed_up(share: float) -> float:
         """Add the pairs that no boundary parts from the rest, and only their ranks give away."""
         mixed_up = worth.mixed_up_share if worth else 0
-        return max(share, mixed_up) if options.no_robust else share + (1 - share) * mixed_up
+        if options.no_robust and share > mixed_up / 2:  # They are the same pairs.
+            return share
+        return share + (1 - share) * mixed_up
 
     statistics = replace(
         contents.statistics,

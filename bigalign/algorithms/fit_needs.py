@@ -3,6 +3,7 @@
 from bigalign.algorithms.pairing import by_position
 from bigalign.algorithms.robust import sample_rows
 from bigalign.algorithms.selection import candidate_options
+from bigalign.engine.running import memory
 from bigalign.engine.running.memory import MB, Needs
 from bigalign.errors import Error
 from bigalign.geometry import contrastive, induction, rcsls
@@ -29,10 +30,10 @@ def fit_needs(options: FitOptions, source: Header, target: Header) -> Needs:
     sums = sum(each.bytes(*dims) for each in {summation_for(c, *dims) for c in candidates})
     matrix = 8 * dims[0] * dims[1]
     largest = 8 * max(dims) ** 2 if any(any(METHODS[m].grams) for m in methods) else matrix
-    sample = 4 * sum(dims) * min(sample_rows(options, dims), source.rows)
+    sample = 4 * sum(dims) * min(sample_rows(options, dims), source.rows) // MB * memory.MB
     # A task holds its accumulator, a batch's products in float32, and their sum.
     alone = 2 * sums + _SVD_MATRICES * largest + _SAMPLE_COPIES * sample
-    needs = Needs(held=len(candidates) * matrix, per_task=5 * sums // 2, alone=alone)
+    needs = Needs(held=(len(candidates) + 1) * matrix, per_task=5 * sums // 2, alone=alone)
 
     def in_memory(rows: int) -> int:
         return sum(4 * min(rows, side.rows) * side.dim for side in (source, target))

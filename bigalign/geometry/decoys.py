@@ -14,7 +14,7 @@ from bigalign.geometry.affine import lengths, unit
 OFFSETS = np.array([-4, -3, -2, -1, 1, 2, 3, 4])  # Of the decoys from the partner's row.
 LEAST_WINS = 0.3  # Honest fits win about half of their contests or more, and luck one in nine.
 _SIGNIFICANCE = 0.01
-_DUPLICATE = 0.9  # The cosine from which a decoy is as good an answer as the partner.
+_CLEAR_WINS, _ENOUGH = 0.7, 30  # Against strangers, in at least so many contests.
 _ROUNDING = 1e-5
 
 Move = Callable[[np.ndarray], np.ndarray]
@@ -24,7 +24,7 @@ def wins(queries: np.ndarray, partners: np.ndarray, decoys: np.ndarray) -> np.nd
     """Return whether each query is at least as close to its partner as to all of its decoys.
 
     Rows must be centred, and `decoys` are words by OFFSETS by dimensions. Other words' partners
-    stand in for decoys that are zeros, or near-duplicates of the partner.
+    stand in for decoys that are zeros, and for all where adjacent rows are interchangeable.
     """
     count = len(queries)
     queries, partners, decoys = unit(queries), unit(partners), unit(decoys)
@@ -32,10 +32,19 @@ def wins(queries: np.ndarray, partners: np.ndarray, decoys: np.ndarray) -> np.nd
     own = np.diag(cosines)[:, None]
     strides = 1 + np.arange(len(OFFSETS)) * (count - 1) // len(OFFSETS)
     strangers = np.take_along_axis(cosines, (np.arange(count)[:, None] + strides) % count, axis=1)
-    is_fair = (lengths(decoys) > 0) & (np.einsum("ij,ikj->ik", partners, decoys) < _DUPLICATE)
-    rivals = np.where(is_fair, np.einsum("ij,ikj->ik", queries, decoys), strangers)
+    rivals = np.where(lengths(decoys) > 0, np.einsum("ij,ikj->ik", queries, decoys), strangers)
     # Rows that are all alike tie with everything, and say nothing of a map.
-    return (rivals <= own + _ROUNDING).all(axis=1) & (cosines < own - _ROUNDING).any(axis=1)
+    is_telling = (cosines < own - _ROUNDING).any(axis=1)
+    won, beat_strangers = (
+        is_telling & (each <= own + _ROUNDING).all(axis=1) for each in (rivals, strangers)
+    )
+    # Among near-duplicates any of the nine wins by luck. Shifted keys make one place the favourite.
+    favourite = np.bincount(rivals[~won].argmax(axis=1), minlength=1).max()
+    has_favourite = favourite - won.sum() > 3 * math.sqrt(favourite + won.sum())
+    are_interchangeable = (
+        count >= _ENOUGH and beat_strangers.mean() >= _CLEAR_WINS and not has_favourite
+    )
+    return beat_strangers if are_interchangeable and won.mean() < LEAST_WINS else won
 
 
 def beat_chance(won: np.ndarray) -> bool:

@@ -11,7 +11,9 @@ from bigalign.geometry.affine import lengths
 from bigalign.geometry.sums import pair_weights
 
 _MOST_SHARE = 0.01  # Of a side's sum of squares.
-_ORDINARY = 4  # Among few pairs, rows up to so many times the usual length all weigh much.
+# Among few pairs all rows weigh much. These many times the usual length are always admitted: with
+# any partner, and with one that suits.
+_ORDINARY = 2, 4
 _EXPLODED = 10  # Times the median. Longer rows are left out of what counts as usual.
 _ODD_RATIO = 7  # Median absolute deviations.
 _LEAST_ODD_RATIO = math.log(1.5)
@@ -40,10 +42,10 @@ class LengthLimits:
             is_usual = sizes <= _EXPLODED * np.median(sizes)
             # In a narrow cone, a row pulls on the map by its distance from the mean.
             shares = is_usual * sizes / lengths(rows) / is_usual.sum()
-            centre = float(lengths(shares.astype(np.result_type(rows, np.float32)) @ rows))
+            centre = float(lengths(np.einsum("i,ij->j", shares, rows)))
             spread = math.sqrt(max(0, np.mean(sizes[is_usual] ** 2) - centre**2))
             times = math.sqrt(_MOST_SHARE * pairs)
-            limits.append([centre + times * spread, centre + max(times, _ORDINARY) * spread])
+            limits.append([centre + max(times, least) * spread for least in _ORDINARY])
         ratios = np.log(found[0] / found[1])
         usual = float(np.median(ratios))
         margin = max(_ODD_RATIO * float(np.median(abs(ratios - usual))), _LEAST_ODD_RATIO)

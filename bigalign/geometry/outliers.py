@@ -131,7 +131,7 @@ def consensus_on(solution: Solution, source: np.ndarray, target: np.ndarray) -> 
 def find_consensus(
     source: np.ndarray, target: np.ndarray, fit: Callable[[np.ndarray, np.ndarray], Solution]
 ) -> Consensus | None:
-    """Fit again and again on the half of the pairs with the smallest residuals.
+    """Fit again and again on the pairs with the smallest residuals: half of them, if that will do.
 
     A pair's residual always comes from a fit on other folds. Otherwise the half that a map was
     fitted on would look like a population of its own.
@@ -154,14 +154,18 @@ def find_consensus(
     ratios = (lengths(target) / lengths(source))[:, None]
     everything, stretch = np.ones(len(source), bool), ratios / np.median(ratios)
     (residuals, sizes), _ = residuals_from(everything, unit(source), unit(target), stretch)
-    level = np.inf
-    for _ in range(_MOST_STEPS):
-        closer_half = residuals <= np.median(residuals)
-        (residuals, sizes), solution = residuals_from(closer_half, source, target)
-        before, level = level, np.quantile(residuals, 0.25)
-        if level > before - _LEAST_GAIN:
+    for kept in (0.5, 0.25, 0.1):
+        level = np.inf
+        for _ in range(_MOST_STEPS):
+            closest = residuals <= np.quantile(residuals, kept)
+            (residuals, sizes), solution = residuals_from(closest, source, target)
+            before, level = level, np.quantile(residuals, kept / 2)
+            if level > before - _LEAST_GAIN:
+                break
+        unrelated = _unrelated_residual(solution, target)
+        # Only if most pairs are mixed up can a smaller part show more.
+        if np.median(residuals) < unrelated + np.log(_UNRELATED):
             break
-    unrelated = _unrelated_residual(solution, target)
     if (boundary := Boundary.of(residuals, sizes, unrelated)) is None:
         return None
     (residuals, sizes), _ = residuals_from(boundary.admits(residuals, sizes), source, target)

@@ -25,16 +25,18 @@ class Sketch:
     """Witnesses settle it where two embeddings share keys, and the pattern where they don't."""
 
     hashes: np.ndarray  # Of the witnesses' keys.
-    witnesses: np.ndarray  # At most half the coordinates of each one's unit row.
+    witnesses: np.ndarray  # Their unit rows, with neighbouring coordinates added up.
     pattern: np.ndarray  # The mean outer product of unit rows, less its diagonal.
     rows: int  # That the pattern was taken over.
 
     @classmethod
     def of(cls, hashes: np.ndarray, witnesses: np.ndarray, sample: np.ndarray) -> Sketch:
-        stride = max(2, witnesses.shape[1] // _WITNESS_COORDINATES)
+        dim = witnesses.shape[1]
+        starts = np.arange(0, dim, max(2, dim // _WITNESS_COORDINATES))
+        folded = np.add.reduceat(unit(witnesses), starts, axis=1).astype(np.float16)
         rows = unit(sample[:: math.ceil(len(sample) / _PATTERN_ROWS) or 1, :_PATTERN_COORDINATES])
         pattern = _off_diagonal(rows.T @ rows / max(1, len(rows)))
-        return cls(hashes, unit(witnesses)[:, ::stride].astype(np.float16), pattern, len(rows))
+        return cls(hashes, folded, pattern, len(rows))
 
     @classmethod
     def of_mean_direction(cls, mean: np.ndarray, rows: int) -> Sketch:
@@ -66,20 +68,22 @@ class Sketch:
         alike = _cosine(*(each - each.mean() for each in angles))
         return alike > max(_ALIKE_ANGLES, 8 / len(mine), 2 * self.agreement(other))
 
-    def has_other_pattern(self, other: Sketch) -> bool:
-        """Return whether the other's rows clearly lack this one's pattern.
+    def shares_pattern(self, other: Sketch) -> bool | None:
+        """Return whether the other's rows clearly have this one's pattern, or None if unclear.
 
         Any part of a space, even one topic, overlaps the pattern about as the whole does. Rows of
         another space overlap it by chance alone.
         """
         dim = len(self.pattern)
         if min(self.rows, other.rows) < _LEAST_ROWS or dim < _LEAST_DIM:
-            return False
+            return None
         mine, theirs = self.pattern.astype(float), other.pattern.astype(float)
         own, overlap = np.vdot(mine, mine) - 1 / self.rows, np.vdot(mine, theirs)
         chance = math.sqrt(2 * np.vdot(mine, mine) * np.vdot(theirs, theirs)) / dim
+        if overlap > 4 * chance:
+            return True if overlap > own / 2 else None
         is_distinct = own > 1 / self.rows  # From the noise of its sample.
-        return bool(is_distinct and overlap < 4 * chance and overlap + 3 * chance < own / 2)
+        return False if is_distinct and overlap + 3 * chance < own / 2 else None
 
 
 def relation(found: Sketch, expected: Sketch, opposite: Sketch) -> str:
@@ -87,7 +91,8 @@ def relation(found: Sketch, expected: Sketch, opposite: Sketch) -> str:
     agreement = expected.agreement(found)
     if opposite.agreement(found) > max(_SAME, agreement + 0.1):
         return "opposite"
-    is_other = expected.is_rotated(found) or expected.has_other_pattern(found)
+    shares_pattern = expected.shares_pattern(found)
+    is_other = expected.is_rotated(found) if shares_pattern is None else not shares_pattern
     return "other" if agreement < _SAME and is_other else "expected"
 
 

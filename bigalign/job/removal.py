@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-import hashlib
+import io
 import os
+import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -48,17 +51,23 @@ class Removal:
         self._given = given
 
     @cached_property
-    def fingerprint(self) -> str:
-        """Identifies the list. A pipe or a frame gets one that no later run has."""
+    def digest(self) -> str:
+        """A hash of the list's lines or entries, whatever their order."""
         given = self._given
-        if isinstance(given, Source) and not given.is_pipe:
-            return f"{given.location.fingerprint()}{given.settings}"
-        content = repr(given).encode() if isinstance(given, list) else os.urandom(8)
-        return hashlib.sha256(content).hexdigest()
+        if not isinstance(given, Source):
+            entries = given if isinstance(given, list) else pa.table(given).to_pylist()
+            return _digest(str(each).encode() for each in entries)
+        # A pipe can be read only once, so its first megabytes must stand for it.
+        with io.BytesIO(given.head) if given.is_pipe else given.open() as stream:
+            return _digest(chain(stream, map(str.encode, given.settings.values())))
 
     def listed(self, job: Job, base: Input) -> Listed:
         """Open the list, and reserve its memory before the job is planned."""
         return Listed(KeyList(self._given, job.lists.reserve(PAIR_BYTES)), base)
+
+
+def _digest(lines: Iterable[bytes]) -> str:
+    return f"{sum(zlib.crc32(line.strip()) ** 2 for line in lines):x}"
 
 
 def keys_to_remove(

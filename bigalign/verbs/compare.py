@@ -50,6 +50,8 @@ def compare(args: Compare) -> Comparison:
         rule = PairRule(job.dictionary, args.ignore_case)
         moving, fixed = plan.read_all(job.inputs)
         pairing = join_pairs(plan.run, moving, fixed, rule)
+        if pairing.swapped and (given or args.no_align):
+            warn(pairing.swapped)
         if given:
             require_side(job, given, "source", source, moving)
             require_side(job, given, "target", target, fixed)

@@ -32,6 +32,7 @@ def test_ridge_equals_numpy(seed, dims, shift, chunk_bytes, memory):
     source, target = related(np.random.default_rng(seed), dims=dims, noise=0.5)
     with shrunk(chunk_bytes):
         options = {"method": "ridge", "scale": "none", "shift": shift, "memory": memory}
+        options |= {"no_shift": not shift, "no_robust": True, "force": True}
         fitted = bigalign.fit(source.embeddings, target.embeddings, **options)
     b, a = (side.rows_of(source.shared_with(target)) for side in (source, target))
     x, y = b - shift * b.mean(0), a - shift * a.mean(0)
@@ -56,6 +57,7 @@ def test_whitened_equals_numpy(seed, dims, fixed_target, chunk_bytes, memory):
     source, target = related(np.random.default_rng(seed), dims=dims, noise=0.5)
     with shrunk(chunk_bytes):
         options = {"method": "whitened", "fixed_target": fixed_target, "memory": memory}
+        options |= {"no_robust": True, "force": True}
         bigalign.fit(source.embeddings, target.embeddings, "map.npz", overwrite=True, **options)
     fitted = bigalign.Map.load("map.npz")
     b, a = (side.rows_of(source.shared_with(target)) for side in (source, target))

@@ -132,10 +132,10 @@ def corrupted(rng, kind, share):
 def test_a_robust_fit_equals_the_fit_on_clean_pairs(rng, kind, share):
     source, target, bad = corrupted(rng, kind, share)
     clean = bigalign.fit(np.delete(source, bad, 0), np.delete(target, bad, 0))
-    robust = bigalign.fit(source, target, robust=True)
+    robust = bigalign.fit(source, target)
     assert np.linalg.norm(robust.matrix - clean.matrix) < 0.01 * np.linalg.norm(clean.matrix)
-    with pytest.warns(bigalign.DataWarning, match="disagree.*robust=True"):
-        plain = bigalign.fit(source, target)
+    plain = bigalign.fit(source, target, no_robust=True, force=True)
+    assert plain.pairs == ROWS and "left out" not in str(plain)
     assert [plain.outlier_share, robust.outlier_share] == pytest.approx([share] * 2, abs=0.01)
 
 
@@ -143,9 +143,11 @@ def test_one_broad_population_has_no_outliers(rng, translation, stretched):
     for sides in (translation, stretched, corrupted(rng, "random", 0)[:2]):
         for rows in (60, ROWS):
             a, b = (side[:rows] for side in sides)
-            robust = bigalign.fit(a, b, robust=True)
+            robust = bigalign.fit(a, b)
             assert robust.outlier_share == 0
-            np.testing.assert_allclose(robust.matrix, bigalign.fit(a, b).matrix, atol=1e-9)
+            np.testing.assert_allclose(
+                robust.matrix, bigalign.fit(a, b, no_robust=True).matrix, atol=1e-9
+            )
 
 
 @pytest.mark.parametrize(
@@ -183,7 +185,7 @@ def test_a_map_notices_another_space(rng, translation):
     mapping = bigalign.fit(source[:1000], target[:1000])
     assert not bigalign.neighbors(source[1000:], target, word="1", map=mapping).warnings
     retrained = source * np.resize([1, -1], DIM)
-    with pytest.warns(bigalign.DataWarning, match="another space than the map's source"):
+    with pytest.raises(bigalign.PoorFit, match="not in the space of the map's source"):
         bigalign.apply(mapping, retrained)
 
 

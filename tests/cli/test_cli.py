@@ -58,7 +58,7 @@ def test_a_poor_fit_stops_a_pipeline_before_it_writes(pair, rng):
     Data(pair[0].words, rng.normal(size=(120, 6))).save("noise.vec")
     done = cli("align a.vec noise.vec -o out.zarr --save-map map.npz --min-precision 0.5 --json")
     assert done.status == 3 and done.json["held_out"]["precision"] < 0.5
-    assert "no better than chance" in done.json["warnings"][0]
+    assert done.json["held_out"]["beats_chance"] is False
     assert listing() == ["a.vec", "b.bin", "noise.vec"]
 
 

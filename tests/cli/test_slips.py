@@ -89,15 +89,15 @@ def test_a_refused_command_says_why_and_writes_nothing(line, status, message):
         ("s.zarr", 1, []),
         ("moved.zarr --inverse", -1, []),
         ("t.zarr --inverse", -1, []),
-        ("t.zarr", 1, [T_AS_SOURCE]),
+        ("t.zarr --force", 1, [T_AS_SOURCE]),
         (
-            "moved.zarr",
+            "moved.zarr --force",
             1,
-            ["moved.zarr has been through this map already. Use it without the map."],
+            ["moved.zarr has been through this map already. Use it as it is."],
         ),
     ],
 )
-def test_apply_warns_only_of_the_wrong_input_and_maps_it_anyway(matrix, given, power, warnings):
+def test_apply_maps_the_right_input_and_a_forced_one(matrix, given, power, warnings):
     succeeds(f"apply map.bin {given} -o o.zarr", *warnings)
     before = bigalign.open(given.split()[0])
     expected = before.to_numpy() @ np.linalg.matrix_power(matrix, power)
@@ -106,7 +106,7 @@ def test_apply_warns_only_of_the_wrong_input_and_maps_it_anyway(matrix, given, p
 
 def test_a_search_with_its_sides_swapped(pair, matrix):
     source, target = pair
-    line = "neighbors t.zarr s.zarr --map map.bin --word wörd1"
+    line = "neighbors t.zarr s.zarr --map map.bin --word wörd1 --force"
     found = succeeds(line, T_AS_SOURCE, SWAPPED.format("s.zarr", "source", "target"))["results"]
     scores = unit(source.vectors) @ unit(target.rows_of(["wörd1"])[0] @ matrix)
     assert [(each["neighbor"], each["score"]) for each in found] == [
@@ -158,8 +158,8 @@ def test_a_translation_test_explains_a_poor_score(options, covered, precision, w
 
 def test_an_update_whose_limit_cuts_the_base(pair):
     succeeds(
-        "update t.zarr s.zarr --existing keep --limit 900 -o o.zarr",
-        "--limit applies to t.zarr too: any later rows are left out of the output.",
+        "update t.zarr s.zarr --existing keep --limit 900 -o o.zarr --force",
+        "The limit would cut t.zarr too. Limit NEW alone, as NEW#limit=N.",
     )
     new, base = (Data(side.words[:900], side.vectors[:900]) for side in pair)
     added = [word for word in new.words if word not in base.words]

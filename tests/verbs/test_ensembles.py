@@ -18,6 +18,7 @@ from tests.support import (
     budgets,
     chunk_sizes,
     cli,
+    plain,
     reference_fit,
     related,
     rotation,
@@ -65,7 +66,12 @@ def test_average_equals_numpy(seed, sides, vocabulary, options, chunk_bytes, mem
     with shrunk(chunk_bytes):
         inputs = [part.embeddings for part in (first, *others)]
         result = bigalign.average(
-            inputs, weights=weights, vocabulary=vocabulary, memory=memory, **options
+            inputs,
+            weights=weights,
+            vocabulary=vocabulary,
+            memory=memory,
+            force=True,
+            **plain(**options),
         )
         assert_holds(result, Data(expected.words, centre(expected.vectors)), atol=1e-9)
 
@@ -98,8 +104,8 @@ def test_consensus_favours_no_input_and_does_not_shrink(rng, options):
         return np.linalg.norm(one - other)
 
     assert difference(consensus=True) < 1e-3 < difference() / 3
-    plain, agreed = shape((0, 1, 2)), shape((0, 1, 2), consensus=True)
-    assert np.linalg.norm(agreed) == pytest.approx(np.linalg.norm(plain), rel=0.01)
+    simple, agreed = shape((0, 1, 2)), shape((0, 1, 2), consensus=True)
+    assert np.linalg.norm(agreed) == pytest.approx(np.linalg.norm(simple), rel=0.01)
 
 
 def replayed(base, weights, new, existing, new_weight):
@@ -139,7 +145,7 @@ def test_a_chain_of_updates_equals_a_numpy_replay(seed, steps, chunk_bytes, memo
         base.save("0.zarr", dtype="float64", overwrite=True)
         for n, (new, (existing, weight)) in enumerate(zip(updates, steps, strict=False)):
             new = Data(new.words[:40], new.vectors[:40])
-            options = {"existing": existing, "new_weight": weight, "memory": memory}
+            options = {"existing": existing, "new_weight": weight, "memory": memory} | plain()
             result = bigalign.update(
                 f"{n}.zarr", new.embeddings, f"{n + 1}.zarr", overwrite=True, **options
             )

@@ -92,11 +92,11 @@ def _squared_error(gathered: Gathered, solution: Solution, group: range) -> floa
 
 
 def spread_of(run: Run, table: Table, *, centred: bool) -> tuple[np.ndarray, float]:
-    """A centre, which is the rows' mean or the origin, and their sum of squares about it."""
+    """A centre, which is the rows' mean or the origin, and their mean square about it."""
     work = partial(_totals, table)
     *total, squares = run.fold("Measuring rows", work, run.groups(table), operator.add)
     centre = np.array(total) / len(table) * centred
-    return centre, float(squares - len(table) * centre @ centre)
+    return centre, float(squares / len(table) - centre @ centre)
 
 
 def _totals(table: Table, group: range) -> Any:
