@@ -9,18 +9,18 @@ ANCHORS, DIM = 20_000, 300
 
 
 def outliers(bench):
-    """--robust on 20,000 corrupted anchors, and its time on 2M×300 with a quarter corrupted"""
+    """a fit on 20,000 corrupted anchors, and its time on 2M×300 with a quarter corrupted"""
     bench.once("outliers.py errors out.json")
     cases = json.loads((bench.folder / "out.json").read_text())
     print(f"| a plain fit's largest error, % | {max(c['plain'] for c in cases):.1f} | |")
-    bench.target("--robust's largest error, %", max(c["robust"] for c in cases), most=1)
+    bench.target("the default's largest error, %", max(c["robust"] for c in cases), most=1)
     bench.target("the reported share's, points", max(c["share"] for c in cases), most=1)
 
     bench.make("a.zarr", "b.zarr", rows=2 * 10**6)
     bench.once("outliers.py corrupt a.zarr corrupted.zarr")
     fit = "bigalign fit corrupted.zarr b.zarr -o out.npz"
-    plain, robust = bench.compare(fit, f"{fit} --robust")
-    bench.target("--robust's time over a plain fit's", robust.seconds / plain.seconds, most=2)
+    plain, robust = bench.compare(f"{fit} --no-robust", fit)
+    bench.target("the default's time over a plain fit's", robust.seconds / plain.seconds, most=2)
     bench.within_memory(robust)
     bench.remove("corrupted.zarr")
 
@@ -51,9 +51,9 @@ def errors(output):
         ):
             target = exact.copy()
             target[bad] = rows
-            fits = [bigalign.fit(source, target, robust=robust) for robust in (False, True)]
+            fits = [bigalign.fit(source, target, no_robust=plain) for plain in (True, False)]
             plain, robust = (np.linalg.norm(f.matrix - clean) / np.linalg.norm(clean) for f in fits)
-            off = abs(fits[0].outlier_share - share)
+            off = abs(fits[1].outlier_share - share)
             cases.append({"plain": 100 * plain, "robust": 100 * robust, "share": 100 * off})
     Path(output).write_text(json.dumps(cases))
 

@@ -21,7 +21,6 @@ CASES = {
     "ridge": "--dictionary {} --method ridge --center",
     "fixed": "--dictionary {} --method whitened --fixed-target",
     "whitened": "--dictionary {} --method whitened",
-    "robust": "--dictionary {} --method whitened --robust",
     "auto": "--dictionary {} --method auto",
     "auto-fixed": "--dictionary {} --method auto --fixed-target",
     "rcsls": "--dictionary {} --method rcsls",
@@ -64,9 +63,9 @@ def main(folder):
             bench.target("auto's mean gain", gain, least=9)
             bench.target("auto's seconds", seconds, most=180)
             bench.within_memory(*costs)
-    for case in {"auto", "robust"} & scores.keys() if "whitened" in scores else ():
-        losses = (w - own for w, own in zip(scores["whitened"], scores[case], strict=True))
-        bench.target(f"{case}'s worst loss against whitened", max(losses), most=1)
+    if {"auto", "whitened"} <= scores.keys():
+        losses = (w - own for w, own in zip(scores["whitened"], scores["auto"], strict=True))
+        bench.target("auto's worst loss against whitened", max(losses), most=1)
     return bench.missed
 
 

@@ -51,9 +51,7 @@ def agreement(found, wanted):
 
 def commit(live, items, batch):
     """One version of the table, or none if the items don't resemble those in it."""
-    return bigalign.update(
-        live, items, in_place=True, existing="replace", batch=batch, min_precision=0.5
-    )
+    return bigalign.update(live, items, in_place=True, existing="replace", batch=batch)
 
 
 def nights(ratings, live):
@@ -96,7 +94,7 @@ def bad_nights(ratings, live):
     print(f"The table is at {state()}.")
 
     commit(live, train(ratings[ratings.userId % 5 > 0], seed=0)[0], "a shard missing")
-    print(f"A model that missed a fifth of the users passes the gate: {state()}.")
+    print(f"A model that missed a fifth of the users passes the checks: {state()}.")
     bigalign.restore(live, version=version)
     print(f"After restoring version {version}: {state()}.")
 

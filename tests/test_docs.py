@@ -179,7 +179,7 @@ def check_ensembles(printed, variables):
 
 def check_updating(printed, variables):
     items = pd.read_parquet("items.parquet")
-    assert "10 added, 3 changed, 2 removed" in printed("update") and "monday" in printed("info")
+    assert "10 added, 3 changed, 2 removed" in printed("update") and "2026-01-05" in printed("info")
     changes = pd.read_parquet("monday-changes.parquet").groupby("change").id.apply(sorted)
     assert dict(changes) == {
         "added": list(range(2000, 2010)),

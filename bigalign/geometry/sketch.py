@@ -80,7 +80,8 @@ class Sketch:
         mine, theirs = self.pattern.astype(float), other.pattern.astype(float)
         own, overlap = np.vdot(mine, mine) - 1 / self.rows, np.vdot(mine, theirs)
         chance = math.sqrt(2 * np.vdot(mine, mine) * np.vdot(theirs, theirs)) / dim
-        if overlap > 4 * chance:
+        # Between two narrow cones, a chance overlap has a long tail.
+        if overlap > max(4 * chance, min(12 * chance, own / 20)):
             return True if overlap > own / 2 else None
         is_distinct = own > 1 / self.rows  # From the noise of its sample.
         return False if is_distinct and overlap + 3 * chance < own / 2 else None
