@@ -104,12 +104,12 @@ def _limits(tables: Sequence[Table]) -> list[str]:
         f"{table.header.name} is in alphabetical order, so a limit keeps the start of the alphabet "
         "and not the frequent words. Read it whole, and limit only the other side, as PATH#limit=N."
         for table in {id(table): table for table in tables}.values()
-        if table.header.is_limited and _is_alphabetical(table)
+        if table.header.is_limited and is_alphabetical(table)
     ]
 
 
-def _is_alphabetical(table: Table) -> bool:
-    """Nearly, since collations disagree on case, accents and punctuation."""
+def is_alphabetical(table: Table) -> bool:
+    """Return whether its first words nearly all ascend; collations disagree on the rest."""
     words = keys(table, range(min(len(table), _ORDER_ROWS)), False).to_pylist()
     ascending = sum(a <= b or a.lower() <= b.lower() for a, b in pairwise(words))
     return len(words) >= 8 and ascending >= 0.9 * (len(words) - 1)

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from bigalign.algorithms.diagnosis import is_alphabetical
 from bigalign.algorithms.pairing import Pairing, pair_rows
 from bigalign.algorithms.robust import sample_rows
 from bigalign.algorithms.solver import Solver, reduce, rows_to_hold
@@ -22,6 +26,8 @@ from bigalign.geometry.sums import Sums
 from bigalign.table import Table
 
 _UNSUPERVISED_ROUNDS = 3
+
+Choice = Callable[[int], np.ndarray]  # From a count to the numbers of so many rows.
 
 
 @dataclass(frozen=True)
@@ -41,12 +47,8 @@ class Refined:
 class _FrequentRows:
     """Some frequent rows of both sides as small tables, and the way back to their numbers."""
 
-    def __init__(self, run: Run, tables: list[Table], paired: Pairs | None, count: int) -> None:
-        rows = (paired[0].source_rows, paired[0].target_rows) if paired else (None, None)
-        self._rows = [
-            np.sort(learning.frequent_rows(run, *side, count))
-            for side in zip(tables, rows, strict=True)
-        ]
+    def __init__(self, run: Run, tables: list[Table], choices: list[Choice], count: int) -> None:
+        self._rows = [np.sort(choose(count)) for choose in choices]
         self.tables = [
             head(table, count) if rows[-1] < count else checkpoint(run, Taken(table, rows))
             for table, rows in zip(tables, self._rows, strict=True)
@@ -54,6 +56,10 @@ class _FrequentRows:
 
     def numbered(self, pairs: learning.Rows) -> np.ndarray:
         return np.stack([rows[side] for rows, side in zip(self._rows, pairs, strict=True)])
+
+
+def _spread_rows(table: Table, count: int) -> np.ndarray:
+    return np.arange(0, len(table), math.ceil(len(table) / count))
 
 
 def refine(
@@ -69,7 +75,18 @@ def refine(
         sums = evidence.sums[solver.summation]
         # A dictionary stays in every round. Words that are merely spelt alike only start the first.
         trusted = trusted if seed.rows is None else seed.rows
-    paired = evidence.fetched if evidence else None
+    tables = [source, target]
+    rows = evidence.fetched[0] if evidence else None
+    paired = (rows.source_rows, rows.target_rows) if rows else (None, None)
+    # In alphabetical order, words spelt alike lie together and say nothing of frequency. Rows from
+    # all over the file start instead, and those that find partners lead to the frequent ones.
+    unordered = [bool(seed and not trusted.size and is_alphabetical(table)) for table in tables]
+    choices: list[Choice] = [
+        partial(_spread_rows, table)
+        if unordered[n]
+        else partial(learning.frequent_rows, run, table, paired[n])
+        for n, table in enumerate(tables)
+    ]
 
     def with_trusted(induced: np.ndarray, pairs: np.ndarray) -> Pairing:
         return pair_rows(run, source, target, np.unique(np.hstack([induced, pairs]), axis=1))
@@ -82,12 +99,12 @@ def refine(
         worth = judge(run, evidence, solver.closed_form(sums))
     else:  # So few pairs fix only part of a map, and a full round would go astray.
         few = seed and sums and sums.count and first_pairs(run, seed.gathered, sums.count, hold)
-        top = _FrequentRows(run, [source, target], paired, LEARNING_ROWS)
+        top = _FrequentRows(run, tables, choices, LEARNING_ROWS)
         start = learning.first_guess(run, top.tables[0], top.tables[1], few or None)
         induced, agreement = learning.self_learn(run, top.tables[0], top.tables[1], start)
         sums = training_sums(top.numbered(induced))
 
-    frequent = _FrequentRows(run, [source, target], paired, FREQUENT_ROWS)
+    frequent = _FrequentRows(run, tables, choices, FREQUENT_ROWS)
     for remaining in reversed(range(rounds or _UNSUPERVISED_ROUNDS)):
         solution = solver.closed_form(sums)
         found = frequent.numbered(
@@ -95,5 +112,8 @@ def refine(
         )
         if remaining:
             sums = training_sums(found)
+            for n in np.flatnonzero(unordered):
+                choices[n] = partial(learning.frequent_rows, run, tables[n], found[n])
+                frequent = _FrequentRows(run, tables, choices, FREQUENT_ROWS)
     test = evidence.held if evidence else None
     return Refined(with_trusted(found, trusted), test, agreement, seed.count if seed else 0, worth)

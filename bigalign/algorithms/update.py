@@ -14,7 +14,6 @@ from bigalign.algorithms.pairing import Pairing, join_pairs
 from bigalign.checks import refuse
 from bigalign.embeddings import table_of
 from bigalign.engine.operations.anomalies import (
-    LENGTH_MARGIN,
     Anomalies,
     find_anomalies,
     first_conflict,
@@ -130,8 +129,9 @@ def _faults(pairing: Pairing, found: Anomalies, mapping: Map | None) -> Iterator
     new, base = table.header.name, pairing.target.header.name
     if found.odd_lengths:
         yield (
-            f"{new} has {counted(found.odd_lengths, 'row')} over {LENGTH_MARGIN} times as long or "
-            f"as short as those of {base}, as when training diverges. Repair or drop them."
+            f"{new} has {counted(found.odd_lengths, 'row')} over {LONGER} times as long or "
+            f"{SHORTER} times as short as those of {base}, as when training diverges. Repair or "
+            "drop them."
         )
     if found.identical:
         yield (

@@ -17,7 +17,7 @@ _SAME = 0.5  # The correlation from which witnesses are taken to be in one space
 _LEAST_VALUES = 32  # To correlate.
 _LEAST_WITNESSES = 20  # To compare their angles.
 _ALIKE_ANGLES = 0.2
-_LEAST_ROWS, _LEAST_DIM = 30, 16  # To compare patterns.
+_LEAST_ROWS, _LEAST_DIM = 30, 16  # To compare patterns, and the second for angles too.
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Sketch:
     def is_rotated(self, other: Sketch) -> bool:
         """Return whether the shared witnesses keep their angles, but not their coordinates."""
         mine, theirs = self._shared(other)
-        if len(mine) < _LEAST_WITNESSES:
+        if len(mine) < _LEAST_WITNESSES or 2 * mine.shape[1] < _LEAST_DIM:
             return False
         centred = (unit(rows - rows.mean(axis=0)) for rows in (mine, theirs))
         angles = [(rows @ rows.T)[np.triu_indices(len(rows), 1)] for rows in centred]

@@ -45,7 +45,7 @@ def test_quantised_and_cut_fasttext_models_are_refused():
 
 def test_models_go_in_and_come_back():
     old, new = (Word2Vec(SENTENCES, vector_size=3, min_count=1, seed=seed) for seed in (1, 2))
-    result = bigalign.align(old, new.wv)
+    result = bigalign.align(old, new.wv, force=True)  # Models of a few sentences are noise.
     back = result.to_gensim()
     assert back.index_to_key == old.wv.index_to_key
     np.testing.assert_allclose(back["naïve"], result.map.transform(old.wv["naïve"]), atol=1e-6)

@@ -130,7 +130,9 @@ def test_compaction_and_cleanup_keep_rows_and_batches(monkeypatch):
     assert len(table.get_fragments()) == 2  # Lance compacts indexed and other rows apart.
     assert table.describe_indices()[0].num_rows_indexed == 8
     table.cleanup_old_versions(retain_versions=1)
-    assert not bigalign.update("t.lance", rows([0], 9), batch="0", **REPLACE).summary["applied"]
+    assert not bigalign.update("t.lance", rows([0, 10], 2), batch="0", **REPLACE).summary["applied"]
+    with pytest.raises(bigalign.PoorFit, match="other data"):
+        bigalign.update("t.lance", rows([0], 9), batch="0", **REPLACE)
     assert held("t.lance") == {3: 1, 4: 1} | dict.fromkeys([0, 1, 2, 10, 11, 12], 2)
 
 

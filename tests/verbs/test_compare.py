@@ -30,7 +30,7 @@ def test_planted_words_head_the_drift_list(planted):
     source, target = planted
     with shrunk():
         result = bigalign.compare(
-            source.embeddings, target.embeddings, drift="d.tsv", memory="30kB"
+            source.embeddings, target.embeddings, drift="d.tsv", memory="30kB", no_robust=True
         )
     assert {each.word for each in result.moved[:3]} == set(HOSTILE)
     assert result.moved_frequent[0].word == HOSTILE[0]
@@ -124,7 +124,7 @@ def test_words_stay_text_in_the_report_and_in_a_notebook(planted):
     Page(Path("r.html").read_text()).assert_words_are_text(HOSTILE)
     shown = bigalign.align("b.zarr", "a.zarr")._repr_html_()
     Page(shown).assert_words_are_text(HOSTILE[:1])
-    assert "400 pairs" in shown
+    assert "397 pairs" in shown  # The three planted words are left out.
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")

@@ -145,7 +145,9 @@ def test_a_chain_of_updates_equals_a_numpy_replay(seed, steps, chunk_bytes, memo
         base.save("0.zarr", dtype="float64", overwrite=True)
         for n, (new, (existing, weight)) in enumerate(zip(updates, steps, strict=False)):
             new = Data(new.words[:40], new.vectors[:40])
-            options = {"existing": existing, "new_weight": weight, "memory": memory} | plain()
+            options = {"existing": existing, "new_weight": weight, "memory": memory} | plain(
+                force=True
+            )
             result = bigalign.update(
                 f"{n}.zarr", new.embeddings, f"{n + 1}.zarr", overwrite=True, **options
             )
@@ -267,7 +269,9 @@ def test_pooling_equals_the_all_pairs_fit_of_lemma_3(seed, chunk_bytes, memory):
         pooled = [
             bigalign.pool(side.embeddings, f"{n}.zarr", **options) for n, side in enumerate(sides)
         ]
-    np.testing.assert_allclose(bigalign.fit(*pooled, scale="fit").matrix, scale * u @ vt, atol=1e-9)
+    np.testing.assert_allclose(
+        bigalign.fit(*pooled, force=True, **plain(scale="fit")).matrix, scale * u @ vt, atol=1e-9
+    )
     order = list(dict.fromkeys(sides[0].words))
     assert list(pooled[0].words) == order
     assert zarr.open_array("0.zarr/weight")[:].tolist() == [sides[0].words.count(w) for w in order]

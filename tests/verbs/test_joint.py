@@ -49,7 +49,7 @@ def test_the_streamed_form_equals_dense_lra(seed, dims, mu, rows, chunk_bytes, l
             "memory": "100kB",
             "dictionary": shared if listed else None,
         }
-        result = bigalign.joint(source.embeddings, target.embeddings, **options)
+        result = bigalign.joint(source.embeddings, target.embeddings, force=True, **options)
         first, second = as_data(result), as_data(result.target)
     assert (first.words, second.words) == (source.words, target.words)
     ours = np.vstack([first.rows_of(shared), second.rows_of(shared)])
@@ -82,7 +82,9 @@ def test_pairs_that_are_not_one_to_one_get_the_dense_form(rng):
         (source.words[0], target.words[1]),
     ]
     with pytest.warns(bigalign.DataWarning, match="aren't one-to-one.*only the paired words"):
-        result = bigalign.joint(source.embeddings, target.embeddings, dictionary=pairs, dim=3)
+        result = bigalign.joint(
+            source.embeddings, target.embeddings, dictionary=pairs, dim=3, force=True
+        )
     correspondence = np.eye(20)
     correspondence[0, 1] = 1
     expected, _ = literal_lra(
@@ -95,11 +97,11 @@ def test_pairs_that_are_not_one_to_one_get_the_dense_form(rng):
 def test_too_many_dimensions_go_dense_or_are_refused(rng):
     small, large = rng.normal(size=(2, 30, 4)), rng.normal(size=(2, 20_000, 4))
     with pytest.warns(bigalign.DataWarning, match="fewer than 21 eigenvalues"):
-        assert bigalign.joint(*small, dim=20).dim == 20
+        assert bigalign.joint(*small, dim=20, force=True).dim == 20
     with pytest.raises(bigalign.Error, match="dense form has no map"):
-        bigalign.joint(*small, dim=20, save_map="map.npz")
+        bigalign.joint(*small, dim=20, save_map="map.npz", force=True)
     with pytest.raises(bigalign.Error, match=r"eigenvalues.*40,000 rows doesn't fit.*memory="):
-        bigalign.joint(*large, dim=20)
+        bigalign.joint(*large, dim=20, force=True)
     assert listing() == []
     for name, rows in zip("ab", small, strict=True):
         np.save(name, rows)

@@ -99,10 +99,11 @@ def test_any_sequence_of_nights_equals_a_replay(suffix, seed, nights, tmp_path_f
                     bigalign.restore(path, version=version)
             else:
                 batch = str(rng.integers(1, night + 1) if action == "retry" else night)
-                new = items(rng, rng.permutation(60)[:15], price=rng.choice([np.nan, 7.0], 15))
+                draw = np.random.default_rng([seed, int(batch)])  # A retry has the same data.
+                new = items(draw, draw.permutation(60)[:15], price=draw.choice([np.nan, 7.0], 15))
                 new.at[0, "emb"] = np.zeros(DIM, np.float32)
                 new.to_parquet(folder / "new.parquet")
-                remove, before = rng.permutation(60)[: rng.integers(4)].tolist(), read(path)
+                remove, before = draw.permutation(60)[: draw.integers(4)].tolist(), read(path)
                 output = (
                     {"in_place": True}
                     if in_place
@@ -160,7 +161,7 @@ def test_broken_rows_are_counted_and_zeros_change_nothing(night):
     vectors[:20], vectors[20:35], vectors[35:37] = 0, vectors[20], 1e4 * vectors[35:37]
     new.assign(v=list(vectors)).to_parquet("new.parquet")
     outcome = cli(
-        "update base.parquet new.parquet -o out.parquet --existing replace --robust --json"
+        "update base.parquet new.parquet -o out.parquet --existing replace --force --json"
     )
     assert [outcome.json[name] for name in ("zeros", "identical", "odd_lengths")] == [20, 15, 2]
     assert outcome.err.count("warning: new.parquet has") == 3

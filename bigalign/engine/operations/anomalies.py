@@ -19,7 +19,8 @@ from bigalign.engine.tables import take
 from bigalign.geometry.affine import Affine, lengths, nonzero
 from bigalign.table import Table
 
-LENGTH_MARGIN = 3  # Times the span of nearly all the base's lengths.
+LONGER, SHORTER = 3, 10  # Times beyond nearly all of the base's lengths.
+_ENOUGH_ROWS = 30  # Fewer say too little of the usual lengths for the narrower margin.
 _RUN = 10  # Fewer identical rows may be chance.
 _COMMONEST = 1000  # Of a task's repeated rows, so many are counted on.
 
@@ -76,7 +77,7 @@ def _usual_lengths(base: Table) -> tuple[float, float]:
     if not found.any():
         return 0, np.inf
     low, high = np.quantile(found[found > 0], [0.001, 0.999], method="nearest")
-    return low / LENGTH_MARGIN, high * LENGTH_MARGIN
+    return low / SHORTER, high * (LONGER if len(found) >= _ENOUGH_ROWS else SHORTER)
 
 
 def _count_rows(new: Table, transform: Affine, usual: tuple[float, float], group: range) -> _Counts:
@@ -103,8 +104,8 @@ def _count_pairs(
     total = _Counts(0, 0, 0, Counter())
     for source, old in usable_pairs(pairs, [group]):
         now, before = lengths(transform(source.vectors)), lengths(old)
-        long = (now > usual[1]) & (now <= before * LENGTH_MARGIN)
-        short = (now < usual[0]) & (now < before / LENGTH_MARGIN)
+        long = (now > usual[1]) & (now <= before * LONGER)
+        short = (now < usual[0]) & (now < before / SHORTER)
         hashes = hash_rows(source.vectors)
         in_run = np.isin(hashes, np.array(runs, np.uint64))
         both = Counter(zip(hashes[in_run].tolist(), hash_rows(old[in_run]).tolist(), strict=True))
