@@ -14,6 +14,8 @@ from bigalign.algorithms.pairing import Pairing, join_pairs
 from bigalign.checks import refuse
 from bigalign.embeddings import table_of
 from bigalign.engine.operations.anomalies import (
+    LONGER,
+    SHORTER,
     Anomalies,
     find_anomalies,
     first_conflict,

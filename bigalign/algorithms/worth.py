@@ -52,7 +52,7 @@ def judge(run: Run, evidence: Evidence, trial: Solution | None) -> Worth:
 def judge_by(run: Run, evidence: Evidence, earlier: Solution) -> Worth:
     """Judge new pairs by a map that was fitted without any of them."""
     pairs = evidence.fetched
-    if len(words := _one_per_word(run, pairs)[:_VALIDATED_WORDS]) < 2:
+    if len(words := _one_per_word(run, pairs)[:_VALIDATED_WORDS]) < _FOLDS:  # Too few to doubt it.
         return Worth(None, True, 0.0)
     return _judge(run, evidence, pairs, [(words, (earlier.source, earlier.target))])
 

@@ -105,7 +105,7 @@ def test_too_many_dimensions_go_dense_or_are_refused(rng):
     assert listing() == []
     for name, rows in zip("ab", small, strict=True):
         np.save(name, rows)
-    line = "joint a.npy b.npy -o a.zarr --target-output b.zarr --dim 20"
+    line = "joint a.npy b.npy -o a.zarr --target-output b.zarr --dim 20 --force"
     assert cli(line).status == 0 and "has no map" in cli(f"{line} --save-map map.npz").err
 
 
