@@ -11,11 +11,11 @@ from unittest.mock import patch
 import numpy as np
 
 import bigalign
+from bigalign.arguments.options import FitOptions
 from bigalign.geometry.affine import unit
 from bigalign.geometry.contrastive import Settings
 from bigalign.geometry.methods import summation_for
 from bigalign.geometry.whitened import solve_whitened
-from bigalign.options import FitOptions
 
 VECTORS, TESTS = map(Path, sys.argv[1:3])
 GRID = {

@@ -67,17 +67,17 @@ def mutated(rng, content):
 
 
 def read_all(path, skip_bad_rows):
-    from bigalign.formats.dictionary import load_dictionary
-    from bigalign.formats.registry import FORMATS, format_of
-    from bigalign.formats.source import open_source
-    from bigalign.options import ReadOptions
+    from bigalign.arguments.options import ReadOptions
+    from bigalign.lists.dictionary import load_dictionary
+    from bigalign.sources.registry import source_for
+from bigalign.storage.files import open_file
 
     if path.suffix == ".pairs":
         load_dictionary(path)
         return
-    source = open_source(path)
+    source = open_file(path)
     options = ReadOptions(skip_bad_rows=skip_bad_rows)
-    reader = FORMATS[format_of(source)].reader(source, options, np.dtype(np.float32))
+    reader = source_for(source)(source, options, np.dtype(np.float32))
     for segment in range(reader.segments):
         for block in reader.blocks(segment):
             batch = block().batch

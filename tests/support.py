@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -15,15 +16,19 @@ from hypothesis import strategies as st
 from scipy.linalg import block_diag
 
 import bigalign
-from bigalign import table
 from bigalign.cli import main
 from bigalign.engine.running import memory
-from bigalign.formats import base, lines, text
 
 # Modules load lazily. One that first loaded inside `shrunk` would keep its tiny constants.
 for name in dir(bigalign):
     getattr(bigalign, name)
 
+MODULES = [module for name, module in sys.modules.items() if name.startswith("bigalign.")]
+# Other sizes under the same names.
+OWN_SIZES = {
+    ("bigalign.engine.searching.approximate", "BLOCK_BYTES"),
+    ("bigalign.sources.fasttext", "SEGMENT_BYTES"),
+}
 COMMAND = [sys.executable, "-m", "bigalign"]
 ROOT = Path(__file__).resolve().parent.parent
 FIXTURES = ROOT / "tests/fixtures"
@@ -33,16 +38,20 @@ FIXTURES = ROOT / "tests/fixtures"
 def shrunk(chunk_bytes=400):
     """Scale chunks, blocks and the memory model down, so that `memory` can be a few kilobytes
     and a hundred rows take many chunks, partitions and spills."""
+    sizes = {
+        "CHUNK_BYTES": chunk_bytes,
+        "BLOCK_BYTES": chunk_bytes,
+        "SEGMENT_BYTES": 3 * chunk_bytes,
+    }
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(table, "CHUNK_BYTES", chunk_bytes)
+        for module, name in product(MODULES, sizes):  # Some are imported by value.
+            if hasattr(module, name) and (module.__name__, name) not in OWN_SIZES:
+                patch.setattr(module, name, sizes[name])
         for name in ("LIBRARIES", "COMPILER", "STREAM"):
             patch.setattr(memory, name, 0)
         patch.setattr(memory, "MB", 1)
         patch.setattr(memory, "SMALLEST_GROUP", 400)
         patch.setattr(memory, "_AMPLE_RANGE", 1)
-        patch.setattr(base, "BLOCK_BYTES", chunk_bytes)
-        patch.setattr(lines, "BLOCK_BYTES", chunk_bytes)
-        patch.setattr(text, "SEGMENT_BYTES", 3 * chunk_bytes)
         yield
 
 

@@ -9,7 +9,7 @@ from scipy.linalg import subspace_angles
 from scipy.stats import spearmanr
 
 import bigalign
-from bigalign.formats.testsets import load_similarity
+from bigalign.lists.testsets import load_similarity
 from tests.support import Data, literal_lra, unit
 
 

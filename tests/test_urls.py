@@ -16,8 +16,8 @@ import pytest
 import zarr
 
 import bigalign
-from bigalign import faults, location
-from bigalign.location import Location
+from bigalign.storage import faults, location
+from bigalign.storage.location import Location
 from tests.servers import LOOPBACK, free_ports
 from tests.support import Data, assert_holds, cli, listing, related, shrunk
 
@@ -74,7 +74,7 @@ def site(monkeypatch):
 def test_any_server_gives_the_files_rows(site, monkeypatch, server, name):
     site.ranges, site.lengths = server == "ranges", server != "no lengths"
     site.query = "token=a%2Fb%3D&until=1/2"
-    monkeypatch.setattr("bigalign.formats.source.HEAD_BYTES", 1000)
+    monkeypatch.setattr("bigalign.storage.files.HEAD_BYTES", 1000)
     with shrunk(1500):
         if name == "a.zip":
             with zipfile.ZipFile(name, "w") as archive:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from bigalign.engine.operations import drift as engine
-from bigalign.engine.operations.drift_table import SortedDrift
-from bigalign.engine.operations.gather import Gathered
-from bigalign.engine.operations.lookup import fetch_vectors, fetch_words
-from bigalign.engine.operations.reduce import only_zeros
+from bigalign.engine.comparing import drift as engine
+from bigalign.engine.comparing.drift_table import SortedDrift
+from bigalign.engine.fitting.reduce import only_zeros
+from bigalign.engine.pairing.gather import Gathered
+from bigalign.engine.pairing.lookup import fetch_vectors, fetch_words
 from bigalign.engine.running.run import Run
 from bigalign.geometry.affine import Solution
 from bigalign.geometry.chance import HeldOut

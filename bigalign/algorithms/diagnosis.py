@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigalign.engine.operations.join import NO_ROW, keys
-from bigalign.engine.operations.lookup import find_rows
+from bigalign.engine.pairing.join import NO_ROW, keys
+from bigalign.engine.pairing.lookup import find_rows
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables import View, head
-from bigalign.table import Table
+from bigalign.model.table import Table
 
 ENOUGH = 0.8  # When this share pairs, no cause is sought.
 _SAMPLE_ITEMS, _SAMPLE_ROWS, _ORDER_ROWS = 5_000, 200_000, 1_000

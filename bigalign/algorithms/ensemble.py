@@ -11,22 +11,22 @@ from bigalign.algorithms.fit import Fit, fit_map
 from bigalign.algorithms.fit_checks import check_fit
 from bigalign.algorithms.merge import with_new_words, with_nullable_columns, with_shared_words
 from bigalign.algorithms.pairing import join_pairs
-from bigalign.checks import refuse
-from bigalign.engine.operations.join import Matches, join
-from bigalign.engine.operations.merge import Weighted
-from bigalign.engine.operations.reduce import spread_of
-from bigalign.engine.operations.select import Selected
+from bigalign.arguments.checks import refuse
+from bigalign.arguments.options import FitOptions
+from bigalign.engine.fitting.reduce import spread_of
+from bigalign.engine.merging.merge import Weighted
+from bigalign.engine.pairing.join import Matches, join
+from bigalign.engine.pairing.select import Selected
 from bigalign.engine.running.run import Run
 from bigalign.engine.shuffling.staging import checkpoint
 from bigalign.engine.tables import mapped
-from bigalign.errors import Error
-from bigalign.formats.dictionary import Dictionary
 from bigalign.geometry import blending
 from bigalign.geometry.affine import IDENTITY, Affine, Solution
 from bigalign.geometry.chains import followed_by
-from bigalign.mapping import Map
-from bigalign.options import FitOptions
-from bigalign.table import Table
+from bigalign.lists.dictionary import Dictionary
+from bigalign.messages.errors import Error
+from bigalign.model.table import Table
+from bigalign.results.mapping import Map
 
 _MOST_ROUNDS = 50
 _SETTLED = 1e-3  # The change in a map, relative to its size, below which the consensus stands.

@@ -13,22 +13,22 @@ from bigalign.algorithms.robust import sample_rows, screen
 from bigalign.algorithms.selection import best_of, better_than, candidate_options, try_solvers
 from bigalign.algorithms.solver import Evidence, Solver, reduce, rows_to_hold
 from bigalign.algorithms.worth import judge, judge_by
-from bigalign.checks import refuse
-from bigalign.engine.operations.drift_table import SortedDrift, sort_drift
-from bigalign.engine.operations.gather import Pairs
-from bigalign.engine.operations.lookup import fetch_vectors
-from bigalign.engine.operations.sketching import sketch_of
+from bigalign.arguments.checks import refuse
+from bigalign.arguments.options import FitOptions, names_file
+from bigalign.engine.comparing.drift_table import SortedDrift, sort_drift
+from bigalign.engine.fitting.sketching import sketch_of
+from bigalign.engine.pairing.gather import Pairs
+from bigalign.engine.pairing.lookup import fetch_vectors
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables import head
-from bigalign.formats.dictionary import Dictionary
 from bigalign.geometry.affine import Solution, share_outside_span
 from bigalign.geometry.chance import HeldOut
 from bigalign.geometry.sums import Sums
-from bigalign.mapfile import Contents
-from bigalign.mapping import Map
-from bigalign.options import FitOptions, names_file
-from bigalign.table import Table
-from bigalign.verdict import Statistics
+from bigalign.lists.dictionary import Dictionary
+from bigalign.model.table import Table
+from bigalign.results.mapfile import Contents
+from bigalign.results.mapping import Map
+from bigalign.results.verdict import Statistics
 
 _LEAST_OFFSET_GAIN = 0.2  # Word vectors gain under a tenth, and sentence vectors over a quarter.
 _UNPAIRED_ROWS = 500

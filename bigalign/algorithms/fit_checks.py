@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from bigalign.checks import refuse
-from bigalign.errors import PoorFit, counted
+from bigalign.arguments.checks import refuse
+from bigalign.arguments.options import FitOptions
 from bigalign.geometry.decoys import LEAST_WINS
 from bigalign.geometry.induction import LEAST_AGREEMENT
-from bigalign.mapping import Map
-from bigalign.options import FitOptions
-from bigalign.verdict import Statistics
+from bigalign.messages.errors import PoorFit, counted
+from bigalign.results.mapping import Map
+from bigalign.results.verdict import Statistics
 
 
 def check_fit(mapping: Map, options: FitOptions) -> Map:

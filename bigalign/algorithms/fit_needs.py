@@ -3,13 +3,13 @@
 from bigalign.algorithms.pairing import by_position
 from bigalign.algorithms.robust import sample_rows
 from bigalign.algorithms.selection import candidate_options
+from bigalign.arguments.options import FitOptions
 from bigalign.engine.running import memory
 from bigalign.engine.running.memory import MB, Needs
-from bigalign.errors import Error
 from bigalign.geometry import contrastive, induction, rcsls
 from bigalign.geometry.methods import METHODS, summation_for
-from bigalign.options import FitOptions
-from bigalign.table import Header
+from bigalign.messages.errors import Error
+from bigalign.model.table import Header
 
 _SVD_MATRICES = 7
 _SAMPLE_COPIES = 4

@@ -16,27 +16,27 @@ from bigalign.algorithms.pairing import Pairing, PairRule, join_pairs, pair_rows
 from bigalign.algorithms.robust import sample_rows
 from bigalign.algorithms.solver import NOTHING_HELD, Solver, reduce, rows_to_hold
 from bigalign.algorithms.worth import judge
-from bigalign.checks import refuse
-from bigalign.engine.operations.lookup import fetch_vectors, fetch_words
-from bigalign.engine.operations.merge import Merged
-from bigalign.engine.operations.reduce import first_pairs, only_zeros, reduce_pairs
+from bigalign.arguments.checks import refuse
+from bigalign.arguments.options import FitOptions
+from bigalign.arguments.signatures import Joint
+from bigalign.engine.fitting.reduce import first_pairs, only_zeros, reduce_pairs
+from bigalign.engine.merging.merge import Merged
+from bigalign.engine.pairing.lookup import fetch_vectors, fetch_words
 from bigalign.engine.running.memory import MB, Needs
 from bigalign.engine.running.run import Run
 from bigalign.engine.shuffling.staging import checkpoint
 from bigalign.engine.tables import InMemory, mapped
-from bigalign.errors import Error
-from bigalign.feedback import warn
-from bigalign.formats.dictionary import Dictionary
 from bigalign.geometry import lowrank
 from bigalign.geometry.affine import IDENTITY, working_type
 from bigalign.geometry.faithfulness import faithfulness
 from bigalign.geometry.sums import Summation
-from bigalign.mapfile import Contents
-from bigalign.mapping import Map
-from bigalign.options import FitOptions
-from bigalign.signatures import Joint
-from bigalign.table import Header, Table
-from bigalign.verdict import Statistics
+from bigalign.lists.dictionary import Dictionary
+from bigalign.messages.errors import Error
+from bigalign.messages.feedback import warn
+from bigalign.model.table import Header, Table
+from bigalign.results.mapfile import Contents
+from bigalign.results.mapping import Map
+from bigalign.results.verdict import Statistics
 
 SIZES = (2, 5, 10, 20, 50)
 SAMPLE_ROWS = 1000

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.algorithms.search import Searcher
-from bigalign.engine.operations.lookup import fetch_word_array
+from bigalign.arguments.signatures import MAX_K, Neighbors
+from bigalign.engine.pairing.lookup import fetch_word_array
 from bigalign.geometry.topk import NO_ID
-from bigalign.signatures import MAX_K, Neighbors
-from bigalign.table import Table
+from bigalign.model.table import Table
 
 SCHEMA = pa.schema({"word": pa.string(), "neighbor": pa.string(), "score": pa.float64()})
 

@@ -8,19 +8,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigalign.engine.operations.join import NO_ROW
-from bigalign.engine.operations.lookup import fetch_nonzero, fetch_table, find_rows
-from bigalign.engine.operations.search import Search
-from bigalign.engine.operations.spelling import with_suggestions
+from bigalign.arguments.signatures import MAX_NEIGHBOURHOOD, Joint
+from bigalign.engine.pairing.join import NO_ROW
+from bigalign.engine.pairing.lookup import fetch_nonzero, fetch_table, find_rows
+from bigalign.engine.pairing.spelling import with_suggestions
 from bigalign.engine.running.run import Run
-from bigalign.errors import Error, quote
-from bigalign.feedback import warn
-from bigalign.formats.dictionary import Dictionary
+from bigalign.engine.searching.exact import Search
 from bigalign.geometry.latent import latent_coefficients
 from bigalign.geometry.topk import NO_ID
-from bigalign.keys import find_spelled
-from bigalign.signatures import MAX_NEIGHBOURHOOD, Joint
-from bigalign.table import Table
+from bigalign.lists.dictionary import Dictionary
+from bigalign.messages.errors import Error, quote
+from bigalign.messages.feedback import warn
+from bigalign.model.keys import find_spelled
+from bigalign.model.table import Table
 
 DEFAULT_SIZE = 200
 

@@ -9,15 +9,15 @@ import pyarrow as pa
 
 from bigalign.algorithms.fit_needs import fit_needs
 from bigalign.algorithms.pairing import Pairing, by_position, require_same_dim
-from bigalign.engine.operations.join import NO_ROW, Matches
-from bigalign.engine.operations.merge import Appended, Conformed, Merged, Weighted
-from bigalign.engine.operations.select import Selected
+from bigalign.arguments.signatures import Average, Update
+from bigalign.engine.merging.merge import Conformed, Merged, Weighted
+from bigalign.engine.pairing.join import NO_ROW, Matches
+from bigalign.engine.pairing.select import Selected
 from bigalign.engine.running.memory import Needs
-from bigalign.engine.tables import mapped
+from bigalign.engine.tables import Appended, mapped
 from bigalign.geometry.affine import Affine
 from bigalign.geometry.blending import Combine
-from bigalign.signatures import Average, Update
-from bigalign.table import Header, Table
+from bigalign.model.table import Header, Table
 
 
 def merge_needs(args: Average | Update, new: Header, base: Header) -> Needs:

@@ -13,15 +13,15 @@ from bigalign.algorithms.diagnosis import (
     causes_of_few_usable,
     swapped_columns,
 )
-from bigalign.engine.operations.gather import Gathered, InOrder, Shuffled
-from bigalign.engine.operations.join import NO_ROW, JoinIndex, join
-from bigalign.engine.operations.lookup import find_rows, vocabulary_of
+from bigalign.engine.pairing.gather import Gathered, InOrder, Shuffled
+from bigalign.engine.pairing.join import NO_ROW, JoinIndex, join
+from bigalign.engine.pairing.lookup import find_rows, vocabulary_of
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables import head
-from bigalign.errors import Error, counted, quote
-from bigalign.feedback import warn
-from bigalign.formats.dictionary import Dictionary
-from bigalign.table import Header, Table
+from bigalign.lists.dictionary import Dictionary
+from bigalign.messages.errors import Error, counted, quote
+from bigalign.messages.feedback import warn
+from bigalign.model.table import Header, Table
 
 
 @dataclass(frozen=True)

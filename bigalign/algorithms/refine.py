@@ -14,16 +14,16 @@ from bigalign.algorithms.pairing import Pairing, pair_rows
 from bigalign.algorithms.robust import sample_rows
 from bigalign.algorithms.solver import Solver, reduce, rows_to_hold
 from bigalign.algorithms.worth import Worth, judge
-from bigalign.engine.operations import learning
-from bigalign.engine.operations.gather import Pairs
-from bigalign.engine.operations.reduce import first_pairs
-from bigalign.engine.operations.select import Taken
+from bigalign.engine.fitting import learning
+from bigalign.engine.fitting.reduce import first_pairs
+from bigalign.engine.pairing.gather import Pairs
+from bigalign.engine.pairing.select import Taken
 from bigalign.engine.running.run import Run
 from bigalign.engine.shuffling.staging import checkpoint
 from bigalign.engine.tables import head
 from bigalign.geometry.induction import FREQUENT_ROWS, LEARNING_ROWS
 from bigalign.geometry.sums import Sums
-from bigalign.table import Table
+from bigalign.model.table import Table
 
 _UNSUPERVISED_ROUNDS = 3
 

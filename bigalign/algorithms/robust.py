@@ -9,11 +9,11 @@ from functools import partial
 import numpy as np
 
 from bigalign.algorithms.solver import Evidence, Solver
-from bigalign.engine.operations.gather import Filtered, Gathered
+from bigalign.arguments.options import FitOptions
+from bigalign.engine.pairing.gather import Filtered, Gathered
 from bigalign.engine.running.run import Run
 from bigalign.geometry.leverage import LengthLimits
 from bigalign.geometry.outliers import LEAST_PAIRS, Consensus, consensus_on, find_consensus
-from bigalign.options import FitOptions
 
 _SAMPLE_ROWS, _SAMPLE_BYTES = 8192, 17 * 10**6
 _ROWS_PER_DIM = 10  # Enough for the closer half of half of them to fix a map.

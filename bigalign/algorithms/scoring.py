@@ -15,15 +15,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.algorithms.search import Searcher
-from bigalign.engine.operations.join import NO_ROW
-from bigalign.engine.operations.lookup import fetch_vectors, fetch_words
-from bigalign.formats.dictionary import Dictionary
-from bigalign.formats.testsets import Analogy, Rating
+from bigalign.engine.pairing.join import NO_ROW
+from bigalign.engine.pairing.lookup import fetch_vectors, fetch_words
 from bigalign.geometry.affine import cosines, lengths, unit
 from bigalign.geometry.chance import share_interval, spearman_interval
 from bigalign.geometry.topk import NO_ID
-from bigalign.keys import other_spellings
-from bigalign.table import Table, split
+from bigalign.lists.dictionary import Dictionary
+from bigalign.lists.testsets import Analogy, Rating
+from bigalign.model.keys import other_spellings
+from bigalign.model.table import Table, split
 
 RANKS = (1, 5, 10)
 DETAIL_RANKS = 100  # How far down a gold answer is sought for --details.

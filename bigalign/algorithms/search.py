@@ -7,23 +7,22 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from bigalign.engine.operations import approximate, inverted
-from bigalign.engine.operations.approximate import ApproximateSearch
-from bigalign.engine.operations.join import NO_ROW
-from bigalign.engine.operations.lookup import fetch_nonzero, fetch_vectors, find_rows, vocabulary_of
-from bigalign.engine.operations.merge import Appended
-from bigalign.engine.operations.search import Search
+from bigalign.arguments.signatures import SearchOptions
+from bigalign.engine.pairing.join import NO_ROW
+from bigalign.engine.pairing.lookup import fetch_nonzero, fetch_vectors, find_rows, vocabulary_of
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.running.run import Run
+from bigalign.engine.searching import approximate, inverted
+from bigalign.engine.searching.approximate import ApproximateSearch
+from bigalign.engine.searching.exact import Search
 from bigalign.engine.shuffling.staging import Staged, stage_batches
-from bigalign.engine.tables import head
-from bigalign.errors import counted, quote
-from bigalign.feedback import listener, warn
+from bigalign.engine.tables import Appended, head
 from bigalign.geometry.affine import working_type
 from bigalign.geometry.topk import GAINS, TILE_ROWS
-from bigalign.keys import Vocabulary
-from bigalign.signatures import SearchOptions
-from bigalign.table import CHUNK_BYTES, Batch, Header, Table, positions, split
+from bigalign.messages.errors import counted, quote
+from bigalign.messages.feedback import listener, warn
+from bigalign.model.keys import Vocabulary
+from bigalign.model.table import CHUNK_BYTES, Batch, Header, Table, positions, split
 
 _RESULTS_BYTES = 2**25  # Of one batch, on the client.
 _RESULT_BYTES = 60  # Beside its two words.

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from bigalign.algorithms.solver import Evidence, Solver
-from bigalign.engine.operations import holdout
-from bigalign.engine.operations.gather import Pairs
+from bigalign.arguments.options import FitOptions, flag
+from bigalign.engine.fitting import holdout
+from bigalign.engine.pairing.gather import Pairs
 from bigalign.engine.running.run import Run
 from bigalign.geometry.affine import Solution, cosines
 from bigalign.geometry.chance import HeldOut
-from bigalign.options import FitOptions, flag
-from bigalign.verdict import LEAST_WORDS, SATURATED, Trial
+from bigalign.results.verdict import LEAST_WORDS, SATURATED, Trial
 
 _LEAST_GAIN = 0.02  # Worth advice.
 _TIE = 0.002  # Within this, the simpler map wins.

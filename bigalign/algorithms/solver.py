@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from bigalign.algorithms.pairing import Pairing
-from bigalign.engine.operations import learning
-from bigalign.engine.operations.gather import TEST_ROWS, Gathered, Pairs
-from bigalign.engine.operations.reduce import lowest_pairs, only_zeros, reduce_pairs, squared_error
+from bigalign.arguments.options import FitOptions
+from bigalign.engine.fitting import learning
+from bigalign.engine.fitting.reduce import lowest_pairs, only_zeros, reduce_pairs, squared_error
+from bigalign.engine.pairing.gather import TEST_ROWS, Gathered, Pairs
 from bigalign.engine.running.run import Run
-from bigalign.errors import Error
 from bigalign.geometry import contrastive
 from bigalign.geometry.affine import Solution, working_type
 from bigalign.geometry.methods import METHODS, summation_for
 from bigalign.geometry.sums import Summation, Sums
-from bigalign.options import FitOptions
+from bigalign.messages.errors import Error
 
 NOTHING_HELD = np.empty(0, np.int64)
 _HELD_OUT_SHARE = 0.1

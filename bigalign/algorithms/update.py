@@ -11,30 +11,30 @@ import pyarrow as pa
 
 from bigalign.algorithms.merge import new_words
 from bigalign.algorithms.pairing import Pairing, join_pairs
-from bigalign.checks import refuse
-from bigalign.embeddings import table_of
-from bigalign.engine.operations.anomalies import (
+from bigalign.arguments.checks import refuse
+from bigalign.arguments.signatures import Update
+from bigalign.engine.arrays import materialise
+from bigalign.engine.merging.anomalies import (
     LONGER,
     SHORTER,
     Anomalies,
     find_anomalies,
     first_conflict,
 )
-from bigalign.engine.operations.arrays import materialise
-from bigalign.engine.operations.join import join
-from bigalign.engine.operations.merge import Appended, Conformed
-from bigalign.engine.operations.revise import Movement, Revised, Revision
-from bigalign.engine.operations.select import Selected, matched, unmatched, without_zeros
+from bigalign.engine.merging.merge import Conformed
+from bigalign.engine.merging.revise import Movement, Revised, Revision
+from bigalign.engine.pairing.join import join
+from bigalign.engine.pairing.select import Selected, matched, unmatched, without_zeros
 from bigalign.engine.running.run import Run
-from bigalign.engine.tables import View
-from bigalign.errors import Error, counted, quote
-from bigalign.feedback import warn
+from bigalign.engine.tables import Appended, View
 from bigalign.formats.records import output_columns
 from bigalign.geometry import blending
 from bigalign.geometry.affine import IDENTITY
-from bigalign.mapping import Map
-from bigalign.signatures import Update
-from bigalign.table import Table
+from bigalign.messages.errors import Error, counted, quote
+from bigalign.messages.feedback import warn
+from bigalign.model.table import Table
+from bigalign.results.embeddings import table_of
+from bigalign.results.mapping import Map
 
 CHANGE = "change"
 _MOST_ARBITRARY = 0.05  # Of a row's squared length. It would be off by a third of its length.

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigalign.algorithms.solver import Evidence
-from bigalign.engine.operations.gather import Pairs
-from bigalign.engine.operations.lookup import fetch_vectors
+from bigalign.engine.pairing.gather import Pairs
+from bigalign.engine.pairing.lookup import fetch_vectors
 from bigalign.engine.running.run import Run
 from bigalign.geometry import decoys
 from bigalign.geometry.affine import Solution, nonzero, unit
 from bigalign.geometry.decoys import Move
-from bigalign.table import Table
+from bigalign.model.table import Table
 
 CONTESTS = 200  # On each side. With fewer held-out words, the pairs are cross-validated.
 _FOLDS = 10

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import bigalign
 from bigalign.cli.arguments import parse
 from bigalign.cli.console import Console
-from bigalign.errors import Error, PoorFit, UsageError
-from bigalign.feedback import listener, recording
+from bigalign.messages.errors import Error, PoorFit, UsageError
+from bigalign.messages.feedback import listener, recording
 
 
 class Terminated(BaseException):

@@ -9,8 +9,8 @@ from difflib import get_close_matches
 from typing import Any
 
 import bigalign
-from bigalign.options import RunOptions, choices_of, flag, grouped_fields, number_type
-from bigalign.signatures import Verb
+from bigalign.arguments.options import RunOptions, choices_of, flag, grouped_fields, number_type
+from bigalign.arguments.signatures import Verb
 
 _OWN_RULES = ("least", "most", "reads", "hashed")
 VERBS = {verb.__name__.lower(): verb for verb in Verb.__subclasses__() if verb.__name__ != "Open"}

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from bigalign.errors import printable
-from bigalign.feedback import Listener
+from bigalign.messages.errors import printable
+from bigalign.messages.feedback import Listener
 
 LOG_SECONDS = 15
 

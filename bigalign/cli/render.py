@@ -8,8 +8,8 @@ from dataclasses import asdict
 from typing import IO, TYPE_CHECKING, Any
 
 from bigalign.cli.arguments import Command
-from bigalign.errors import counted, printable
-from bigalign.faults import redact
+from bigalign.messages.errors import counted, printable
+from bigalign.storage.faults import redact
 
 if TYPE_CHECKING:
     from bigalign import Embeddings, Map

@@ -10,14 +10,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigalign.errors import Error, quote
 from bigalign.geometry.affine import Affine, nonzero, working_type
-from bigalign.table import (
+from bigalign.messages.errors import Error, quote
+from bigalign.model.table import (
+    CHUNK_BYTES,
     Header,
     Table,
     densest,
     joined,
     non_finite_rows,
+    pieces,
     require_finite,
     split,
     within,
@@ -219,3 +221,49 @@ class Named(View):
     def words(self, rows: range) -> pa.Array:
         numbers = self.base.words(rows).cast(pa.int64()).to_numpy() + self._skip
         return self._word_list.words(range(numbers[0], numbers[-1] + 1)).take(numbers - numbers[0])
+
+
+class Appended(Table):
+    """Tables with the same columns, one after another. The header is the first one's."""
+
+    def __init__(self, *tables: Table) -> None:
+        self._tables, self._bounds = tables, np.cumsum([0, *map(len, tables)])
+        header, key_types = tables[0].header, {t.header.key_type for t in tables if len(t)}
+        self.extra_bytes = max(table.extra_bytes for table in tables)
+        self.header = replace(
+            header,
+            rows=int(self._bounds[-1]),
+            dtype=working_type(header.dtype),
+            key_type=header.key_type if key_types <= {header.key_type} else "text",
+            weighted=True,
+            word_bytes=max(table.header.word_bytes for table in tables),
+        )
+
+    @property
+    def step(self) -> int:
+        return min(
+            self._tables[0].step,
+            self.header.chunk_rows,
+            CHUNK_BYTES // (self.extra_bytes or 1) or 1,
+        )
+
+    def _read(self, rows: range, read: Callable[[Table, range], Any]) -> Any:
+        parts = pieces(self._bounds, rows)
+        return joined([read(self._tables[n], range(part.start, part.stop)) for n, part in parts])
+
+    def vectors(self, rows: range) -> np.ndarray:
+        dtype = self.header.dtype
+        return self._read(rows, lambda table, part: table.vectors(part).astype(dtype, copy=False))
+
+    def words(self, rows: range) -> pa.Array:
+        return self._read(rows, lambda table, part: table.words(part))
+
+    def weights(self, rows: range) -> np.ndarray:
+        return self._read(rows, lambda table, part: table.weights(part))
+
+    def extras(self, rows: range) -> pa.Table | None:
+        has_extras = self.header.columns and self.header.columns.others
+        return self._read(rows, lambda table, part: table.extras(part)) if has_extras else None
+
+    def origin(self, rows: range) -> Table:
+        return self._tables[0].origin(rows) if rows.stop <= self._bounds[1] else self

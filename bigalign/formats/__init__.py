@@ -1,1 +1,1 @@
-"""File formats: bytes to batches of words and vectors, and back."""
+"""What reading and writing a format have in common."""

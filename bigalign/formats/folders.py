@@ -10,8 +10,8 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 
-from bigalign.errors import Error, quote
-from bigalign.location import Location
+from bigalign.messages.errors import Error, quote
+from bigalign.storage.location import Location
 
 SUCCESS, UNFINISHED = "_SUCCESS", "_UNFINISHED"
 _NULL = "__HIVE_DEFAULT_PARTITION__"

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bigalign.errors import Error
-from bigalign.formats.base import BLOCK_BYTES
-from bigalign.formats.source import Source, as_utf8
+from bigalign.messages.errors import Error
+from bigalign.storage.files import InputFile, as_utf8
 
 MAX_LINE_BYTES = 2**20
 _CACHED_BYTES = 2**19
@@ -18,7 +17,7 @@ class Lines:
     """Whole lines, the last with its newline too."""
 
     text: bytes
-    source: Source
+    source: InputFile
     origin: int  # The byte at which counting began.
     lines_before: int  # Since that byte.
     newlines: np.ndarray = field(init=False)
@@ -52,7 +51,7 @@ class Lines:
         )
 
 
-def head_lines(source: Source) -> list[bytes]:
+def head_lines(source: InputFile) -> list[bytes]:
     """The whole lines among the file's first bytes."""
     lines = as_utf8(source.head).split(b"\n")
     if source.size != len(source.head) and len(lines) > 1:
@@ -61,7 +60,7 @@ def head_lines(source: Source) -> list[bytes]:
 
 
 def read_lines(
-    source: Source, skip: int = 0, start: int = 0, stop: int | None = None
+    source: InputFile, skip: int = 0, start: int = 0, stop: int | None = None
 ) -> Iterator[Lines]:
     """The lines that begin from byte `start` up to byte `stop`, less the file's first `skip`."""
     with source.open() as stream:
@@ -84,3 +83,6 @@ def read_lines(
             )
             lines_before += len(lines.newlines)
             yield lines
+
+
+BLOCK_BYTES = 4 * 2**20

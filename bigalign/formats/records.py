@@ -5,18 +5,17 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigalign.errors import Error, counted, quote
-from bigalign.formats import base
-from bigalign.formats.base import Decoded
 from bigalign.formats.schemas import OUR_COLUMNS, is_spark_vector, item_type, unnested
-from bigalign.keys import as_keys, as_words, key_type_of
-from bigalign.table import (
+from bigalign.messages.errors import Error, counted, quote
+from bigalign.model.keys import as_keys, as_words, key_type_of
+from bigalign.model.table import (
+    MAX_WORD_BYTES,
     Batch,
     BatchMark,
     Columns,
@@ -79,7 +78,7 @@ def decode(
     lists = _lists(header.name, columns, table)
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
     word_lengths = pc.binary_length(words).fill_null(-1).to_numpy()
-    usable = (lengths == dim) & (word_lengths >= 0) & (word_lengths <= base.MAX_WORD_BYTES)
+    usable = (lengths == dim) & (word_lengths >= 0) & (word_lengths <= MAX_WORD_BYTES)
     values = (lists if usable.all() else lists.filter(usable)).flatten()
     values = values.flatten()[0] if pa.types.is_struct(values.type) else values
     with np.errstate(over="ignore"):
@@ -92,8 +91,8 @@ def decode(
     def cause(row: int) -> str | None:
         if word_lengths[row] < 0:
             return "the key is null"
-        if word_lengths[row] > base.MAX_WORD_BYTES:
-            return f"the key is longer than {base.MAX_WORD_BYTES:,} bytes"
+        if word_lengths[row] > MAX_WORD_BYTES:
+            return f"the key is longer than {MAX_WORD_BYTES:,} bytes"
         if not usable[row]:
             return f"found {counted(int(lengths[row]), 'value')}, expected {dim}"
         return None
@@ -108,7 +107,7 @@ def decode(
                 f"{header.name}: a column has other types from row {first_row} on ({error}). "
                 "Export all the rows alike."
             ) from None
-    anomalies = Counter({base.EMPTY_WORD: int((word_lengths == 0).sum())})
+    anomalies = Counter({EMPTY_WORD: int((word_lengths == 0).sum())})
     return Decoded(Batch(words, vectors, others), anomalies), cause
 
 
@@ -171,3 +170,12 @@ def encode(name: str, columns: Columns, batch: Batch) -> pa.Table:
         except ValueError as error:
             raise Error(f"{name}: {error}. Write a format whose keys are text.") from None
     return pa.table([values[name] for name in schema.names], schema=schema)
+
+
+EMPTY_WORD = "empty words, kept"
+
+
+@dataclass
+class Decoded:
+    batch: Batch
+    anomalies: Counter[str] = field(default_factory=Counter)

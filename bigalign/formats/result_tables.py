@@ -10,8 +10,8 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigalign.errors import UsageError, printable
-from bigalign.formats.compression import by_name
+from bigalign.messages.errors import UsageError, printable
+from bigalign.storage.compression import by_name
 
 # What a spreadsheet would compute. Apostrophes in front count too, so that the guard can be undone.
 _FORMULA = re.compile(r"'*(?!-\d+(\.\d+)?\Z)[-=+@].")

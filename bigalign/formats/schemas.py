@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigalign.errors import Error, choose_one, quote
-from bigalign.keys import KEY_NAME, key_type_of
-from bigalign.table import Columns
+from bigalign.messages.errors import Error, choose_one, quote
+from bigalign.model.keys import KEY_NAME, key_type_of
+from bigalign.model.table import Columns
 
 OUR_COLUMNS = b"bigalign"  # Schema metadata that names the key and the vector.
 UNNAMED_INDEX = "__index_level_0__"  # As pandas stores it.

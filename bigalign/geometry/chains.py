@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bigalign.errors import Error
 from bigalign.geometry.affine import IDENTITY, Affine, Solution
+from bigalign.messages.errors import Error
 
 _WORST_CONDITION = 1e8
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from bigalign.arguments.options import FitOptions
 from bigalign.geometry.affine import Affine, Solution
 from bigalign.geometry.moments import Moments
-from bigalign.options import FitOptions
 
 
 def in_frame(moments: Moments, options: FitOptions) -> Moments:

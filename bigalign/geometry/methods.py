@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from bigalign.arguments.options import FitOptions
 from bigalign.geometry.affine import Solution
 from bigalign.geometry.orthogonal import solve_orthogonal
 from bigalign.geometry.ridge import choose_penalty, solve_ridge
 from bigalign.geometry.sums import Summation
 from bigalign.geometry.whitened import solve_whitened
-from bigalign.options import FitOptions
 
 
 @dataclass(frozen=True)

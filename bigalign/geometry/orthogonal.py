@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from bigalign.arguments.options import FitOptions
 from bigalign.geometry.affine import Solution
 from bigalign.geometry.linear import finished, in_frame
 from bigalign.geometry.sums import Sums
-from bigalign.options import FitOptions
 
 
 def best_rotation(cross: np.ndarray, *, reflection: bool = True) -> np.ndarray:

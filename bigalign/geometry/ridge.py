@@ -6,10 +6,10 @@ from the scale of the data.
 
 import numpy as np
 
+from bigalign.arguments.options import FitOptions
 from bigalign.geometry.affine import Solution
 from bigalign.geometry.linear import finished, in_frame
 from bigalign.geometry.sums import Sums
-from bigalign.options import FitOptions
 
 PENALTIES = np.logspace(-8, 2, 31)
 

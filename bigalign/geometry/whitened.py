@@ -9,11 +9,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bigalign.arguments.options import FitOptions
 from bigalign.geometry.affine import Affine, Solution
 from bigalign.geometry.linear import scale_for
 from bigalign.geometry.moments import Moments, Side
 from bigalign.geometry.sums import Sums
-from bigalign.options import FitOptions
 
 AGREEMENT_POWER = 0.5
 RESTORING_POWER = 0.125

@@ -8,17 +8,17 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from bigalign.checks import refuse
-from bigalign.embeddings import Embeddings, Written
-from bigalign.engine.operations.hashing import digest_of
+from bigalign.arguments.checks import refuse
+from bigalign.arguments.signatures import Open, Update
+from bigalign.engine.merging.hashing import digest_of
 from bigalign.engine.running.run import Run
-from bigalign.errors import Error, quote
-from bigalign.feedback import listener, warn
 from bigalign.job.job import start
 from bigalign.job.plan import make_plan, read_back
 from bigalign.job.removal import Removal
-from bigalign.signatures import Open, Update
-from bigalign.table import BatchMark, Header, Table
+from bigalign.messages.errors import Error, quote
+from bigalign.messages.feedback import listener, warn
+from bigalign.model.table import BatchMark, Header, Table
+from bigalign.results.embeddings import Embeddings, Written
 
 
 def mark_of(run: Run, args: Update, new: Table | None, removal: Removal) -> BatchMark | None:

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from bigalign.engine.operations.write import write_file
-from bigalign.errors import UsageError
-from bigalign.formats.compression import by_name
-from bigalign.formats.registry import FORMATS, format_for
+from bigalign.arguments.options import OutputOptions
 from bigalign.job.destinations import FileDestination
 from bigalign.job.job import Job
-from bigalign.options import OutputOptions
-from bigalign.table import Table
+from bigalign.messages.errors import UsageError
+from bigalign.model.table import Table
+from bigalign.sinks.registry import ENCODERS, format_for
+from bigalign.sinks.writing import write_file
+from bigalign.storage.compression import by_name
 
 
 def table_writer(job: Job, file: FileDestination) -> Callable[[Table], None]:
     """For a table of vectors beside the job's output. Its format is checked now."""
-    name, kind = file.location.name, FORMATS.get(format_for(file.location, False))
-    if not (kind and (writer := kind.writer) and writer.keeps_columns):
+    name, writer = file.location.name, ENCODERS.get(format_for(file.location, False))
+    if not (writer and writer.keeps_columns):
         raise UsageError(
             f"{file.location} can't hold a table's columns. End it in .parquet, .csv or .jsonl."
         )

@@ -9,12 +9,12 @@ from contextlib import contextmanager
 
 import pyarrow as pa
 
-from bigalign.feedback import listener
+from bigalign.arguments.signatures import SearchOptions
 from bigalign.job.destinations import FileDestination
 from bigalign.job.job import Job
-from bigalign.location import Location
-from bigalign.mapping import as_map
-from bigalign.signatures import SearchOptions
+from bigalign.messages.feedback import listener
+from bigalign.results.mapping import as_map
+from bigalign.storage.location import Location
 
 Batches = Callable[[int], Iterator[tuple[range, pa.Table]]]
 _PART = re.compile(r"([0-9a-f]{16})-(\d+)-(\d+)\.parquet(\.\w+\.tmp)?")

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bigalign.engine.running.run import Run
-from bigalign.errors import Error
 from bigalign.job.destinations import FileDestination, StoreDestination
 from bigalign.job.lease import Lease
-from bigalign.location import Location
-from bigalign.mapping import Map, maps_of
+from bigalign.messages.errors import Error
+from bigalign.results.mapping import Map, maps_of
+from bigalign.storage.location import Location
 from bigalign.store.writing import stored_maps
 
 Destination = FileDestination | StoreDestination

@@ -6,18 +6,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from bigalign.engine.operations.fragments import write_table
 from bigalign.engine.running.run import Run
-from bigalign.errors import Error
-from bigalign.feedback import warn
-from bigalign.formats import versions
-from bigalign.formats.lance import FRAGMENT_BYTES
+from bigalign.formats import lance as versions
+from bigalign.formats.lance import OUR_FOLDER, Record, Version, is_lance, lance_errors
 from bigalign.formats.records import output_columns
-from bigalign.formats.versions import OUR_FOLDER, Record, Version, is_lance, lance_errors
 from bigalign.job.destinations import FileDestination, exists_error
-from bigalign.location import Location
-from bigalign.mapping import maps_in
-from bigalign.table import BatchMark, Header, Table, batch_fields
+from bigalign.messages.errors import Error
+from bigalign.messages.feedback import warn
+from bigalign.model.table import BatchMark, Header, Table, batch_fields
+from bigalign.results.mapping import maps_in
+from bigalign.sinks.fragments import FRAGMENT_BYTES, write_table
+from bigalign.storage.location import Location
 
 MOST_UNINDEXED = 24  # Fragments. Each update adds one, which later ones must scan for their keys.
 _MOST_DELETED = 0.25  # Of a table's rows, which a full read still pays for.

@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from bigalign.engine.operations.write import write_store
 from bigalign.engine.running.run import Run
-from bigalign.errors import Error
-from bigalign.feedback import listener
 from bigalign.job.lease import draft_of
-from bigalign.location import Location
+from bigalign.messages.errors import Error
+from bigalign.messages.feedback import listener
+from bigalign.model.table import Table
+from bigalign.sinks.writing import write_store
+from bigalign.storage.location import Location
 from bigalign.store import writing
 from bigalign.store.reading import Store, record_of
-from bigalign.table import Table
 
 
 def exists_error(location: Location) -> Error:

@@ -14,18 +14,13 @@ import pyarrow as pa
 
 from bigalign.algorithms.merge import merge_needs
 from bigalign.algorithms.update import Updated
-from bigalign.embeddings import Embeddings, Written
-from bigalign.engine.operations.fragments import delete_rows, find_rows, write_table
-from bigalign.engine.operations.ingest import ingest
-from bigalign.engine.operations.merge import Appended
+from bigalign.arguments.options import ReadOptions, flag
+from bigalign.arguments.signatures import Update
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.running.owner import new_token
-from bigalign.errors import Error, UsageError
-from bigalign.faults import explained
-from bigalign.formats import versions
-from bigalign.formats.lance import LanceReader, RowsReader
-from bigalign.formats.source import require_present, split_settings
-from bigalign.formats.versions import Version, is_lance
+from bigalign.engine.tables import Appended
+from bigalign.formats import lance as versions
+from bigalign.formats.lance import Version, is_lance
 from bigalign.job.batches import holds_batch, mark_of, with_mark
 from bigalign.job.changes import table_writer
 from bigalign.job.commits import maintain, record_for
@@ -34,11 +29,16 @@ from bigalign.job.lease import Lease
 from bigalign.job.outputs import LanceOutput
 from bigalign.job.plan import Lineage, Plan, make_plan, read_back
 from bigalign.job.removal import Removal, keys_to_remove
-from bigalign.location import Location
-from bigalign.mapping import Map, maps_in
-from bigalign.options import ReadOptions, flag
-from bigalign.signatures import Update
-from bigalign.table import Header, Table
+from bigalign.messages.errors import Error, UsageError
+from bigalign.model.table import Header, Table
+from bigalign.results.embeddings import Embeddings, Written
+from bigalign.results.mapping import Map, maps_in
+from bigalign.sinks.fragments import delete_rows, find_rows, write_table
+from bigalign.sources.lance import LanceRowsSource, LanceSource
+from bigalign.sources.staging import ingest
+from bigalign.storage.faults import explained
+from bigalign.storage.files import require_present, split_settings
+from bigalign.storage.location import Location
 
 Apply = Callable[[Plan, Update, Table, Table | None, pa.Array], tuple[Updated, list[Map]]]
 _BYSTANDERS = 1000  # Rows read beside those named, by which new rows' lengths are judged.
@@ -65,7 +65,7 @@ def locked(table: Any, remedy: str) -> Iterator[tuple[Version, Lease]]:
 
 
 def header_of(version: Version) -> Header:
-    return LanceReader(version, ReadOptions(), np.dtype("float32")).header
+    return LanceSource(version, ReadOptions(), np.dtype("float32")).header
 
 
 def result_at(
@@ -114,9 +114,9 @@ def update_in_place(args: Update, apply: Apply) -> Embeddings:
             keys = keys_to_remove(run, listed, version, fresh, key)
             doomed = find_rows(run, version, key, keys)
             named = doomed + (find_rows(run, version, key, fresh) if fresh else [])
-            assert isinstance(base.reader, LanceReader)
-            base.reader.source = version
-            old = ingest(run, RowsReader(base.reader, _rows_to_read(version, args, named)))
+            assert isinstance(base.reader, LanceSource)
+            base.reader.file = version
+            old = ingest(run, LanceRowsSource(base.reader, _rows_to_read(version, args, named)))
             updated, maps = apply(plan, args, old, fresh, keys)
 
             written = output.finished(Appended(updated.changed, updated.added), header.dtype)

@@ -7,26 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from bigalign.engine.operations.arrays import materialise
-from bigalign.engine.operations.frames import spill_partitions
-from bigalign.engine.operations.ingest import ingest, ingest_all
+from bigalign.arguments.options import ReadOptions
+from bigalign.engine.arrays import materialise
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.tables import Named, View
-from bigalign.errors import Error, UsageError, counted, quote
-from bigalign.formats.base import Reader
-from bigalign.formats.frames import FrameReader, in_place, partition_of
-from bigalign.formats.key_lists import KeyListReader, is_key_list
-from bigalign.formats.lance import LanceReader
-from bigalign.formats.registry import FORMATS, format_of
-from bigalign.formats.source import Source
-from bigalign.formats.text import LineReader
-from bigalign.formats.typed_tables import note_headings
-from bigalign.formats.wordlist import WordListReader, is_heading
 from bigalign.job.origins import Origin
-from bigalign.options import ReadOptions
+from bigalign.lists.typed_tables import note_headings
+from bigalign.messages.errors import Error, UsageError, counted, quote
+from bigalign.model.table import Header, Table
+from bigalign.sources.base import BlockSource
+from bigalign.sources.frames import FrameSource, in_place, partition_of, spill_partitions
+from bigalign.sources.key_list import KeyListSource, is_key_list
+from bigalign.sources.lance import LanceSource
+from bigalign.sources.registry import source_for
+from bigalign.sources.staging import ingest, ingest_all
+from bigalign.sources.text import LineSource
+from bigalign.sources.word_list import WordListSource, is_heading
+from bigalign.storage.files import InputFile
 from bigalign.store.reading import Store
-from bigalign.table import Header, Table
 
 WORD_LIST = "word list"  # The role of an input that need have no vectors.
 
@@ -38,7 +37,7 @@ class Input:
     fingerprint: str | None
     format: str
     header: Header  # Until a file has been read, its number of rows is an estimate.
-    contents: Table | Reader
+    contents: Table | BlockSource
     options: ReadOptions
     unpacked: list[Scratch | None]  # The reader's copy of a packed file or a Dask frame.
 
@@ -55,9 +54,9 @@ class Input:
         return space | {"name": space.get("name") or record.get("id") or self.fingerprint}
 
     @property
-    def reader(self) -> Reader | None:
+    def reader(self) -> BlockSource | None:
         """None for what is read in place."""
-        return self.contents if isinstance(self.contents, Reader) else None
+        return self.contents if isinstance(self.contents, BlockSource) else None
 
     @property
     def key_column(self) -> str | None:
@@ -82,13 +81,13 @@ def open_input(
         options = replace(options, limit=int(limit))
     unpacked: list[Scratch | None] = []
 
-    def unpack(source: Source) -> Source:
+    def unpack(source: InputFile) -> InputFile:
         scratch = run.scratch()
         assert scratch is not None
         unpacked.append(scratch)
         return _unpacked(run, source, scratch, origin.settings)
 
-    contents: Table | Reader
+    contents: Table | BlockSource
     if origin.table is not None:
         format, contents = "zarr" if origin.location else "array", origin.table
     elif frame := origin.frame:
@@ -97,25 +96,25 @@ def open_input(
             partitions = spill_partitions(run, frame, scratch)
         else:
             partitions = [partition_of(frame.name, frame.data, in_place)]
-        format, contents = "frame", FrameReader(frame, partitions, options)
+        format, contents = "frame", FrameSource(frame, partitions, options)
     elif origin.version:
-        format, contents = "lance", LanceReader(origin.version, options, np.dtype(dtype))
+        format, contents = "lance", LanceSource(origin.version, options, np.dtype(dtype))
         contents.has_word_list = bool(origin.word_list)
     else:
         assert origin.location is not None
         label = str(origin.location) if origin.parts else None
-        source = Source(
+        source = InputFile(
             origin.parts[0] if origin.parts else origin.location, origin.settings, label
         )
         source.parts = origin.parts
         source = unpack(source) if source.is_zip and source.is_pipe else source
         if role == WORD_LIST and is_key_list(source):
-            format, contents = role, KeyListReader(source)
+            format, contents = role, KeyListSource(source)
         else:
-            kind = FORMATS[format := format_of(source)].reader
+            format = (kind := source_for(source)).format
             source = unpack(source) if kind.needs_seek and not source.is_seekable else source
             contents = kind(source, options, np.dtype("float64" if origin.is_float64 else dtype))
-            contents.has_word_list = bool(origin.word_list) and not issubclass(kind, LineReader)
+            contents.has_word_list = bool(origin.word_list) and not issubclass(kind, LineSource)
 
     header = contents.header
     name = str(origin.location) if origin.location else header.name
@@ -127,11 +126,11 @@ def open_input(
     return Input(name, origin, fingerprint, format, header, contents, options, unpacked)
 
 
-def _unpacked(run: Run, source: Source, scratch: Scratch, settings: dict[str, str]) -> Source:
+def _unpacked(run: Run, source: InputFile, scratch: Scratch, settings: dict[str, str]) -> InputFile:
     copy = scratch.new_file()
     run.map(f"Unpacking {source.name}", source.unpack_to, [copy], unit="files", here=source.is_pipe)
     settings = {k: v for k, v in settings.items() if k != "member" or source.is_pipe}
-    unpacked = Source(copy, settings, str(source))
+    unpacked = InputFile(copy, settings, str(source))
     unpacked.name = unpacked.member or source.name
     return unpacked
 
@@ -159,13 +158,13 @@ def _keyed_and_limited(run: Run, given: Input, table: Table) -> Table:
     return View(table, rows=limit, is_limited=True) if is_limited else table
 
 
-def _named(run: Run, given: Input, matrix: Table, word_list: Source) -> Table:
+def _named(run: Run, given: Input, matrix: Table, word_list: InputFile) -> Table:
     promised = given.reader.promised_rows if given.reader else len(matrix)
     rows = promised or int(matrix.words(range(len(matrix) - 1, len(matrix)))[0].as_py()) + 1
     is_whole = promised or not given.options.changed(ReadOptions)
     if "order" in given.origin.settings:
         word_list.settings["order"] = given.origin.settings["order"]
-    words = ingest(run, reader := WordListReader(word_list, rows if is_whole else None))
+    words = ingest(run, reader := WordListSource(word_list, rows if is_whole else None))
     first = words.words(range(min(2, len(words)))).to_pylist()
     may_be_headed = reader.may_be_headed and is_heading(first, rows if is_whole else len(words) - 1)
     if may_be_headed and not is_whole and first != ["0", "1"]:

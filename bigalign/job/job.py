@@ -13,24 +13,30 @@ from typing import Any
 
 import numpy as np
 
+from bigalign.arguments.options import (
+    CheckOptions,
+    FitOptions,
+    OutputOptions,
+    PathName,
+    ReadOptions,
+)
+from bigalign.arguments.signatures import Verb
 from bigalign.engine.running.memory import parse_size
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import sweep
-from bigalign.errors import Error, UsageError
-from bigalign.faults import explained
-from bigalign.feedback import recording
-from bigalign.formats.dictionary import Dictionary, load_dictionary
-from bigalign.formats.source import split_settings
 from bigalign.job.claims import Destination, Findings, check_places, lease_all, stored_findings
 from bigalign.job.destinations import FileDestination, StoreDestination
 from bigalign.job.inputs import WORD_LIST, Input, open_input
 from bigalign.job.lists import PAIR_BYTES, Lists
 from bigalign.job.origins import Origin, locate
 from bigalign.job.outputs import Output, StoreOutput, output_for
-from bigalign.location import Location
-from bigalign.mapping import Map
-from bigalign.options import CheckOptions, FitOptions, OutputOptions, PathName, ReadOptions
-from bigalign.signatures import Verb
+from bigalign.lists.dictionary import Dictionary, load_dictionary
+from bigalign.messages.errors import Error, UsageError
+from bigalign.messages.feedback import recording
+from bigalign.results.mapping import Map
+from bigalign.storage.faults import explained
+from bigalign.storage.files import split_settings
+from bigalign.storage.location import Location
 from bigalign.version import __version__
 
 

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, field
 
 from bigalign.engine.running import memory
-from bigalign.errors import Error, byte_size
-from bigalign.formats.typed_tables import Reserve
+from bigalign.lists.typed_tables import Reserve
+from bigalign.messages.errors import Error, byte_size
 
 # Bytes for an entry, beside the copies of its text.
 PAIR_BYTES = 48  # In Arrow, with hash tables and the row numbers found.

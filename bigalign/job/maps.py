@@ -9,19 +9,19 @@ from bigalign.algorithms.fit import Fit, fit_map
 from bigalign.algorithms.fit_checks import check_fit
 from bigalign.algorithms.pairing import Pairing
 from bigalign.algorithms.selection import candidate_options
-from bigalign.engine.operations.drift_table import SCHEMA, SortedDrift
-from bigalign.engine.operations.holdout import MAX_CANDIDATES
-from bigalign.engine.operations.lookup import matcher
-from bigalign.engine.operations.write import write_results
+from bigalign.arguments.options import FitOptions
+from bigalign.arguments.signatures import Align
+from bigalign.arguments.signatures import Fit as Fitting
+from bigalign.engine.comparing.drift_table import SCHEMA, SortedDrift
+from bigalign.engine.fitting.holdout import MAX_CANDIDATES
+from bigalign.engine.pairing.lookup import matcher
 from bigalign.formats.result_tables import ResultTable
 from bigalign.geometry.methods import METHODS
 from bigalign.job.inputs import Input
 from bigalign.job.plan import Plan
-from bigalign.mapping import Map
-from bigalign.options import FitOptions
-from bigalign.signatures import Align
-from bigalign.signatures import Fit as Fitting
-from bigalign.table import Table
+from bigalign.model.table import Table
+from bigalign.results.mapping import Map
+from bigalign.sinks.writing import write_results
 
 _MOST_WORDS_TO_MATCH = 50_000  # They are hashed again for every block.
 

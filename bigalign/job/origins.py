@@ -7,18 +7,24 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from bigalign.embeddings import Embeddings, Written, table_of
-from bigalign.errors import Error, UsageError
 from bigalign.formats.folders import parts_of
-from bigalign.formats.frames import Frame, as_frame
+from bigalign.formats.lance import Version, is_lance
 from bigalign.formats.schemas import LIKELY_KEY
-from bigalign.formats.source import Source, is_pipe, open_source, require_present, split_settings
-from bigalign.formats.versions import Version, is_lance
-from bigalign.formats.wordlist import word_list_beside
-from bigalign.location import Location
+from bigalign.messages.errors import Error, UsageError
+from bigalign.model.table import Table
+from bigalign.results.embeddings import Embeddings, Written, table_of
+from bigalign.sources.frames import Frame, as_frame
+from bigalign.storage.files import (
+    InputFile,
+    is_pipe,
+    open_file,
+    require_present,
+    split_settings,
+    word_list_beside,
+)
+from bigalign.storage.location import Location
 from bigalign.store.foreign import ForeignArray, is_zarr
 from bigalign.store.reading import Store
-from bigalign.table import Table
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,7 @@ class Origin:
     table: Table | None = None  # For what is read in place, with no copy in scratch space.
     frame: Frame | None = None
     parts: list[Location] = field(default_factory=list)
-    word_list: Source | None = None
+    word_list: InputFile | None = None
     version: Version | None = None  # Of a Lance table.
     depends_on: list[Location] = field(default_factory=list)  # What a lazy result reads.
     is_float64: bool = False  # A result in float64 is read back as such.
@@ -108,12 +114,12 @@ def _at_path(name: str) -> Origin:
     raise Error(f"{location} is a folder with no Zarr array or Parquet file. Name a file.")
 
 
-def _word_list(location: Location, named: str | None) -> Source | None:
+def _word_list(location: Location, named: str | None) -> InputFile | None:
     if named:
         beside = location.parent / named
         is_beside = not Location.of(named).exists() and beside.exists()
-        return open_source(beside.url if is_beside else named)
+        return open_file(beside.url if is_beside else named)
     with suppress(PermissionError):  # S3's answer for a missing key, to those who can't list.
         if not is_pipe(location) and (ours := word_list_beside(location)).exists():
-            return Source(ours)
+            return InputFile(ours)
     return None

@@ -9,23 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from bigalign.engine.operations.write import refuse_words, write_file
+from bigalign.arguments.options import OutputOptions, PathName
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables import Cast, Unspaced, WordsOnly, mapped
-from bigalign.errors import UsageError, counted
-from bigalign.feedback import listener, warn
-from bigalign.formats.base import Writer
-from bigalign.formats.compression import by_name
-from bigalign.formats.csv import count_formulas
-from bigalign.formats.registry import FORMATS, format_for
-from bigalign.formats.wordlist import WordListWriter, word_list_beside
 from bigalign.geometry.affine import Affine
 from bigalign.job.commits import LanceDestination
 from bigalign.job.destinations import FileDestination, StoreDestination
 from bigalign.job.parts import PartsDestination
-from bigalign.location import Location
-from bigalign.options import OutputOptions, PathName
-from bigalign.table import Header, Table
+from bigalign.messages.errors import UsageError, counted
+from bigalign.messages.feedback import listener, warn
+from bigalign.model.table import Header, Table
+from bigalign.sinks.csv import count_formulas
+from bigalign.sinks.encoder import Encoder
+from bigalign.sinks.matrix import WordListEncoder
+from bigalign.sinks.registry import ENCODERS, format_for
+from bigalign.sinks.writing import refuse_words, write_file
+from bigalign.storage.compression import by_name
+from bigalign.storage.files import word_list_beside
+from bigalign.storage.location import Location
 
 _COMPRESSED_SHARE = 0.35
 
@@ -38,7 +39,7 @@ class Output:
     is_text = False
     keeps_columns = True
     holds_weights = holds_batches = True
-    dtypes = Writer.dtypes
+    dtypes = Encoder.dtypes
     default_dtype: str | None = None
 
     def __init__(self, run: Run, options: OutputOptions) -> None:
@@ -123,7 +124,7 @@ class FileOutput(Output):
         self, run: Run, options: OutputOptions, location: Location, format: str, as_parts: bool
     ) -> None:
         super().__init__(run, options)
-        writer = FORMATS[format].writer
+        writer = ENCODERS[format]
         assert writer is not None
         self._writer, self._name = writer, str(location)
         self._compression = by_name(location.name)[1]
@@ -169,7 +170,7 @@ class FileOutput(Output):
         writer = self._writer(table.header, self._options)
         if not writer.holds_words and table.header.key_type != "position":
             if file and file.companion:
-                words = WordListWriter(table.header, self._options)
+                words = WordListEncoder(table.header, self._options)
                 write_file(
                     run, WordsOnly(table), words, None, file.companion.draft, "the word list"
                 )

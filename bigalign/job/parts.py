@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 from functools import partial
 
-from bigalign.engine.operations.partition import write_partitioned
-from bigalign.engine.operations.write import write_rows
 from bigalign.engine.running.run import Run
-from bigalign.errors import Error
-from bigalign.formats.base import Writer
 from bigalign.formats.folders import SUCCESS, UNFINISHED, part_name
 from bigalign.job.destinations import FileDestination, exists_error
-from bigalign.location import Location
-from bigalign.table import Table, split
+from bigalign.messages.errors import Error
+from bigalign.model.table import Table, split
+from bigalign.sinks.encoder import Encoder
+from bigalign.sinks.partitions import write_partitioned
+from bigalign.sinks.writing import write_rows
+from bigalign.storage.location import Location
 
 _PART_CHUNKS = 8
 _SIGNATURE = b"bigalign\n"
@@ -47,7 +47,7 @@ class PartsDestination(FileDestination):
         if not overwrite and not (location / UNFINISHED).exists():
             raise exists_error(location)
 
-    def write_parts(self, table: Table, writer: Writer) -> None:
+    def write_parts(self, table: Table, writer: Encoder) -> None:
         self.draft.make_folder()
         title, file_rows = f"Writing {self.location.name}", _PART_CHUNKS * table.step
         if table.header.columns and table.header.columns.partitions:

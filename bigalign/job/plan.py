@@ -11,23 +11,23 @@ from functools import partial
 from typing import Literal
 
 from bigalign.algorithms.fit_checks import check_fit
-from bigalign.embeddings import Embeddings, Written
-from bigalign.engine.operations.join import join
+from bigalign.arguments.options import FitOptions
+from bigalign.arguments.signatures import Convert
+from bigalign.engine.pairing.join import join
 from bigalign.engine.running import memory
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables import View
-from bigalign.errors import Error, byte_size, counted, quote
-from bigalign.feedback import warn
 from bigalign.job.claims import Findings
 from bigalign.job.inputs import Input, read_inputs
 from bigalign.job.job import Job, start
 from bigalign.job.outputs import LanceOutput, Output, StoreOutput
-from bigalign.location import Location
-from bigalign.options import FitOptions
-from bigalign.signatures import Convert
+from bigalign.messages.errors import Error, byte_size, counted, quote
+from bigalign.messages.feedback import warn
+from bigalign.model.table import Table
+from bigalign.results.embeddings import Embeddings, Written
+from bigalign.storage.location import Location
 from bigalign.store.reading import Store
-from bigalign.table import Table
 
 _REPEATS_KEPT = ", kept. Look-ups and pairing use a word's first row."
 

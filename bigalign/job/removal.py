@@ -15,19 +15,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigalign.engine.operations.lookup import vocabulary_of
+from bigalign.engine.pairing.lookup import vocabulary_of
 from bigalign.engine.running.run import Run
-from bigalign.errors import Error, quote
-from bigalign.feedback import warn
-from bigalign.formats.key_lists import KeyList
-from bigalign.formats.source import Source, open_source
-from bigalign.formats.typed_tables import is_many, is_table
-from bigalign.formats.versions import Version
+from bigalign.formats.lance import Version
 from bigalign.job.inputs import Input
 from bigalign.job.job import Job
 from bigalign.job.lists import PAIR_BYTES
-from bigalign.keys import Vocabulary
-from bigalign.table import Table, split
+from bigalign.lists.key_lists import KeyList
+from bigalign.lists.typed_tables import is_many, is_table
+from bigalign.messages.errors import Error, quote
+from bigalign.messages.feedback import warn
+from bigalign.model.keys import Vocabulary
+from bigalign.model.table import Table, split
+from bigalign.storage.files import InputFile, open_file
 
 _KEYS_PER_QUERY = 2**15
 
@@ -45,7 +45,7 @@ class Removal:
 
     def __init__(self, given: Any) -> None:
         if isinstance(given, str | os.PathLike):
-            given = open_source(given)
+            given = open_file(given)
         elif not is_table(given):
             given = list(map(str, given if is_many(given) else [] if given is None else [given]))
         self._given = given
@@ -54,7 +54,7 @@ class Removal:
     def digest(self) -> str:
         """A hash of the list's lines or entries, whatever their order."""
         given = self._given
-        if not isinstance(given, Source):
+        if not isinstance(given, InputFile):
             entries = given if isinstance(given, list) else pa.table(given).to_pylist()
             return _digest(str(each).encode() for each in entries)
         # A pipe can be read only once, so its first megabytes must stand for it.

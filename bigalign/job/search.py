@@ -4,15 +4,15 @@ from typing import Any
 
 from bigalign.algorithms.pairing import require_same_dim
 from bigalign.algorithms.search import Searcher, search_needs
+from bigalign.arguments.signatures import SearchOptions
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.tables import mapped
 from bigalign.geometry.affine import IDENTITY
 from bigalign.job.job import Job
 from bigalign.job.plan import make_plan
 from bigalign.job.spaces import require_one_space, require_side
-from bigalign.mapping import as_map
-from bigalign.signatures import SearchOptions
-from bigalign.table import Table
+from bigalign.model.table import Table
+from bigalign.results.mapping import as_map
 
 
 def search_inputs(source: Any, target: Any, queries: Any = None) -> dict[str, Any]:

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from bigalign.checks import refuse
-from bigalign.engine.operations.sketching import sketch_of
-from bigalign.errors import Error
+from bigalign.arguments.checks import refuse
+from bigalign.engine.fitting.sketching import sketch_of
 from bigalign.geometry.sketch import relation
 from bigalign.job.inputs import Input
 from bigalign.job.job import Job
-from bigalign.mapping import Map, maps_of
+from bigalign.messages.errors import Error
+from bigalign.model.table import Table
+from bigalign.results.mapping import Map, maps_of
 from bigalign.store.reading import Store
-from bigalign.table import Table
 
 _JOINT = "joint:"  # Starts the name of a space that a two-sided map made.
 

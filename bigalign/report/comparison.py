@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bigalign.errors import counted
+from bigalign.messages.errors import counted
 from bigalign.report.rendering import render
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bigalign.errors import counted
+from bigalign.messages.errors import counted
 from bigalign.report.rendering import render
 
 MEASURES = {

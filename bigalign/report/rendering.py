@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from bigalign.errors import counted, printable
+from bigalign.messages.errors import counted, printable
 from bigalign.report.plots import Axis
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from bigalign.errors import Error, choose_one, quote
-from bigalign.keys import KEY_NAME
+from bigalign.messages.errors import Error, choose_one, quote
+from bigalign.model.keys import KEY_NAME
 from bigalign.store.decoding import ZarrArray
 
 _FEATURES = re.compile(r"(?i)(.*_)?(dim(ension)?|feature|component|embedding|vector)s?")

@@ -13,11 +13,11 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from bigalign.errors import Error
-from bigalign.faults import is_storage_error, with_retries
-from bigalign.keys import as_words
-from bigalign.location import Location
-from bigalign.table import Header, KeyType, float_type, within
+from bigalign.messages.errors import Error
+from bigalign.model.keys import as_words
+from bigalign.model.table import Header, KeyType, float_type, within
+from bigalign.storage.faults import is_storage_error, with_retries
+from bigalign.storage.location import Location
 
 T = TypeVar("T")
 _CONCURRENT_CHUNKS = 10  # Zarr's default.

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from bigalign.errors import Error, choose_one
-from bigalign.location import Location
+from bigalign.messages.errors import Error, choose_one
+from bigalign.model.table import Header, KeyType, Table, float_type, require_finite
+from bigalign.storage.location import Location
 from bigalign.store.coordinates import find_keys
 from bigalign.store.decoding import Undecodable, arrays_in
-from bigalign.table import Header, KeyType, Table, float_type, require_finite
 
 _MARKERS = ("zarr.json", ".zarray", ".zgroup")
 

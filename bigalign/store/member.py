@@ -17,10 +17,10 @@ import numpy as np
 import pyarrow as pa
 from fastcrc import crc32
 
-from bigalign.errors import Error
-from bigalign.location import Location, Sync
+from bigalign.messages.errors import Error
+from bigalign.model.table import joined, split, within
+from bigalign.storage.location import Location, Sync
 from bigalign.store.decoding import PACKING
-from bigalign.table import joined, split, within
 
 METADATA = "zarr.json"
 _CHECKSUM_BYTES = 4

@@ -10,13 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from bigalign.errors import Error
-from bigalign.location import Location
-from bigalign.store.coordinates import find_keys
-from bigalign.store.decoding import arrays_in
-from bigalign.store.member import DamagedChunk, Member, has_metadata, read_metadata
-from bigalign.store.resaved import Resaved
-from bigalign.table import (
+from bigalign.messages.errors import Error
+from bigalign.model.table import (
     WORD_CHUNK_BYTES,
     Header,
     Table,
@@ -26,6 +21,11 @@ from bigalign.table import (
     require_finite,
     within,
 )
+from bigalign.storage.location import Location
+from bigalign.store.coordinates import find_keys
+from bigalign.store.decoding import arrays_in
+from bigalign.store.member import DamagedChunk, Member, has_metadata, read_metadata
+from bigalign.store.resaved import Resaved
 
 FORMAT = 1
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from bigalign.location import Location
+from bigalign.storage.location import Location
 from bigalign.store.decoding import Undecodable, arrays_in
 from bigalign.store.member import DamagedChunk
 

@@ -9,11 +9,11 @@ from uuid import uuid4
 
 import numpy as np
 
-from bigalign.errors import Error
-from bigalign.location import Location, Sync
+from bigalign.messages.errors import Error
+from bigalign.model.table import Header, Table, batch_fields
+from bigalign.storage.location import Location, Sync
 from bigalign.store.member import METADATA, Member, write_metadata
 from bigalign.store.reading import FORMAT, Store, record_of
-from bigalign.table import Header, Table, batch_fields
 
 ForEach = Callable[[Callable[[str], None], Sequence[str]], object]
 

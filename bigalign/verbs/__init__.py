@@ -7,8 +7,8 @@ from difflib import get_close_matches
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar, get_type_hints
 
-from bigalign.errors import UsageError, with_keywords
-from bigalign.options import grouped_fields
+from bigalign.arguments.options import grouped_fields
+from bigalign.messages.errors import UsageError, with_keywords
 
 P = ParamSpec("P")
 Arguments = TypeVar("Arguments")

@@ -1,13 +1,13 @@
 from bigalign.algorithms.fit_needs import fit_needs
-from bigalign.embeddings import Embeddings
+from bigalign.arguments.signatures import Align
 from bigalign.engine.tables import mapped
-from bigalign.feedback import warn
 from bigalign.job.claims import Findings
 from bigalign.job.job import start
 from bigalign.job.maps import fitted_map
 from bigalign.job.plan import Lineage, make_plan, stored_results
 from bigalign.job.spaces import space_after
-from bigalign.signatures import Align
+from bigalign.messages.feedback import warn
+from bigalign.results.embeddings import Embeddings
 from bigalign.verbs import verb
 
 

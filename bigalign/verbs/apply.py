@@ -1,15 +1,15 @@
 import hashlib
 
-from bigalign.embeddings import Embeddings
+from bigalign.arguments.signatures import Apply
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.tables import mapped
-from bigalign.errors import Error
 from bigalign.job.claims import Findings
 from bigalign.job.job import start
 from bigalign.job.plan import Lineage, make_plan, stored_results
 from bigalign.job.spaces import require_side, space_after
-from bigalign.mapping import as_map
-from bigalign.signatures import Apply
+from bigalign.messages.errors import Error
+from bigalign.results.embeddings import Embeddings
+from bigalign.results.mapping import as_map
 from bigalign.verbs import verb
 
 

@@ -1,14 +1,14 @@
 from bigalign.algorithms.ensemble import Ensemble
 from bigalign.algorithms.fit_checks import check_fit
 from bigalign.algorithms.merge import merge_needs
-from bigalign.embeddings import Embeddings
+from bigalign.arguments.signatures import Average
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.tables import View, mapped
 from bigalign.job.claims import Findings
 from bigalign.job.job import start
 from bigalign.job.maps import write_outliers
 from bigalign.job.plan import Lineage, make_plan, stored_results
-from bigalign.signatures import Average
+from bigalign.results.embeddings import Embeddings
 from bigalign.verbs import verb
 
 

@@ -5,10 +5,9 @@ import pyarrow as pa
 from bigalign.algorithms.comparison import Comparison, compare_pairs, picture, with_adjusted_scores
 from bigalign.algorithms.fit_needs import fit_needs
 from bigalign.algorithms.pairing import PairRule, join_pairs, require_same_dim
-from bigalign.engine.operations.drift_table import SCHEMA, sort_drift
-from bigalign.engine.operations.write import write_results
+from bigalign.arguments.signatures import Compare
+from bigalign.engine.comparing.drift_table import SCHEMA, sort_drift
 from bigalign.engine.running.memory import Needs
-from bigalign.feedback import warn
 from bigalign.formats.result_tables import ResultTable
 from bigalign.geometry.affine import IDENTITY, Solution
 from bigalign.geometry.chance import HeldOut
@@ -16,9 +15,10 @@ from bigalign.job.job import start
 from bigalign.job.maps import fitted_map
 from bigalign.job.plan import make_plan
 from bigalign.job.spaces import require_side
-from bigalign.mapping import as_map
+from bigalign.messages.feedback import warn
 from bigalign.report.comparison import comparison_page
-from bigalign.signatures import Compare
+from bigalign.results.mapping import as_map
+from bigalign.sinks.writing import write_results
 from bigalign.verbs import verb
 
 

@@ -3,18 +3,18 @@ from typing import Any
 
 import numpy as np
 
-from bigalign.embeddings import Embeddings, Words, from_arrays
-from bigalign.engine.operations.listed import match_listed
-from bigalign.engine.operations.lookup import vocabulary_of
-from bigalign.engine.operations.select import Selected, matched
-from bigalign.errors import Error, quote
-from bigalign.feedback import listener
-from bigalign.formats.key_lists import KeyListReader
+from bigalign.arguments.signatures import Convert
+from bigalign.engine.pairing.listed import match_listed
+from bigalign.engine.pairing.lookup import vocabulary_of
+from bigalign.engine.pairing.select import Selected, matched
 from bigalign.job.inputs import WORD_LIST, Input
 from bigalign.job.job import start
 from bigalign.job.plan import Lineage, Plan, make_plan, stored_results
-from bigalign.signatures import Convert
-from bigalign.table import Table
+from bigalign.messages.errors import Error, quote
+from bigalign.messages.feedback import listener
+from bigalign.model.table import Table
+from bigalign.results.embeddings import Embeddings, Words, from_arrays
+from bigalign.sources.key_list import KeyListSource
 from bigalign.verbs import verb
 
 
@@ -49,7 +49,7 @@ def _selected(plan: Plan, rows: Input, listed: Input) -> Table:
         raise Error("--only picks rows by their words. Name a matrix's word list with #words=FILE.")
     table = plan.read(rows)
     vocabulary = vocabulary_of(plan.run, table, rows.key_column)
-    if isinstance(listed.reader, KeyListReader):
+    if isinstance(listed.reader, KeyListSource):
         listed.reader.settle(vocabulary)
     words = plan.read(listed, expect_repeats=True)
     index = match_listed(plan.run, table, words)

@@ -14,15 +14,15 @@ from bigalign.algorithms.scoring import (
     score_translation,
 )
 from bigalign.algorithms.search import Searcher
-from bigalign.feedback import warn
-from bigalign.formats.dictionary import load_dictionary
+from bigalign.arguments.signatures import Evaluate
 from bigalign.formats.result_tables import ResultTable
-from bigalign.formats.testsets import load_analogies, load_similarity
 from bigalign.job.job import start
 from bigalign.job.lists import TEST_ITEM_BYTES
 from bigalign.job.search import plan_search, search_inputs
-from bigalign.location import Location
-from bigalign.signatures import Evaluate
+from bigalign.lists.dictionary import load_dictionary
+from bigalign.lists.testsets import load_analogies, load_similarity
+from bigalign.messages.feedback import warn
+from bigalign.storage.location import Location
 from bigalign.verbs import verb
 
 _KINDS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {

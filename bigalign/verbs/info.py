@@ -4,13 +4,13 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
-from bigalign.errors import counted
-from bigalign.faults import explained
-from bigalign.location import Location
-from bigalign.signatures import Info as Arguments
+from bigalign.arguments.signatures import Info as Arguments
+from bigalign.messages.errors import counted
+from bigalign.model.table import Header
+from bigalign.storage.faults import explained
+from bigalign.storage.location import Location
 from bigalign.store.member import DamagedChunk
 from bigalign.store.reading import Store, record_of
-from bigalign.table import Header
 from bigalign.verbs import verb
 
 
@@ -80,15 +80,15 @@ def _verified(store: Store, args: Arguments) -> list[str]:
 
 
 def _is_map(location: Location) -> bool:
-    from bigalign.formats.source import is_pipe
-    from bigalign.mapfile import holds_map
+    from bigalign.results.mapfile import holds_map
+    from bigalign.storage.files import is_pipe
 
     is_file = not is_pipe(location) and location.exists() and not location.is_folder()
     return is_file and holds_map(location)
 
 
 def _of_map(location: Location) -> Info:
-    from bigalign.mapping import Map
+    from bigalign.results.mapping import Map
 
     mapping = Map.load(location.url)
     details = {

@@ -10,18 +10,18 @@ import pyarrow as pa
 
 from bigalign.algorithms.lexicon import SCHEMA, Queries, lexicon
 from bigalign.algorithms.search import Searcher
-from bigalign.engine.operations.join import NO_ROW
-from bigalign.engine.operations.spelling import with_suggestions
-from bigalign.errors import Error, UsageError
-from bigalign.feedback import warn
-from bigalign.formats.key_lists import KeyList
+from bigalign.arguments.signatures import Neighbors as Arguments
+from bigalign.engine.pairing.join import NO_ROW
+from bigalign.engine.pairing.spelling import with_suggestions
 from bigalign.formats.result_tables import ResultTable
 from bigalign.job.checkpoints import resumable
 from bigalign.job.job import Job, start
 from bigalign.job.lists import WORD_BYTES
 from bigalign.job.search import plan_search, search_inputs
-from bigalign.location import Location
-from bigalign.signatures import Neighbors as Arguments
+from bigalign.lists.key_lists import KeyList
+from bigalign.messages.errors import Error, UsageError
+from bigalign.messages.feedback import warn
+from bigalign.storage.location import Location
 from bigalign.verbs import verb
 
 _NEIGHBOR_BYTES = 250  # As Python objects.

@@ -1,12 +1,12 @@
 from contextlib import suppress
 
-from bigalign.embeddings import Embeddings
-from bigalign.errors import Error
+from bigalign.arguments.signatures import Open
 from bigalign.job.job import start
 from bigalign.job.origins import locate
 from bigalign.job.plan import make_plan
-from bigalign.mapping import maps_in, maps_of
-from bigalign.signatures import Open
+from bigalign.messages.errors import Error
+from bigalign.results.embeddings import Embeddings
+from bigalign.results.mapping import maps_in, maps_of
 from bigalign.store.reading import Store
 from bigalign.verbs import verb
 

@@ -1,10 +1,10 @@
-from bigalign.embeddings import Embeddings
-from bigalign.engine.operations.join import join
-from bigalign.engine.operations.pool import pooled
-from bigalign.errors import Error
+from bigalign.arguments.signatures import Pool
+from bigalign.engine.merging.pool import pooled
+from bigalign.engine.pairing.join import join
 from bigalign.job.job import start
 from bigalign.job.plan import Lineage, make_plan, stored_results
-from bigalign.signatures import Pool
+from bigalign.messages.errors import Error
+from bigalign.results.embeddings import Embeddings
 from bigalign.verbs import verb
 
 

@@ -1,6 +1,6 @@
-from bigalign.embeddings import Embeddings
+from bigalign.arguments.signatures import Restore
 from bigalign.job.in_place import restore_version
-from bigalign.signatures import Restore
+from bigalign.results.embeddings import Embeddings
 from bigalign.verbs import verb
 from bigalign.version import __version__
 

@@ -2,11 +2,10 @@ import pyarrow as pa
 
 from bigalign.algorithms.merge import merge_needs, with_nullable_columns
 from bigalign.algorithms.update import Updated, apply_update, pair_update, split_off
-from bigalign.checks import refuse
-from bigalign.embeddings import Embeddings
+from bigalign.arguments.checks import refuse
+from bigalign.arguments.signatures import Update
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.tables import View
-from bigalign.errors import Error, UsageError
 from bigalign.job.batches import finished_output, is_applied, mark_of, with_mark
 from bigalign.job.changes import table_writer
 from bigalign.job.claims import Findings
@@ -15,9 +14,10 @@ from bigalign.job.job import start
 from bigalign.job.maps import fitted_map
 from bigalign.job.plan import Lineage, Plan, make_plan, stored_results
 from bigalign.job.removal import Removal, keys_to_remove
-from bigalign.mapping import Map
-from bigalign.signatures import Update
-from bigalign.table import Table
+from bigalign.messages.errors import Error, UsageError
+from bigalign.model.table import Table
+from bigalign.results.embeddings import Embeddings
+from bigalign.results.mapping import Map
 from bigalign.verbs import verb
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.linalg import orthogonal_procrustes
 
 import bigalign
-from bigalign.engine.operations import join
+from bigalign.engine.pairing import join
 from bigalign.store.reading import Store
 from tests.support import (
     Data,

@@ -15,10 +15,10 @@ import pytest
 from dask.callbacks import Callback
 
 import bigalign
+from bigalign.arguments.options import RunOptions
 from bigalign.engine.running import task
 from bigalign.engine.running.memory import Needs, least_memory
 from bigalign.engine.running.run import Run
-from bigalign.options import RunOptions
 from tests.support import aligned_by_numpy, assert_holds, listing, process, related, shrunk
 
 

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 import bigalign
 from bigalign.algorithms.pairing import PairRule, join_pairs
+from bigalign.arguments.options import RunOptions
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.running.run import Run
-from bigalign.formats.dictionary import load_dictionary
-from bigalign.keys import Vocabulary
-from bigalign.options import RunOptions
+from bigalign.lists.dictionary import load_dictionary
+from bigalign.model.keys import Vocabulary
 from tests.support import Data, cli, related
 
 PAIRS = [

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from isal import igzip
 
-from bigalign.formats import huffman
+from bigalign.kernels import huffman
 from tests.support import Data
 
 

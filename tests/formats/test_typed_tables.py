@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import bigalign
-from bigalign.formats.dictionary import load_dictionary
-from bigalign.formats.testsets import load_analogies, load_similarity
+from bigalign.lists.dictionary import load_dictionary
+from bigalign.lists.testsets import load_analogies, load_similarity
 from tests.formats.test_dictionary import read
 from tests.support import Data, cli, process
 

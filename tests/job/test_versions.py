@@ -17,10 +17,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import bigalign
-from bigalign.formats.versions import Version
+from bigalign.formats.lance import Version
 from bigalign.job import commits, in_place
-from bigalign.location import Location
-from bigalign.table import as_lists
+from bigalign.model.table import as_lists
+from bigalign.storage.location import Location
 from tests.support import cli, rotation
 
 REPLACE = {"existing": "replace", "no_align": True, "in_place": True}

@@ -8,7 +8,7 @@ import pytest
 
 import bigalign
 from bigalign.algorithms import search
-from bigalign.engine.operations import approximate
+from bigalign.engine.searching import approximate
 from bigalign.geometry import ivf
 from bigalign.store.reading import Store
 from tests.support import Data, cli, listing, related, shrunk

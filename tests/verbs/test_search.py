@@ -10,9 +10,9 @@ from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
 import bigalign
-from bigalign.engine.operations import search
-from bigalign.formats.testsets import Rating, load_analogies, load_similarity
+from bigalign.engine.searching import exact as search
 from bigalign.geometry import topk
+from bigalign.lists.testsets import Rating, load_analogies, load_similarity
 from tests.support import Data, chunk_sizes, cli, related, seeds, shrunk, unit
 
 RETRIEVALS = ["cosine", "dot", "euclidean", "csls", "inverted-softmax"]

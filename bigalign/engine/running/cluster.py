@@ -16,10 +16,10 @@ from distributed.comm import CommClosedError
 
 from bigalign.engine.running import memory
 from bigalign.engine.running.task import stop_stage
-from bigalign.errors import Error, byte_size, counted
-from bigalign.faults import redact
-from bigalign.feedback import listener
-from bigalign.location import Location
+from bigalign.messages.errors import Error, byte_size, counted
+from bigalign.messages.feedback import listener
+from bigalign.storage.faults import redact
+from bigalign.storage.location import Location
 from bigalign.version import __version__
 
 # Dask pauses a worker at 80% of its limit.

@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 import pyarrow as pa
 
-from bigalign.errors import Error, UsageError, byte_size
+from bigalign.messages.errors import Error, UsageError, byte_size
 
 MB = 10**6
 LIBRARIES = 200 * MB  # Python with NumPy, Arrow and Dask.

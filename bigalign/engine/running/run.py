@@ -23,15 +23,15 @@ from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 from threadpoolctl import ThreadpoolController
 
+from bigalign.arguments.options import RunOptions
 from bigalign.engine.running import memory, task
 from bigalign.engine.running.owner import new_token
 from bigalign.engine.running.scratch import PREFIX, Scratch
-from bigalign.errors import Error
-from bigalign.faults import explained, with_retries
-from bigalign.feedback import listener
-from bigalign.location import Location
-from bigalign.options import RunOptions
-from bigalign.table import Table, split
+from bigalign.messages.errors import Error
+from bigalign.messages.feedback import listener
+from bigalign.model.table import Table, split
+from bigalign.storage.faults import explained, with_retries
+from bigalign.storage.location import Location
 
 if TYPE_CHECKING:
     from bigalign.engine.running.cluster import Cluster

@@ -8,7 +8,7 @@ from threading import RLock, Thread
 from uuid import uuid4
 
 from bigalign.engine.running.owner import is_dead_local_process
-from bigalign.location import Location
+from bigalign.storage.location import Location
 
 PREFIX = "bigalign-scratch-"
 _removing = RLock()  # A folder and its parent are never deleted at the same time.

@@ -15,7 +15,7 @@ from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.running.task import advance
 from bigalign.engine.shuffling.spill import Spill, column, numbers
-from bigalign.table import (
+from bigalign.model.table import (
     CHUNK_BYTES,
     Batch,
     Header,

@@ -1,0 +1,1 @@
+"""The verbs' arguments, declared once for Python and the command line, and --force."""

@@ -1,0 +1,402 @@
+"""The arguments of each verb. The Python functions and the command line are both made from these.
+
+A class's docstring is its verb's line in `bigalign --help`. Nothing heavy is imported here, so that
+help and usage errors come at once.
+"""
+
+import os
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import KW_ONLY
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ForwardRef, Literal
+
+from bigalign.arguments.options import (
+    CheckOptions,
+    FitOptions,
+    Options,
+    OutputOptions,
+    PairOptions,
+    PathName,
+    ReadOptions,
+    RunOptions,
+    grouped_fields,
+    names_file,
+    option,
+    positive,
+    required,
+)
+
+if TYPE_CHECKING:
+    from bigalign.results.mapping import Map
+else:
+    Map = ForwardRef("Map", module="bigalign.results.mapping")
+
+MAX_K = 1000
+MAX_NEIGHBOURHOOD = 5000
+_MOVES = "the embedding that moves"
+_STAYS = "the embedding whose space it moves into"
+_INPUT = "a store, a vector file, a URL, or - for standard input"
+_QUERIES = "the embedding that queries come from"
+_NO_ALIGN = "the inputs are in one space already"
+_NOTHING_FITTED = "With --no-align nothing is fitted. Drop the fit options."
+
+
+def _output() -> Any:
+    help = "where to write; the name picks the format, as in .zarr, .vec, .bin or .vec.gz"
+    return option(None, help, metavar="OUT", required=True)
+
+
+def _save_map() -> Any:
+    return option(None, "also keep the map, as .npz", metavar="MAP")
+
+
+class SearchOptions(Options):
+    """Search options"""
+
+    _: KW_ONLY
+    map: Map | PathName | None = option(
+        None, "a map to apply on the fly, to both sides if it has two", reads=True
+    )
+    retrieval: Literal["cosine", "dot", "euclidean", "csls", "inverted-softmax"] = option(
+        "cosine", "how nearness is scored"
+    )
+    recall: float = option(
+        1,
+        "the share of the exact neighbours to find; less is quicker",
+        least=0.01,
+        most=1,
+        metavar="R",
+    )
+    density_rows: int = option(
+        200_000, "take CSLS and softmax penalties over the source's first N rows", least=1
+    )
+    ignore_case: bool = option(False, "of rows that differ in case only, look up the first")
+
+
+class Verb(ReadOptions, RunOptions):
+    """What every verb takes. Fields before KW_ONLY are positional, on the command line too, where
+    `output` is -o."""
+
+    def own_settings(self) -> dict[str, Any]:
+        """The verb's own options that were changed, apart from the names of files."""
+        changed = self.changed(type(self))
+        return {
+            each.name: changed[each.name]
+            for each in grouped_fields(type(self))[type(self)]
+            if each.kw_only and each.name in changed and each.metadata.get("hashed", True)
+            if not names_file(each)
+        }
+
+
+class Align(FitOptions, CheckOptions, OutputOptions, Verb):
+    """move every word of SOURCE into the space of TARGET"""
+
+    source: Any = required(_MOVES)
+    target: Any = required(_STAYS)
+    output: PathName | None = _output()
+    _: KW_ONLY
+    target_output: PathName | None = option(
+        None, "where a two-sided map puts the target", metavar="OUT2"
+    )
+    save_map: PathName | None = _save_map()
+    can_move_target = True
+
+    @property
+    def auto_moves_target(self) -> bool:
+        return self.target_output is not None
+
+    def _conflict(self) -> str | None:
+        if self.two_sided and self.output is not None and self.target_output is None:
+            return f"Pass --target-output, or fit a one-sided map. {self.one_sided_advice}"
+        return None
+
+
+class Fit(FitOptions, CheckOptions, Verb):
+    """fit and save the map from SOURCE to TARGET"""
+
+    source: Any = required(_MOVES)
+    target: Any = required(_STAYS)
+    output: PathName | None = option(None, "the map, as .npz", metavar="MAP", required=True)
+    _: KW_ONLY
+    extend: Map | PathName | None = option(
+        None, "add the pairs to this map's", metavar="OLD_MAP", reads=True
+    )
+    can_move_target = True
+
+
+class Apply(CheckOptions, OutputOptions, Verb):
+    """put every row of INPUT through a saved map"""
+
+    map: Map | PathName = required("a map from fit or --save-map", reads=True)
+    input: Any = required(_INPUT)
+    output: PathName | None = _output()
+    _: KW_ONLY
+    side: Literal["source", "target"] = option("source", "which of the map's sides the input is")
+    inverse: bool = option(False, "take mapped rows back", hashed=False)
+    dual: bool = option(False, "the input is the other tower: keep its inner products' ranking")
+
+
+class Convert(OutputOptions, Verb):
+    """write an embedding in another format"""
+
+    input: Any = required(_INPUT)
+    output: PathName | None = _output()
+    _: KW_ONLY
+    only: Any = option(
+        None, "keep the words of this list or embedding", metavar="WORDS", hashed=False
+    )
+
+
+class Info(Verb):
+    """describe a store, a map or a vector file"""
+
+    path: Any = required("what to describe")
+    _: KW_ONLY
+    verify: bool = option(False, "check every chunk of a store")
+
+
+class Open(Verb):
+    input: Any = required(_INPUT)
+    _: KW_ONLY
+    key: str | None = option(None, "a frame's column of keys; an empty name pairs by position")
+    vector: str | None = option(None, "a frame's column of vectors, or numbered ones such as d*")
+
+
+def numbers(text: str) -> list[float]:
+    return [float(item) for item in text.split(",")]
+
+
+class Average(FitOptions, CheckOptions, OutputOptions, Verb):
+    """align embeddings onto the first, and average each word"""
+
+    inputs: Sequence[Any] = required("two or more embeddings", metavar="INPUT", nargs="+")
+    output: PathName | None = _output()
+    _: KW_ONLY
+    weights: Sequence[float] | None = option(
+        None, "one for each input", metavar="2,1", type=numbers
+    )
+    vocabulary: Literal["union", "shared", "first"] = option("union", "the words to write")
+    no_align: bool = option(False, _NO_ALIGN)
+    consensus: bool = option(False, "align all to their common mean")
+
+    def _conflict(self) -> str | None:
+        if not isinstance(self.inputs, list | tuple) or len(self.inputs) < 2:
+            return "average takes a list of two or more embeddings."
+        if (count := len(self.input_weights)) != len(self.inputs):
+            return f"--weights has {count} for {len(self.inputs)} inputs. Give one for each."
+        if self.method_moves_target:
+            return f"An average needs one space for all inputs. {self.one_sided_advice}"
+        if self.no_align and self.changed(FitOptions):
+            return _NOTHING_FITTED
+        others = {"dictionary", "method", "refine", "unsupervised"}
+        if self.consensus and (self.no_align or others & self.changed(FitOptions).keys()):
+            return (
+                "--consensus rotates inputs by their shared words. Drop --no-align, --dictionary, "
+                "--method, --refine and --unsupervised."
+            )
+        return None
+
+    @cached_property
+    def input_weights(self) -> list[float]:
+        given = [1] * len(self.inputs) if self.weights is None else self.weights
+        return [positive("weights", weight) for weight in given]
+
+
+class Update(FitOptions, CheckOptions, OutputOptions, Verb):
+    """fold NEW into BASE without moving BASE's space"""
+
+    base: Any = required("the embedding in use; with -o it is never changed")
+    new: Any = option(
+        None, "fresh vectors, in a space of their own; with --remove there may be none"
+    )
+    output: PathName | None = option(
+        None, "where to write; without it, a Lance BASE gets a new version", metavar="OUT"
+    )
+    _: KW_ONLY
+    in_place: bool = option(False, "commit a version to a Lance BASE")
+    existing: Literal["blend", "keep", "replace"] = required("what happens to words that both have")
+    new_weight: float = option(1, "the weight of a new row", metavar="W")
+    no_align: bool = option(False, _NO_ALIGN)
+    save_map: PathName | None = _save_map()
+    remove: Any = option(
+        None,
+        "keys to remove: a list, or a table with the key column",
+        metavar="KEYS",
+        reads=True,
+        hashed=False,
+    )
+    min_change: float | None = option(
+        None, "leave a row alone if it would move by at most this share of its length", least=0
+    )
+    changes: PathName | None = option(
+        None, "write the added, changed and removed rows as a table", metavar="FILE"
+    )
+    batch: str | None = option(
+        None, "a name for this update, which is applied only once", metavar="ID"
+    )
+
+    most_disagreeing = 0.25
+
+    def _conflict(self) -> str | None:
+        positive("new_weight", self.new_weight)
+        if self.new is None and self.remove is None:
+            return "Name NEW, or keys to --remove."
+        if self.in_place and self.output is not None:
+            return "--in-place changes BASE itself. Drop it, or the output."
+        if self.batch == "":
+            return "--batch is empty. Give a name, such as the date."
+        if self.two_sided:
+            return f"An update never moves BASE. {self.one_sided_advice}"
+        if self.no_align and self.changed(FitOptions):
+            return _NOTHING_FITTED
+        if self.no_align and self.save_map is not None:
+            return "With --no-align there is no map. Drop --save-map."
+        return None
+
+
+class Restore(Verb):
+    """commit a new version of a Lance table, equal to an old one"""
+
+    table: PathName = required("a Lance table")
+    _: KW_ONLY
+    version: int = required("the version to go back to, as info lists it", least=1)
+
+
+class Pool(OutputOptions, Verb):
+    """average the rows of each repeated word"""
+
+    input: Any = required(_INPUT)
+    output: PathName | None = _output()
+
+
+class Neighbors(SearchOptions, CheckOptions, Verb):
+    """list the nearest words, over the whole vocabulary"""
+
+    source: Any = required(_QUERIES)
+    target: Any = option(None, "the one to search (the source)")
+    output: PathName | None = option(None, "write a table here", metavar="FILE")
+    _: KW_ONLY
+    word: str | list[str] | None = option(
+        None, "a word of the source; may be repeated", metavar="W", action="append"
+    )
+    words: PathName | list[str] | None = option(
+        None, "words of the source, one to a line", metavar="FILE", reads=True
+    )
+    all: bool = option(False, "every word of the source")
+    k: int = option(10, "neighbors for each word", least=1, most=MAX_K)
+    both: bool = option(False, "search both vocabularies together")
+    vectors: Any = option(
+        None,
+        "queries as vectors in the source's space: a matrix, or any embedding",
+        metavar="QUERIES",
+    )
+    mutual: bool = option(False, "keep a neighbor only if the word is among its own k nearest")
+    min_score: float | None = option(
+        None, "keep a neighbor only from this score up (for euclidean, down)"
+    )
+
+    def _conflict(self) -> str | None:
+        if (
+            self.all
+            + (self.word is not None or self.words is not None)
+            + (self.vectors is not None)
+            != 1
+        ):
+            return "Name the words with --word or --words, or give --vectors, or ask for --all."
+        if self.mutual and (self.both or self.vectors is not None):
+            return (
+                "--mutual pairs words of the source with the target's. Drop --both and --vectors."
+            )
+        if self.both and self.target is None:
+            return "--both searches two vocabularies. Name a TARGET."
+        return None
+
+
+class Evaluate(SearchOptions, Verb):
+    """score on similarity, analogy or translation tests"""
+
+    kind: Literal["similarity", "analogy", "translation"] = required("the kind of test")
+    source: Any = required(_QUERIES)
+    target: Any = option(None, "the one to search (the source)")
+    _: KW_ONLY
+    test: Any = required(
+        "test files; in Python also items or a data frame",
+        metavar="FILE",
+        nargs="+",
+        action="extend",
+        reads=True,
+    )
+    details: PathName | None = option(
+        None, "write each item with its gold answer, prediction and rank", metavar="FILE"
+    )
+
+    def _conflict(self) -> str | None:
+        if self.kind == "similarity" and self.retrieval not in ("cosine", "dot", "euclidean"):
+            return "A pair's similarity is by cosine, dot or euclidean. Drop --retrieval."
+        return None
+
+    @cached_property
+    def tests(self) -> list[Any]:
+        """Each a file, or a collection of items."""
+        given = list(self.test) if isinstance(self.test, Iterator | Set) else self.test
+        is_file = (
+            [isinstance(each, str | os.PathLike) for each in given]
+            if isinstance(given, list | tuple)
+            else [False]
+        )
+        return list(given) if all(is_file) else [given]
+
+
+class Compare(FitOptions, Verb):
+    """measure how two embeddings differ, and which words moved"""
+
+    source: Any = required(_MOVES)
+    target: Any = required(_STAYS)
+    _: KW_ONLY
+    map: Map | PathName | None = option(None, "use this map instead of fitting one", reads=True)
+    no_align: bool = option(False, _NO_ALIGN)
+    report: PathName | None = option(None, "write a page with plots", metavar="HTML")
+    drift: PathName | None = option(
+        None, "write a line for every pair, farthest first", metavar="TSV"
+    )
+
+    def _conflict(self) -> str | None:
+        if self.map is not None and self.no_align:
+            return "--map and --no-align contradict each other. Choose one."
+        is_fitted = self.map is None and not self.no_align
+        if not is_fitted and self.changed(FitOptions).keys() - self.changed(PairOptions).keys():
+            return "With --map or --no-align nothing is fitted. Drop the fit options."
+        return None
+
+
+class Joint(PairOptions, CheckOptions, OutputOptions, Verb):
+    """embed A and B together in few dimensions, by low-rank alignment"""
+
+    source: Any = required("the first embedding", metavar="A")
+    target: Any = required("the second", metavar="B")
+    output: PathName | None = _output()
+    _: KW_ONLY
+    target_output: PathName | None = option(
+        None, "where the second goes", metavar="OUT_B", required=True
+    )
+    dim: int = option(50, "dimensions of the joint space", least=1, most=4096)
+    mu: float = option(0.8, "the weight of pairs against structure", least=0.001, most=0.999)
+    around: str | None = option(None, "align only this word's neighbourhoods", metavar="WORD")
+    radius: float | None = option(None, "their radius, a cosine distance", least=0, most=2)
+    size: int | None = option(
+        None, "or their number of words (200)", least=2, most=MAX_NEIGHBOURHOOD
+    )
+    latent: int = option(0, "latent words to add as anchors", least=0)
+    save_map: PathName | None = _save_map()
+    report: PathName | None = option(None, "plot trustworthiness and continuity", metavar="HTML")
+
+    def _conflict(self) -> str | None:
+        if self.radius is not None and self.size is not None:
+            return "--radius and --size both bound the neighbourhood. Choose one of them."
+        if self.around is None and (self.radius is not None or self.size or self.latent):
+            return "--radius, --size and --latent describe a neighbourhood. Add --around WORD."
+        if self.around is not None and self.save_map is not None:
+            return "A neighbourhood is solved densely, which gives no map. Drop --save-map."
+        if self.output is not None and self.target_output is None:
+            return "joint moves both inputs. Pass --target-output for the second."
+        return None

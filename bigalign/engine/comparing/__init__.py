@@ -1,0 +1,1 @@
+"""Measuring how far paired rows lie apart."""

@@ -1,0 +1,134 @@
+"""Step 3 of the data path: sums over all pairs."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bigalign.engine.pairing.gather import Gathered, Pairs, SourceRows
+from bigalign.engine.running.run import Run
+from bigalign.geometry.affine import Solution, lengths, nonzero, squared_lengths
+from bigalign.geometry.leverage import weighted_lengths
+from bigalign.geometry.sums import Summation, Sums
+from bigalign.messages.errors import Error
+from bigalign.model.table import Table
+
+_SMALL_SUMS = 8 * 2**20
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """The sums of all pairs but those held out, which are kept as they are."""
+
+    sums: list[Sums]  # One for each summation.
+    held_out: list[Pairs]
+    longest: np.ndarray  # The greatest `weighted_lengths` on each side.
+
+    def __add__(self, other: Reduced) -> Reduced:
+        sums, held_out = [*map(operator.add, self.sums, other.sums)], self.held_out + other.held_out
+        return Reduced(sums, held_out, np.maximum(self.longest, other.longest))
+
+    def held_out_pairs(self) -> Pairs | None:
+        """In the order of their row numbers, whichever tasks found them."""
+        return lowest_pairs(None, *self.held_out)
+
+
+def usable_pairs(gathered: Gathered, groups: Sequence[range]) -> Iterator[Pairs]:
+    """A row of zeros says nothing about the map, so its pair is dropped."""
+    for group in groups:
+        for source, target in gathered.pairs(group):
+            usable = nonzero(source.vectors) & nonzero(target)
+            yield (source, target) if usable.all() else (source[usable], target[usable])
+
+
+def only_zeros(gathered: Gathered) -> Error:
+    names = f"{gathered.source.header.name} and {gathered.target.header.name}"
+    return Error(f"Every pair of {names} has a row of zeros. Check the vectors.")
+
+
+def reduce_pairs(
+    run: Run, gathered: Gathered, summations: list[Summation], hold: np.ndarray
+) -> Reduced:
+    """Sum the pairs, holding out those of the source rows in `hold`."""
+    # Large accumulators are costly to keep and to send, so then each slot gets one task.
+    dims = gathered.source.header.dim, gathered.target.header.dim
+    size = sum(summation.bytes(*dims) for summation in summations)
+    work = partial(_reduce, gathered, summations, np.sort(hold))
+    shards, sizes = gathered.shards(run.slots * (8 if size < _SMALL_SUMS else 1))
+    return run.fold("Summing pairs", work, shards, operator.add, sizes)
+
+
+def _reduce(
+    gathered: Gathered, summations: list[Summation], hold: np.ndarray, groups: list[range]
+) -> Reduced:
+    sums, held_out, longest = [Sums() for _ in summations], [], np.zeros(2)
+    padded = np.append(hold, -1)
+    for source, target in usable_pairs(gathered, groups):
+        found = weighted_lengths(summations[0].weighting, source.vectors, target)
+        longest = np.maximum(longest, found.max(axis=1, initial=0))
+        held = padded[np.searchsorted(hold, source.source_rows)] == source.source_rows
+        if held.any():
+            held_out.append((source[held], target[held]))
+            source, target = source[~held], target[~held]
+        sums = [sums[n] + each(source.vectors, target) for n, each in enumerate(summations)]
+    return Reduced(sums, held_out, longest)
+
+
+def squared_error(run: Run, gathered: Gathered, solution: Solution) -> float:
+    """The sum of squared distances within pairs after mapping, measured row by row."""
+    work = partial(_squared_error, gathered, solution)
+    return run.fold("Measuring the error", work, gathered.groups, operator.add)
+
+
+def _squared_error(gathered: Gathered, solution: Solution, group: range) -> float:
+    pairs = usable_pairs(gathered, [group])
+    errors = (solution.source(source.vectors) - solution.target(target) for source, target in pairs)
+    return sum(float(squared_lengths(lengths(error).astype(float))) for error in errors)
+
+
+def spread_of(run: Run, table: Table, *, centred: bool) -> tuple[np.ndarray, float]:
+    """A centre, which is the rows' mean or the origin, and their mean square about it."""
+    work = partial(_totals, table)
+    *total, squares = run.fold("Measuring rows", work, run.groups(table), operator.add)
+    centre = np.array(total) / len(table) * centred
+    return centre, float(squares / len(table) - centre @ centre)
+
+
+def _totals(table: Table, group: range) -> Any:
+    return sum(
+        np.append(rows.sum(axis=0, dtype=float), squared_lengths(lengths(rows).astype(float)))
+        for rows in map(table.vectors, table.steps(group))
+    )
+
+
+def first_pairs(run: Run, gathered: Gathered, count: int, without: np.ndarray) -> Pairs:
+    """The pairs with the lowest source rows, leaving some source rows out."""
+    work = partial(_first_pairs, gathered, count, without)
+    found = run.fold("Collecting pairs", work, gathered.groups, partial(lowest_pairs, count))
+    if found is None:
+        raise only_zeros(gathered)
+    return found
+
+
+def _first_pairs(gathered: Gathered, count: int, without: np.ndarray, group: range) -> Pairs | None:
+    found: Pairs | None = None
+    for source, target in usable_pairs(gathered, [group]):
+        keep = ~np.isin(source.source_rows, without)
+        if found and len(found[1]) == count:
+            keep &= source.source_rows <= found[0].source_rows[-1]
+        found = lowest_pairs(count, found, (source[keep], target[keep])) if keep.any() else found
+    return found
+
+
+def lowest_pairs(count: int | None, *parts: Pairs | None) -> Pairs | None:
+    """Merge some pairs, and keep the `count` with the lowest source rows."""
+    if not (present := [part for part in parts if part]):
+        return None
+    source = SourceRows.concatenate([rows for rows, _ in present])
+    order = np.lexsort((source.target_rows, source.source_rows))[:count]
+    return source[order], np.concatenate([targets for _, targets in present])[order]

@@ -1,0 +1,1 @@
+"""Combining rows that have one key, and checking an update's."""

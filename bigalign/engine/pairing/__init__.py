@@ -1,0 +1,1 @@
+"""Finding which rows have which keys, and bringing paired rows together."""

@@ -1,0 +1,215 @@
+"""Exact nearest neighbours in a table, blocked over queries and rows."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+
+import numpy as np
+
+from bigalign.engine.pairing.lookup import fetch_table
+from bigalign.engine.running.run import Run
+from bigalign.engine.running.task import advance
+from bigalign.engine.tables import read_vectors
+from bigalign.geometry import topk
+from bigalign.geometry.affine import nonzero, unit, working_type
+from bigalign.geometry.retrieval import Score
+from bigalign.geometry.topk import (
+    CSLS_NEIGHBOURS,
+    GAINS,
+    NO_ID,
+    TILE_ROWS,
+    Best,
+    offer_products,
+    tiles,
+)
+from bigalign.model.table import Table, split, within
+
+_PRUNE_AFTER = (32, 256)  # Most candidates are pruned after a few reference rows.
+_SHORTLIST = 2  # Times k.
+_ROUNDING = 1e-4  # The same product may round differently in two tiles.
+
+
+class Search:
+    """One table to search by one score. CSLS and the inverted softmax also need `reference`: the
+    rows of the queries' side, against which a candidate's hubness is measured."""
+
+    def __init__(self, run: Run, table: Table, retrieval: str, reference: Table) -> None:
+        self.table, self._run, self._retrieval, self._reference = table, run, retrieval, reference
+        self.recall = 1.0  # As measured.
+        self._hubness: np.ndarray | None = None  # Of every row, once that is worth having.
+        self._known = np.full(
+            len(table) * (retrieval in GAINS), np.nan, working_type(table.header.dtype)
+        )
+
+    def prepare(self, queries: Table, k: int, skip: int = 0, count: int = 0) -> None:
+        """Get ready for these queries, or for `count` like them. The first `skip` of a query's `k`
+        results will be the query itself."""
+        is_many = (count or len(queries)) > 2 * TILE_ROWS  # Then few rows could be pruned.
+        if self._retrieval in GAINS and is_many and self._hubness is None:
+            self._hubness = self._hubness_of(self.table)
+
+    def batch_rows(self, k: int) -> int:
+        """How many queries to ask at once."""
+        return max(1, min(8 * TILE_ROWS * self._run.slots, 2**20 // k))
+
+    def nearest(self, queries: Table, rows: range, k: int) -> Best:
+        """The k best rows for some of the queries, with their scores: a cosine, a product, a
+        distance, a CSLS value or a probability."""
+        retrieval, k = self._retrieval, min(k, len(self.table))
+        if retrieval in GAINS:
+            near, best = self._penalised(queries, rows, k)
+            csls = best.scores - near.density()[:, None]
+            return Best.of(csls if retrieval == "csls" else np.exp(best.scores), best.ids)
+        best = self._scan(queries, rows, Score(retrieval), k)
+        if retrieval == "euclidean":
+            return Best.of(np.sqrt(np.maximum(-best.scores, 0)), best.ids)
+        return best
+
+    def _penalised(self, queries: Table, rows: range, k: int) -> tuple[Best, Best]:
+        """The nearest by cosine, and the best after penalties."""
+        if self._hubness is not None:
+            best = self._scan(queries, rows, Score(self._retrieval, self._hubness), k)
+            return self._scan(queries, rows, Score("cosine"), CSLS_NEIGHBOURS), best
+        near = self._scan(queries, rows, Score("cosine"), max(_SHORTLIST * k, CSLS_NEIGHBOURS))
+        # The best of a shortlist give a threshold that prunes most other rows.
+        listed = self._rescored(near, _SHORTLIST * k, k)
+        thresholds = np.where(near.ids[:, 0] == NO_ID, np.inf, listed.scores[:, -1])
+        work = partial(
+            _scan_with_pruning, self.table, self._reference, self._retrieval, self._known, k
+        )
+        return near, self._in_tasks(queries, rows, partial(work, thresholds, rows.start))
+
+    def _rescored(self, near: Best, depth: int, k: int) -> Best:
+        """The k best of each query's first `depth`, whose penalties are computed in one batch."""
+        ids, gain = near.ids[:, :depth], GAINS[self._retrieval]
+        self._learn_penalties(ids)
+        scores = gain * near.scores[:, :depth] - np.where(ids == NO_ID, 0, self._known[ids])
+        return Best(len(ids), k, scores.dtype) + Best.of(scores, ids)
+
+    def _learn_penalties(self, ids: np.ndarray) -> None:
+        self._fill(self._known, ids, self._hubness_of, self.table.header.chunk_rows)
+
+    def _fill(
+        self, values: np.ndarray, ids: np.ndarray, compute: Callable[[Table], np.ndarray], step: int
+    ) -> None:
+        """Compute the `values` of those rows that have none yet."""
+        unknown = np.unique(ids[(ids != NO_ID) & np.isnan(values[ids])])
+        for part in map(within, split(range(len(unknown)), step)):
+            values[unknown[part]] = compute(fetch_table(self._run, self.table, unknown[part]))
+
+    def _scan(self, queries: Table, rows: range, score: Score, k: int) -> Best:
+        return self._in_tasks(queries, rows, partial(_scan, self.table, score, k))
+
+    def _in_tasks(self, queries: Table, rows: range, scan: partial[Best]) -> Best:
+        blocks = [rows[block] for block in tiles(len(rows))]
+        steps = list(self.table.steps())
+        shards = min(
+            len(steps), math.ceil(self._run.slots / math.gcd(self._run.slots, len(blocks)))
+        )
+        items = [(block, steps[shard::shards]) for block in blocks for shard in range(shards)]
+        sizes = [sum(map(len, shard)) for _, shard in items]
+        found = self._run.map("Searching", partial(_run_scan, scan, queries), items, sizes)
+        return topk.stacked(
+            [reduce(operator.add, found[at : at + shards]) for at in range(0, len(found), shards)]
+        )
+
+    def _hubness_of(self, table: Table) -> np.ndarray:
+        step = min(table.step, len(table) // self._run.slots + 1)
+        work = partial(_all_penalties, table, self._reference, self._retrieval)
+        return np.concatenate(
+            self._run.map("Measuring hubness", work, list(split(range(len(table)), step)))
+        )
+
+
+def _present(vectors: np.ndarray, rows: range) -> tuple[np.ndarray, np.ndarray]:
+    """The vectors that aren't zeros, and their row numbers."""
+    live, ids = nonzero(vectors), np.arange(rows.start, rows.stop)
+    return (vectors, ids) if live.all() else (vectors[live], ids[live])
+
+
+def _run_scan(scan: partial[Best], queries: Table, item: tuple[range, list[range]]) -> Best:
+    block, shard = item
+    return scan(block, read_vectors(queries, block), shard)
+
+
+def _scan(
+    table: Table, score: Score, k: int, block: range, queries: np.ndarray, shard: list[range]
+) -> Best:
+    queries = score.queries(queries)
+    dtype = working_type(queries.dtype, table.header.dtype)
+    best, queries = Best(len(queries), k, dtype), queries.astype(dtype, copy=False)
+
+    def scored() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for rows in shard:
+            chunk = table.vectors(rows)
+            for tile in tiles(len(rows)):
+                vectors = score.rows(chunk[tile].astype(dtype, copy=False))
+                vectors, ids = _present(vectors, rows[tile])
+                scores = queries @ vectors.T
+                if (penalty := score.penalty(vectors, ids)) is not None:
+                    scores -= penalty
+                if len(ids):
+                    yield scores, ids
+            advance(len(rows))
+
+    best.offer_all(scored())
+    return score.finished(best, queries)
+
+
+def _unit_rows(table: Table) -> Iterator[np.ndarray]:
+    for rows in table.steps():
+        yield _present(unit(table.vectors(rows)), rows)[0]
+        advance(0)
+
+
+def _all_penalties(table: Table, reference: Table, retrieval: str, rows: range) -> np.ndarray:
+    return topk.penalties(retrieval, read_vectors(table, rows, unit), _unit_rows(reference))
+
+
+def _scan_with_pruning(
+    table: Table,
+    reference: Table,
+    retrieval: str,
+    known: np.ndarray,
+    k: int,
+    thresholds: np.ndarray,
+    first_query: int,
+    block: range,
+    queries: np.ndarray,
+    shard: list[range],
+) -> Best:
+    """Scan, dropping a row once its penalty puts it below every query's threshold."""
+    scaled = unit(queries) * GAINS[retrieval]
+    thresholds = thresholds[within(block, first_query), None] - _ROUNDING
+    first_tile = next(_unit_rows(reference))[:TILE_ROWS]
+    prefix = np.split(first_tile, _PRUNE_AFTER)
+    best = Best(len(queries), k, working_type(queries.dtype, table.header.dtype))
+    pending: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+
+    def flush() -> None:
+        ids, vectors, limits = map(np.concatenate, zip(*pending, strict=True))
+        pending.clear()
+        penalties = topk.penalties(retrieval, vectors, _unit_rows(reference), limits)
+        left = np.isfinite(penalties)
+        offer_products(best, scaled, vectors[left], ids[left], penalties[left])
+
+    for rows in shard:
+        chunk = table.vectors(rows)
+        for tile in tiles(len(rows)):
+            vectors, ids = _present(unit(chunk[tile]), rows[tile])
+            is_known = ~np.isnan(known[ids])
+            offer_products(best, scaled, vectors[is_known], ids[is_known], known[ids[is_known]])
+            vectors, ids = vectors[~is_known], ids[~is_known]
+            limits = (scaled @ vectors.T - thresholds).max(axis=0)
+            left = np.isfinite(topk.penalties(retrieval, vectors, prefix, limits))
+            if left.any():
+                pending.append((ids[left], vectors[left], limits[left]))
+        if sum(len(ids) for ids, _, _ in pending) >= table.step // 2 + 1:
+            flush()  # In large batches, since each reads the whole reference.
+        advance(len(rows))
+    if pending:
+        flush()
+    return Score(retrieval).finished(best, scaled)

@@ -1,0 +1,128 @@
+"""An inverted file in scratch space: a table's rows, shuffled into lists around centroids."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain, pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from bigalign.engine.running.run import Run
+from bigalign.engine.running.scratch import Scratch
+from bigalign.engine.running.task import advance
+from bigalign.engine.shuffling.spill import Shuffle, Spill, column, numbers, spill_by
+from bigalign.engine.tables import read_rows, read_vectors
+from bigalign.geometry import ivf
+from bigalign.geometry.affine import nonzero, unit
+from bigalign.geometry.retrieval import Score
+from bigalign.geometry.topk import Best
+from bigalign.model.table import CHUNK_BYTES, Table, as_lists, as_matrix
+
+SAMPLE_BYTES = 96 * 2**20
+_SAMPLED_CHUNKS = 64
+
+
+class InvertedFile:
+    def __init__(self, run: Run, table: Table, score: Score) -> None:
+        header = table.header
+        sampled = min(SAMPLE_BYTES // (4 * header.dim), len(table))
+        count = min(ivf.list_count(len(table)), max(1, sampled // 8))
+        train = partial(_train, table, count, min(sampled, ivf.ROWS_PER_CENTROID * count), run.seed)
+        trained = run.call("Clustering", train)
+
+        buckets = min(len(trained), math.ceil(header.bytes / CHUNK_BYTES))
+        scratch = run.scratch(header.bytes + 12 * len(table))
+        work = partial(_scatter, table, score, trained, scratch, buckets)
+        spills, sums = run.fold("Assigning rows", work, run.groups(table), _merged)
+        shuffle = Shuffle(spills, scratch)
+        self._scratch = run.scratch(header.bytes + 12 * len(table))
+        work_on_bucket = partial(_sort, shuffle, self._scratch, run.plan.largest_group // 2)
+        self._sorted = run.map("Sorting lists", work_on_bucket, range(buckets), unit="groups")
+        self._trained, self.centroids = trained, unit(sums)
+
+    def closeness_to(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """For each query, that of the lists of some rows, which are queries by k by dimensions."""
+        flat = unit(rows.reshape(-1, rows.shape[2])).astype(np.float32)
+        lists = ivf.nearest_list(flat, self._trained).reshape(rows.shape[:2])
+        closeness = ivf.closeness(self.centroids, unit(queries).astype(np.float32))
+        return np.take_along_axis(closeness.T, lists, axis=1)
+
+    def scan(self, score: Score, k: int, bound: float, queries: Table, block: range) -> Best:
+        """A task: one pass over the lists, for a large block of queries."""
+        asked = read_vectors(queries, block, score.queries)
+        probes, best = ivf.probes(self.centroids, asked, bound), Best(len(block), k, asked.dtype)
+        for number, spill in enumerate(self._sorted):
+            for segment in map(spill.read, range(len(spill.checksums))):
+                lists, ids = numbers(segment, "list"), numbers(segment, "row")
+                rows = as_matrix(column(segment, "vector")).astype(asked.dtype, copy=False)
+                penalty = score.penalty(rows, ids)
+                for part in map(slice, *_runs(lists)):
+                    asking = np.flatnonzero(np.unpackbits(probes[lists[part.start]]).view(bool))
+                    own = None if penalty is None else penalty[part]
+                    ivf.scan_list(best, asked, asking, rows[part], ids[part], own)
+            advance(
+                len(block) * (number + 1) // len(self._sorted)
+                - len(block) * number // len(self._sorted)
+            )
+        return score.finished(best, asked)
+
+
+def _runs(lists: np.ndarray) -> tuple[list[int], list[int]]:
+    bounds = [0, *(np.flatnonzero(np.diff(lists)) + 1).tolist(), len(lists)]
+    return bounds[:-1], bounds[1:]
+
+
+def _train(table: Table, count: int, size: int, seed: int) -> np.ndarray:
+    rng, steps = np.random.default_rng(seed), list(table.steps())
+    chunks = [
+        steps[n] for n in np.unique(np.linspace(0, len(steps) - 1, _SAMPLED_CHUNKS, dtype=int))
+    ]
+    rows = np.concatenate([np.asarray(each) for each in chunks])
+    sample = unit(read_rows(table, np.sort(rng.permutation(rows)[:size]), table.vectors))
+    sample = sample.astype(np.float32, copy=False)
+    live = nonzero(sample)
+    return ivf.train_centroids(
+        sample if live.all() or not live.any() else sample[live], count, seed
+    )
+
+
+Scattered = tuple[list[Spill], np.ndarray]
+
+
+def _scatter(
+    table: Table,
+    score: Score,
+    centroids: np.ndarray,
+    scratch: Scratch | None,
+    buckets: int,
+    group: range,
+) -> Scattered:
+    rows, ids = read_vectors(table, group, score.rows), np.asarray(group)
+    if not (live := nonzero(rows)).all():
+        rows, ids = rows[live], ids[live]
+    directions = (rows if score.is_by_direction else unit(rows)).astype(np.float32, copy=False)
+    lists = ivf.nearest_list(directions, centroids)
+    sent = pa.table({"list": lists.astype(np.int32), "row": ids, "vector": as_lists(rows)})
+    spill = spill_by(scratch, sent, lists * buckets // len(centroids), buckets)
+    return [spill], ivf.list_sums(directions, lists, len(centroids))
+
+
+def _merged(one: Scattered, other: Scattered) -> Scattered:
+    return one[0] + other[0], one[1] + other[1]
+
+
+def _sort(shuffle: Shuffle, scratch: Scratch | None, capacity: int, bucket: int) -> Spill:
+    """A bucket that many equal rows overfill is sorted in several pieces."""
+
+    def pieces() -> Iterator[pa.Table]:
+        held: list[pa.Table] = []
+        for segment, following in pairwise(chain(shuffle.segments(bucket), [None])):
+            held.append(segment)
+            if following is None or sum(each.nbytes for each in held) > capacity:
+                yield pa.concat_tables(held).sort_by("list").combine_chunks()
+                held = []
+
+    return Spill.write(scratch, pieces())

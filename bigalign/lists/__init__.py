@@ -1,0 +1,1 @@
+"""What users type: lists of keys, dictionaries and test sets."""

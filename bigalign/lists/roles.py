@@ -1,0 +1,243 @@
+"""What the rows and columns of a typed table are for.
+
+The evidence is a heading, a column's type, a column that is exactly the row numbers, and the
+vocabulary. Where it leaves two readings, the error names the setting that picks one.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from bigalign.formats.schemas import UNNAMED_INDEX
+from bigalign.lists.delimited import Row, Rows, as_number
+from bigalign.lists.typed_tables import TypedTable
+from bigalign.messages.errors import Error, quote
+from bigalign.model.keys import KEY_NAME, Vocabulary
+
+_TOP_ROWS = 5  # Titles and headings are sought among so many.
+_MISSING = re.compile(r"(?i)|[-?]|#?n/?a|nan|null|none")
+
+# What headings call things.
+INDEX = re.compile(rf"|index|level_0|Unnamed: 0|X|row\.names|{UNNAMED_INDEX}")
+KEY = re.compile(rf"{KEY_NAME.pattern}|query|source|vocab")
+COUNT = re.compile(r"(?i)n|rank|(.*[ _])?(count|freq)[a-z]*")
+MEAN = re.compile(r"(?i)mean|average|avg|gold")
+SCORE = re.compile(rf"{MEAN.pattern}|simlex|score|sim(ilarity)?$|human|rating|relatedness")
+SPREAD = re.compile(r"(?i)(?<![a-z])(sd|std|stdev|dev|var|n|num|count)(?![a-z])|deviation|variance")
+SIDE = re.compile(
+    r"(?i)(source|src|target|tgt|trg|from|to|old|new|original|translation|word|term|anchor"
+    r"|lang(uage)?|neighbou?r|col(umn)?|[a-z]{2,3}(?=[ _-]word))s?"
+    r"([ _-]?(word|term|lang(uage)?|id|[1-4a-d]))?"
+    r"|ar|cs|de|en|es|fi|fr|hi|it|ja|ko|nl|pl|pt|ru|sv|tr|uk|zh|arabic|chinese|dutch|english"
+    r"|french|german|italian|japanese|polish|portuguese|russian|spanish|turkish"
+    r"|deutsch|español|français|inglés|italiano"
+)
+
+
+@dataclass(frozen=True)
+class Column:
+    place: int
+    name: str | None  # None in a table without headings.
+    cells: list[str]  # The filled ones of the sample.
+
+    @property
+    def label(self) -> str:
+        """What a setting calls it: its heading, or else its number from 1."""
+        return self.name if self.name and "," not in self.name else str(self.place + 1)
+
+    def is_named(self, pattern: re.Pattern[str]) -> bool:
+        return self.name is not None and bool(pattern.fullmatch(self.name))
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        given = [cell for cell in self.cells if not _MISSING.fullmatch(cell)]
+        return 2 * sum(as_number(cell) is not None for cell in given) > len(given)
+
+    @cached_property
+    def is_fractional(self) -> bool:
+        return self.is_numeric and any((as_number(cell) or 0) % 1 for cell in self.cells)
+
+    @cached_property
+    def is_row_numbers(self) -> bool:
+        """Whether it counts up from 0 or 1."""
+        counts = (range(start, start + len(self.cells)) for start in (0, 1))
+        return bool(self.cells) and any(self.cells == list(map(str, count)) for count in counts)
+
+    @property
+    def is_index(self) -> bool:
+        """Whether this is the index that pandas or R has added to the table."""
+        return self.is_named(INDEX) and self.is_row_numbers
+
+    @property
+    def may_be_index(self) -> bool:
+        """Whether this is such an index with gaps, or else the keys by which it was indexed."""
+        return self.name == UNNAMED_INDEX or (self.is_named(INDEX) and self.is_numeric)
+
+    @property
+    def repeats(self) -> bool:
+        return 2 * len(set(self.cells)) <= len(self.cells)
+
+
+@dataclass(frozen=True)
+class Layout:
+    table: TypedTable
+    columns: list[Column]  # Those with a heading or a cell.
+    titles: list[Row]  # Rows at the top that aren't shaped like the rest.
+    heading: Row | None
+    is_certain: bool  # Both its names and the types below them make the heading one.
+
+    @property
+    def top(self) -> list[Row]:
+        return [*self.titles, *filter(None, [self.heading])]
+
+    @cached_property
+    def width(self) -> int:
+        named = len(self.heading.cells) if self.heading else 0
+        return max(named, _usual_width(self.table.sample[len(self.top) :]))
+
+    @property
+    def full_columns(self) -> list[Column]:
+        """The columns that most rows fill, less an index."""
+        rows = len(self.table.sample) - len(self.top)
+        full = [c for c in self.columns if 2 * len(c.cells) >= rows and not c.may_be_index]
+        return full or self.columns
+
+    def named(self, setting: str, label: str) -> Column:
+        """Return the column that a setting names by its heading or its number."""
+        numbered = {str(each.place + 1): each for each in self.columns}
+        if found := next((c for c in self.columns if c.name == label), numbered.get(label)):
+            return found
+        raise self.unclear(f"it has no column {quote(label)}", setting, self.columns)
+
+    def unclear(
+        self, cause: str, setting: str, columns: Sequence[Column], mark: str = "#"
+    ) -> Error:
+        """Return an error that offers a setting for each of these columns."""
+        if self.table.source is None:
+            names = ", ".join(quote(each.label) for each in columns[:20])
+            return Error(f"In {self.table}, {cause}: {names}. Pass only what is meant.")
+        mark = "," if self.table.settings.keys() - {setting} else mark
+        choices = [
+            f"{mark}{setting}={each.label} ({quote(''.join(each.cells[:1]))}, ...)"
+            for each in columns
+        ]
+        return Error(f"{self.table}: {cause}. Add to the path {' or '.join(choices[:20])}.")
+
+
+def find_layout(table: TypedTable, has_names: Callable[[list[str]], bool]) -> Layout:
+    """Part the titles and the heading from the data. A heading `has_names`, or stands as text
+    above numbers, or leaves an empty cell above an index."""
+    rows = table.sample
+    if table.names is not None:
+        return Layout(table, _columns(rows, table.names), [], None, True)
+    usual, titles = _usual_width(rows), 0
+    heading, is_certain, was_named = None, False, False
+    for n, row in enumerate(rows[:_TOP_ROWS]):
+        below = [each for each in _columns(rows[n + 1 : n + 50], None) if each.is_numeric]
+        above = [row.cell(each.place) for each in below]
+        has_index = usual > 1 and above[:1] == [""] and below[0].place < _first_filled(row)
+        has_types = usual > 1 and any(
+            as_number(c) is None and not _MISSING.fullmatch(c) for c in above
+        )
+        is_named = has_names(row.cells) or has_index
+        is_misshapen = len(row.cells) < usual or (len(row.cells) > usual and table.separator == " ")
+        if is_misshapen or (usual > 1 and sum(map(bool, row.cells)) == 1 and not has_index):
+            if heading:
+                break
+        elif (is_named or has_types) if not heading else has_types and is_named >= was_named:
+            heading, is_certain, was_named = row, has_index or (is_named and has_types), is_named
+            titles = n
+        else:
+            break
+        titles = titles if heading else n + 1
+    body = rows[titles + bool(heading) :]
+    return Layout(
+        table, _columns(body, heading and heading.cells), rows[:titles], heading, is_certain
+    )
+
+
+def _usual_width(rows: list[Row]) -> int:
+    widths = Counter(len(row.cells) for row in reversed(rows))  # Titles lose a tie.
+    return max(widths, key=widths.__getitem__, default=0)
+
+
+def _first_filled(row: Row) -> int:
+    return next(place for place, cell in enumerate(row.cells) if cell)
+
+
+def _columns(rows: list[Row], names: Sequence[str] | None) -> list[Column]:
+    filled: dict[int, list[str]] = {n: [] for n, name in enumerate(names or ()) if name and rows}
+    for row in rows:
+        for place, cell in enumerate(row.cells):
+            if cell:
+                filled.setdefault(place, []).append(cell)
+    heading = None if names is None else Row(0, list(names))
+    return [Column(n, heading and heading.cell(n), filled[n]) for n in sorted(filled)]
+
+
+def list_layout(table: TypedTable, key: str | None = None) -> Layout:
+    """Find the layout of a list of keys. `key` is the name that they have in the embedding."""
+    wanted = table.settings.get("column", "")
+    known = {key, None if wanted.isdigit() and wanted != "0" else wanted} - {None, ""}
+
+    def has_names(cells: list[str]) -> bool:
+        is_series = cells == ["0"]  # As pandas heads a column without a name.
+        return is_series or any(cell in known or KEY.fullmatch(cell) for cell in cells)
+
+    if table.separator == "\t" and all(_is_neighbor(row.cells) for row in table.sample):
+        return Layout(table, _columns(table.sample, ["word", "neighbor", "score"]), [], None, True)
+    return find_layout(table, has_names)
+
+
+def _is_neighbor(cells: list[str]) -> bool:
+    """Return whether this is a line of the TSV that `neighbors` writes, which has no heading."""
+    return len(cells) == 3 and bool(re.fullmatch(r"-?\d+\.\d{6}", cells[2]))
+
+
+def key_column(layout: Layout, vocabulary: Vocabulary | None, mark: str = "#") -> Column:
+    """Return the column of keys: the one that a setting or its heading names, or else the first
+    that isn't an index. The vocabulary never picks another, since a key may be rightly absent
+    from it, but it can show that the choice is in doubt."""
+    if "column" in layout.table.settings:
+        return layout.named("column", layout.table.settings["column"])
+    key = vocabulary and vocabulary.column
+    if same := [each for each in layout.columns if key and each.name == key]:
+        return same[0]
+    columns = [c for c in layout.columns if (c.cells or c.is_named(KEY)) and not c.is_index]
+    columns = columns or layout.columns
+    columns = [c for c in columns if not (c.is_named(COUNT) or c.is_fractional)] or columns
+
+    def is_unlikely(column: Column) -> bool:
+        return column.is_row_numbers or column.may_be_index
+
+    def may_hold_keys(column: Column) -> bool:
+        return vocabulary.has_any(column.cells) if vocabulary else not column.repeats
+
+    named = [each for each in columns if each.is_named(KEY) and not each.is_named(INDEX)]
+    first = min(named or columns, key=is_unlikely)
+    others = [each for each in columns if each is not first]
+    if not others:
+        return first
+    if not vocabulary or may_hold_keys(first):
+        if named and not is_unlikely(first):
+            others = [each for each in others if each in named]
+        elif not first.is_numeric:
+            others = [each for each in others if not each.is_numeric]
+    if rivals := list(filter(may_hold_keys, others)):
+        candidates = sorted([first, *rivals], key=lambda each: each.place)
+        raise layout.unclear("several columns could hold the keys", "column", candidates, mark)
+    return first
+
+
+def refuse_split_keys(layout: Layout, rows: Rows, mark: str) -> None:
+    """Refuse a row with a cell too many, whose key may have been cut at a comma or a space."""
+    is_long = (rows.widths > max(layout.width, 1)) & (rows.lines > len(layout.titles))
+    if layout.table.separator in (",", ";", " ") and is_long.any():
+        raise Error(
+            f"{layout.table}, line {rows.lines[is_long.argmax()]} has more cells than the others. "
+            f"Put its key in quotes, or add {mark}column=line if each line is one key."
+        )

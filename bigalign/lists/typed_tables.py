@@ -1,0 +1,359 @@
+"""The one reader of lists, dictionaries and test sets. It returns columns of text, and knows
+nothing of their meaning: that is for `roles.py`."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import replace
+from itertools import islice
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigalign.formats.lines import MAX_LINE_BYTES
+from bigalign.formats.parquet import is_parquet, range_index
+from bigalign.formats.result_tables import unguarded
+from bigalign.formats.schemas import leads_to
+from bigalign.lists.delimited import SEPARATORS, Dialect, Row, Rows, find_separator
+from bigalign.messages.errors import Error, counted, quote
+from bigalign.messages.feedback import listener
+from bigalign.model.keys import as_words
+from bigalign.storage.files import InputFile, as_utf8, open_file
+from bigalign.storage.unsupported import refuse_unsupported
+
+MAX_HELD_BYTES = 256 * 10**6
+MAX_JSON_BYTES = 32 * 2**20  # A JSON document is parsed whole.
+_SAMPLE_ROWS = 500
+_BATCH_ROWS = 2**13
+_BLOCK_CHARACTERS = 2**17
+_JSON = re.compile(
+    rb'\s*(\[\s*("|\{|-?[\d.]+\s*,|-?[\d.]*\s*\]\s*\Z)|\{\s*"(?:[^"\\\n]|\\.)*"\s*:)'
+)
+
+# Told a table's name, entries and bytes before it is held in memory. It raises if they don't fit.
+Reserve = Callable[[str, int, int], None]
+
+
+class TypedTable:
+    """A table whose first rows are in `sample`, and whose `columns` stream in any process."""
+
+    sample: list[Row]
+    names: list[str] | None = None  # If the container keeps them apart from its rows.
+    separator: str | None = None
+    entries = 0  # An estimate.
+
+    def __init__(self, source: InputFile | None, reserve: Reserve | None) -> None:
+        self.source, self._reserve = source, reserve
+        self.settings = source.settings if source else {}
+
+    def __str__(self) -> str:
+        return str(self.source or "the frame")
+
+    def columns(self, places: Sequence[int], after: int = 0) -> Iterator[Rows]:
+        """Yield these columns of the rows below line `after`."""
+        raise NotImplementedError
+
+    def _admit(self, entries: int, size: int) -> None:
+        if self._reserve:
+            if size > MAX_HELD_BYTES:
+                raise Error(
+                    f"{self} is over the limit of {MAX_HELD_BYTES // 10**6} MB. Use a part of it."
+                )
+            self._reserve(str(self), entries, size)
+
+
+class _LineTable(TypedTable):
+    """A file of lines, which is decoded in blocks."""
+
+    source: InputFile
+    # A strict decoder fails a buffer ahead of the lines, so its error has no exact line.
+    _errors = "surrogateescape"
+    _piped: list[tuple[int, str]] | None = None
+
+    def _first_lines(self) -> str:
+        """Return the lines for the sample, and reserve memory for all that the file will have."""
+        head, size = self.source.head, self.source.size or 0
+        if len(head) != size:  # Its last line may be cut.
+            head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1] or head
+        self.entries = size * max(head.count(b"\n"), head.count(b"\r"), 1) // (len(head) or 1)
+        self._admit(self.entries, size)
+        _, text = next(self._decoded(io.BytesIO(head)), (1, ""))
+        if self._reserve and self.source.is_pipe:  # Only reading it tells its size.
+            self._piped = list(self._blocks())
+            self.entries = sum(block.count("\n") for _, block in self._piped)
+        return "".join(islice(io.StringIO(text), _SAMPLE_ROWS))
+
+    def _blocks(self) -> Iterator[tuple[int, str]]:
+        """Yield the text in blocks of whole rows, each with the number of its first line."""
+        if self._piped is not None:
+            yield from self._piped
+            return
+        with self.source.open() as stream:
+            yield from self._decoded(stream)
+
+    def _decoded(self, stream: IO[bytes]) -> Iterator[tuple[int, str]]:
+        line, size = 1, 0
+        with io.TextIOWrapper(stream, "utf-8-sig", self._errors) as reader:
+            while text := reader.read(_BLOCK_CHARACTERS):
+                text += (more := reader.readline(MAX_LINE_BYTES + 1))
+                is_open = text.count('"') % 2  # If so, a cell may go on in the next line.
+                while is_open and more.endswith("\n") and len(text) < 4 * _BLOCK_CHARACTERS:
+                    text += (more := reader.readline(MAX_LINE_BYTES + 1))
+                    is_open ^= more.count('"') % 2
+                text = text.removesuffix("\n") + "\n"
+                if len(more) > MAX_LINE_BYTES:
+                    line += text.count("\n") - 1
+                    raise Error(
+                        f"{self}, line {line}: the line is longer than the limit of "
+                        f"{MAX_LINE_BYTES:,} characters. Put each entry on a line of its own."
+                    )
+                if not text.isascii() and (bad := re.search("[\udc80-\udcff]", text)):
+                    line += text.count("\n", 0, bad.start())
+                    raise Error(f"{self}, line {line}: the text is not UTF-8. Save it as UTF-8.")
+                yield line, text
+                line, size = line + text.count("\n"), size + len(text)
+                self._admit(line - 1, size)  # A packed file's size was only an estimate.
+
+
+class TextTable(_LineTable):
+    """Text whose entries have `least` cells or more. If `verbatim`, blank lines are rows, bytes
+    that aren't UTF-8 become escapes, and only commas and semicolons make quotes special."""
+
+    def __init__(
+        self, source: InputFile, least: int, reserve: Reserve | None, verbatim: bool
+    ) -> None:
+        super().__init__(source, reserve)
+        if source.head.strip():
+            refuse_unsupported(str(source), as_utf8(source.head), cr_ends_lines=True)
+        self._least, self._verbatim = least, verbatim
+        self._errors = "backslashreplace" if verbatim else self._errors
+        self._start = self._first_lines()
+        self.is_csv = bool(re.search(r"(?i)\.[ct]sv(\.\w+)?$", source.name))
+        if least == 1 and self.is_csv:  # Spaces are within its cells, even if it has one column.
+            marks = "\t" if ".tsv" in source.name.lower() else "\t;,"
+            self._split_by(find_separator(self._start, tuple(marks), least) or marks[-1])
+        else:
+            self._split_by(find_separator(self._start, SEPARATORS, least))
+
+    def _split_by(self, separator: str | None) -> None:
+        self.separator = separator
+        verbatim = self._verbatim and separator in (None, "\t")
+        self._dialect = Dialect(separator, self._least if separator else 1, verbatim)
+        self.sample = [
+            Row(line, list(map(unguarded, cells)) if self._is_guarded else cells)
+            for line, cells in self._dialect.split(self._start)
+            if cells
+        ]
+
+    @property
+    def _is_guarded(self) -> bool:
+        """Whether this may be one of our tables, with apostrophes before formulas."""
+        return self.separator in ("\t", ",") and not self._verbatim
+
+    def as_lines(self) -> TextTable:
+        """Return the same file as one column of whole lines."""
+        lines = copy(self)
+        lines._split_by(None)
+        return lines
+
+    def columns(self, places: Sequence[int], after: int = 0) -> Iterator[Rows]:
+        for line, text in self._blocks():
+            rows = self._dialect.columns(text, line, places)
+            rows = rows.where((rows.lines > after) & (self._verbatim | (rows.widths > 0)))
+            if self._is_guarded and "'" in text:
+                cells = (map(unguarded, column.to_pylist()) for column in rows.columns)
+                rows = replace(rows, columns=[pa.array(each, pa.string()) for each in cells])
+            yield rows
+
+
+class _NamedTable(TypedTable):
+    """A container with named columns. Its rows are numbered from 1, and its nulls stay null."""
+
+    names: list[str]
+
+    def _tables(self, names: list[str]) -> Iterator[pa.Table]:
+        raise NotImplementedError
+
+    def _take_sample(self, first: pa.Table) -> None:
+        self.names = first.column_names
+        if len(first) and not self.names:
+            raise Error(f"{self} has no column of words or numbers. Give each entry a row.")
+        self.sample = list(self._rows(first[:_SAMPLE_ROWS], 1))
+
+    def _admit_like_sample(self) -> None:
+        size = sum(len(str(row)) for row in self.sample) / (len(self.sample) or 1)
+        self._admit(self.entries, int(self.entries * size))
+
+    def _rows(self, table: pa.Table, line: int) -> Rows:
+        widths = np.full(len(table), len(self.names))
+        return Rows(line + np.arange(len(table)), widths, list(map(_as_text, table.columns)))
+
+    def columns(self, places: Sequence[int], after: int = 0) -> Iterator[Rows]:
+        if not self.sample:
+            return
+        line, names = 1, [self.names[place] for place in places]
+        for table in self._tables(list(dict.fromkeys(names))):
+            yield self._rows(table.select(names), line)
+            line += len(table)
+
+
+class _HeldTable(_NamedTable):
+    """A frame or a JSON document, which is in memory already."""
+
+    def __init__(self, table: pa.Table, source: InputFile | None, reserve: Reserve | None) -> None:
+        super().__init__(source, reserve)
+        self._table, self.entries = _flat(table, table.schema, len(table)), len(table)
+        self._take_sample(self._table)
+        self._admit_like_sample()
+
+    def _tables(self, names: list[str]) -> Iterator[pa.Table]:
+        return map(pa.table, self._table.select(names).to_batches(_BATCH_ROWS))
+
+
+class _ParquetTable(_NamedTable):
+    source: InputFile
+
+    def __init__(self, source: InputFile, reserve: Reserve | None) -> None:
+        super().__init__(source, reserve)
+        self._unpacked = None
+        if not source.is_seekable:
+            self._unpacked = _read_whole(source, MAX_HELD_BYTES, "Unpack it first")
+        self._take_sample(next(self._tables([]), pa.table({})))
+        self._admit_like_sample()
+
+    def _tables(self, names: list[str]) -> Iterator[pa.Table]:
+        import pyarrow.parquet as pq
+
+        with pa.BufferReader(self._unpacked) if self._unpacked else self.source.open() as stream:
+            try:
+                file = pq.ParquetFile(stream, buffer_size=2**20)
+                schema, self.entries = file.schema_arrow, file.metadata.num_rows
+                read = [f.name for f in schema if pa.types.is_struct(f.type) or _is_scalar(f.type)]
+                read, first = [name for name in read if leads_to(name, names)] or read, 0
+                for batch in file.iter_batches(_BATCH_ROWS, columns=read):
+                    yield _flat(pa.table(batch), schema, self.entries, first)
+                    first += len(batch)
+            except pa.ArrowException as error:
+                raise Error(f"{self}: {error}. Export the Parquet file again.") from None
+
+
+class _JsonLinesTable(_LineTable, _NamedTable):
+    def __init__(self, source: InputFile, reserve: Reserve | None) -> None:
+        super().__init__(source, reserve)
+        self._take_sample(_table_of(self._parse(1, self._first_lines())))
+
+    def _parse(self, first: int, text: str) -> list[Any]:
+        records = []
+        for number, line in enumerate(text.split("\n"), first):
+            try:
+                records += [json.loads(line)] if line.strip() else []
+            except (ValueError, RecursionError) as error:
+                raise Error(f"{self}, line {number} is not JSON ({error}). Repair it.") from None
+        return records
+
+    def _tables(self, names: list[str]) -> Iterator[pa.Table]:
+        return (_table_of(self._parse(*block), names) for block in self._blocks())
+
+
+def _read_whole(source: InputFile, limit: int, remedy: str) -> bytes:
+    with source.open() as stream:
+        if len(content := stream.read(limit + 1)) > limit:
+            raise Error(f"{source} is over the limit of {limit:,} bytes. {remedy}.")
+    return content
+
+
+def _json_document(source: InputFile) -> pa.Table:
+    """Read a list, an object between words and their row numbers, or else one record."""
+    content = _read_whole(source, MAX_JSON_BYTES, "Save it as Parquet")
+    try:
+        found = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise Error(f"{source} is not JSON ({error}). Repair it.") from None
+    if isinstance(found, dict):
+        numbers = list(map(str, range(len(found))))
+        by_number = (found, {str(number): word for word, number in found.items()})
+        listed = next((each for each in by_number if each.keys() == set(numbers)), None)
+        found = [listed[number] for number in numbers] if listed and len(found) > 1 else [found]
+    return _table_of(found)
+
+
+def _table_of(records: list[Any], names: list[str] | None = None) -> pa.Table:
+    """Turn JSON values into columns of text. Arrow's own reader would round integers from 2⁶³."""
+
+    def cells(name: str, value: Any) -> Iterator[tuple[str, str]]:
+        if isinstance(value, dict):
+            for key, inner in value.items():
+                yield from cells(f"{name}.{key}" if name else key, inner)
+        elif not (value is None or isinstance(value, list)):
+            yield name or "word", str(value).encode(errors="backslashreplace").decode()
+
+    rows = [dict(cells("", record)) for record in records]
+    names = names or list(dict.fromkeys(name for row in rows for name in row))
+    return pa.table(
+        {name: pa.array([row.get(name) for row in rows], pa.string()) for name in names}
+    )
+
+
+def _is_scalar(kind: pa.DataType) -> bool:
+    return not pa.types.is_nested(getattr(kind, "storage_type", kind))
+
+
+def _flat(table: pa.Table, schema: pa.Schema, rows: int, first: int = 0) -> pa.Table:
+    """Spread structs into columns, drop lists, and add an index that pandas kept as metadata."""
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    if index := range_index(schema, rows):
+        table = table.append_column(index[0], pa.array(index[1][first : first + len(table)]))
+    return table.select([n for n, kind in enumerate(table.schema.types) if _is_scalar(kind)])
+
+
+def _as_text(column: pa.ChunkedArray) -> pa.Array:
+    if pa.types.is_floating(column.type):  # Arrow would print an id of 11 digits with an exponent.
+        values = pc.if_else(pc.is_nan(column := column.cast(pa.float64())), None, column)
+        return pa.array([v if v is None else repr(v) for v in values.to_pylist()], pa.string())
+    return as_words(column)
+
+
+def note_headings(name: object, lines: Sequence[object]) -> None:
+    """Tell the user which lines at the top of a file are left out."""
+    if lines:
+        shown = ", ".join(quote(str(line)) for line in lines)
+        listener.get().note(f"{name}: {counted(len(lines), 'line')} of title or heading: {shown}.")
+
+
+def is_frame(given: object) -> bool:
+    return hasattr(given, "columns") and hasattr(given, "__arrow_c_stream__")
+
+
+def is_table(given: object) -> bool:
+    """Return whether this is a file or a frame, which `open_table` reads."""
+    return isinstance(given, str | os.PathLike | InputFile) or is_frame(given)
+
+
+def is_many(given: object) -> bool:
+    return isinstance(given, Iterable) and not isinstance(given, str)
+
+
+def open_table(
+    given: Any, least: int = 1, reserve: Reserve | None = None, *, verbatim: bool = False
+) -> TypedTable:
+    """Open a frame, or a file of text, Parquet, JSON or JSON Lines."""
+    if is_frame(given):
+        return _HeldTable(pa.table(given), None, reserve)
+    source = given if isinstance(given, InputFile) else open_file(given)
+    if is_parquet(source):
+        return _ParquetTable(source, reserve)
+    start = as_utf8(source.head)
+    is_lines = source.name.endswith((".jsonl", ".ndjson"))
+    if source.settings.get("column") == "line" or not (is_lines or _JSON.match(start)):
+        return TextTable(source, least, reserve, verbatim)
+    if is_lines or re.match(rb"\s*\{.*\}\s*[\r\n]\s*\{", start):
+        return _JsonLinesTable(source, reserve)
+    return _HeldTable(_json_document(source), source, reserve)

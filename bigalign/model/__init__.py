@@ -1,0 +1,1 @@
+"""The shapes in which every layer sees an embedding: tables, headers and keys."""

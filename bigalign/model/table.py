@@ -1,0 +1,262 @@
+"""Rows of words and vectors: the one shape in which every layer sees an embedding."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from bigalign.messages.errors import Error, quote
+
+MAX_DIM = 4096
+CHUNK_BYTES = 16 * 2**20
+MAX_CHUNK_ROWS = 2**17  # In few dimensions, the words outweigh the vectors.
+WORD_CHUNK_BYTES = 4 * 2**20  # Long keys, such as URLs or sentences, make chunks shorter still.
+
+KeyType = Literal["text", "integer", "position"]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns of an input table, which an output table keeps."""
+
+    schema: pa.Schema
+    key: str | None
+    vector: str
+    dimensions: tuple[str, ...] = ()  # If each has a column; `vector` is then the group's name.
+    headings: tuple[str, ...] = ()  # Of a CSV's dimensions, which other formats hold as one column.
+    partitions: tuple[str, ...] = ()  # Other columns that name folders, as in `year=2024/`.
+    only_in_paths: tuple[str, ...] = ()  # The partitions that the files themselves lack.
+
+    @property
+    def used(self) -> list[str]:
+        return [*([] if self.key is None else [self.key]), *(self.dimensions or [self.vector])]
+
+    @property
+    def others(self) -> list[str]:
+        used = set(self.used)
+        return [name for name in self.schema.names if name not in used]
+
+
+class BatchMark(NamedTuple):
+    """An update's --batch name, and a digest of its data, which release 0.1 didn't record."""
+
+    name: str
+    digest: str | None
+
+
+def batch_marks(names: Iterable[str], digests: Mapping[str, str]) -> tuple[BatchMark, ...]:
+    """Read batches as every format stores them: a list of names, and the digests by name."""
+    return tuple(BatchMark(name, digests.get(name)) for name in names)
+
+
+def batch_fields(marks: Sequence[BatchMark]) -> dict[str, Any]:
+    return {
+        "batches": [mark.name for mark in marks],
+        "batch_digests": {mark.name: mark.digest for mark in marks if mark.digest},
+    }
+
+
+@dataclass(frozen=True)
+class Header:
+    """What is known of an embedding without reading its rows."""
+
+    name: str
+    rows: int
+    dim: int
+    dtype: np.dtype
+    key_type: KeyType = "text"
+    weighted: bool = False
+    columns: Columns | None = None
+    batches: tuple[BatchMark, ...] = ()  # The updates that it holds.
+    word_bytes: int = 16  # The mean length of a word, where words are longest.
+    is_limited: bool = False  # A limit left out the input's later rows.
+
+    def __post_init__(self) -> None:
+        check_dim(self.name, self.dim)
+
+    @property
+    def row_bytes(self) -> int:
+        return self.dim * self.dtype.itemsize
+
+    @property
+    def bytes(self) -> int:
+        return self.rows * self.row_bytes
+
+    @property
+    def chunk_rows(self) -> int:
+        by_words = WORD_CHUNK_BYTES // self.word_bytes
+        return max(1, min(CHUNK_BYTES // self.row_bytes, by_words, MAX_CHUNK_ROWS))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows in memory."""
+
+    words: pa.Array
+    vectors: np.ndarray
+    extras: pa.Table | None = None
+    weights: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def take(self, rows: np.ndarray) -> Batch:
+        extras = None if self.extras is None else self.extras.take(rows)
+        weights = None if self.weights is None else self.weights[rows]
+        return Batch(self.words.take(rows), self.vectors[rows], extras, weights)
+
+
+class Table(ABC):
+    """An embedding that is read by row range, in any process. Callers never write to what
+    they read, and ask for about `step` rows at a time."""
+
+    header: Header
+    extra_bytes = 0  # The mean size of a row's other columns.
+    repeats: int | None = None  # Rows whose word came before, once a join has counted them.
+
+    def __len__(self) -> int:
+        return self.header.rows
+
+    @property
+    def step(self) -> int:
+        """Ranges between multiples of this are the cheapest to read."""
+        return self.header.chunk_rows
+
+    @abstractmethod
+    def vectors(self, rows: range) -> np.ndarray: ...
+
+    def words(self, rows: range) -> pa.Array:
+        return positions(rows)
+
+    def weights(self, rows: range) -> np.ndarray:
+        return np.ones(len(rows))
+
+    def extras(self, rows: range) -> pa.Table | None:
+        """The input's other columns."""
+        return None
+
+    def batch(self, rows: range) -> Batch:
+        vectors, weights = self.vectors(rows), self.weights(rows) if self.header.weighted else None
+        return Batch(self.words(rows), vectors, self.extras(rows), weights)
+
+    @property
+    def has_random_access(self) -> bool:
+        """Whether `peek` costs only as much as the rows that are then used."""
+        return False
+
+    def peek(self, rows: range) -> np.ndarray:
+        """The vectors of one step, perhaps unchecked. Only for rows that `vectors` has given."""
+        return self.vectors(rows)
+
+    def origin(self, rows: range) -> Table:
+        """The table from which these rows come unchanged and under the same numbers."""
+        return self
+
+    def origin_of_words(self, rows: range) -> Table:
+        """The same for their words alone."""
+        return self.origin(rows)
+
+    def steps(self, rows: range | None = None) -> Iterator[range]:
+        return split(range(len(self)) if rows is None else rows, self.step)
+
+
+def split(rows: range, step: int) -> Iterator[range]:
+    """Cut a range at the multiples of `step`."""
+    if rows:
+        for start in range(rows.start - rows.start % step, rows.stop, step):
+            yield range(max(start, rows.start), min(start + step, rows.stop))
+
+
+def within(rows: range, start: int = 0) -> slice:
+    """The slice that takes `rows` from an array whose first row is `start`."""
+    return slice(rows.start - start, rows.stop - start)
+
+
+def pieces(bounds: np.ndarray, rows: range) -> Iterator[tuple[int, slice]]:
+    """For rows held in consecutive pieces that meet at `bounds`: each piece, and its part."""
+    first, last = np.searchsorted(bounds, (rows.start, rows.stop - 1), side="right") - 1
+    for index in range(first, last + 1):
+        start, stop = int(bounds[index]), int(bounds[index + 1])
+        if stop > start:
+            yield index, within(range(max(start, rows.start), min(stop, rows.stop)), start)
+
+
+def joined(parts: Sequence) -> np.ndarray | pa.Array | pa.Table:
+    """Consecutive parts as one, without a copy when there is only one."""
+    if len(parts) == 1:
+        return parts[0]
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    return pa.concat_tables(parts) if isinstance(parts[0], pa.Table) else pa.concat_arrays(parts)
+
+
+def positions(rows: range) -> pa.Array:
+    return pa.array(np.arange(rows.start, rows.stop)).cast(pa.string())
+
+
+def word_bytes(words: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The words' UTF-8 bytes end to end, and the offsets between them, from zero."""
+    _, offsets, data = words.buffers()
+    bounds = np.frombuffer(offsets, np.int32)[words.offset : words.offset + len(words) + 1]
+    return np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
+
+
+def densest(rows: np.ndarray, sizes: np.ndarray) -> int:
+    """`Header.word_bytes`, from the total sizes of the words before some rows."""
+    stride = max(1, len(rows) // 2**14)
+    starts, window = sizes[::stride], min(WORD_CHUNK_BYTES, sizes[-1])
+    starts = starts[starts + window <= sizes[-1]]
+    spans = np.interp(starts + window, sizes, rows) - rows[::stride][: len(starts)]
+    return max(1, math.ceil(window / max(1, spans.min())))
+
+
+def as_lists(vectors: np.ndarray) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(pa.array(vectors.reshape(-1)), vectors.shape[1])
+
+
+def as_matrix(lists: pa.Array) -> np.ndarray:
+    return lists.flatten().to_numpy().reshape(-1, lists.type.list_size)
+
+
+def float_type(dtype: np.dtype) -> np.dtype:
+    """The native float type that numbers of this type are held in."""
+    return np.dtype(f"f{min(dtype.itemsize, 8)}" if dtype.kind == "f" else np.float32)
+
+
+def check_dim(name: str, dim: int) -> None:
+    if not 1 <= dim <= MAX_DIM:
+        raise Error(
+            f"{name}: the vectors have {dim:,} dimensions, and bigalign takes 1 to {MAX_DIM:,}. "
+            "Check that rows are words and columns are dimensions."
+        )
+
+
+def non_finite_rows(vectors: np.ndarray) -> np.ndarray:
+    flat = vectors.reshape(-1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        # One BLAS pass clears nearly every chunk. There is none for float16, and `@` holds the GIL.
+        if vectors.itemsize > 2 and np.isfinite(np.dot(flat, flat)):
+            return np.empty(0, np.int64)
+    return np.flatnonzero(~np.isfinite(vectors).all(axis=1))
+
+
+def require_finite(
+    name: str, rows: range, vectors: np.ndarray, words: Callable[[range], pa.Array]
+) -> np.ndarray:
+    if len(bad := non_finite_rows(vectors)):
+        row = rows[bad[0]]
+        word = words(range(row, row + 1))[0].as_py()
+        raise Error(
+            f"{name}, row {row} (word {quote(word)}): the vector holds NaN or "
+            "infinity. Repair or drop that row."
+        )
+    return vectors
+
+
+MAX_WORD_BYTES = 65_536

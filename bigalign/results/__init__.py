@@ -1,0 +1,1 @@
+"""The public classes that verbs return: embeddings and maps."""

@@ -1,0 +1,1 @@
+"""Results on their way out: one module for each format."""

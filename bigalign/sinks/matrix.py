@@ -1,0 +1,54 @@
+"""Writing bare matrices, with their words in a list beside them."""
+
+from __future__ import annotations
+
+import io
+import json
+import struct
+
+import numpy as np
+from numpy.lib import format as npy
+
+from bigalign.model.table import Batch
+from bigalign.sinks.encoder import Encoder
+
+
+class WordListEncoder(Encoder):
+    forbidden_in_words = r"[\t\n\r]"
+
+    def encode(self, batch: Batch) -> bytes:
+        return "".join(f"{word}\n" for word in batch.words.to_pylist()).encode()
+
+
+class _MatrixEncoder(Encoder):
+    forbidden_in_words = WordListEncoder.forbidden_in_words
+    holds_words = False
+
+    def encode(self, batch: Batch) -> memoryview:
+        return np.ascontiguousarray(batch.vectors, self.header.dtype.newbyteorder("<")).data.cast(
+            "B"
+        )
+
+
+class NpyEncoder(_MatrixEncoder):
+    def preamble(self) -> bytes:
+        header, stream = self.header, io.BytesIO()
+        description = header.dtype.newbyteorder("<").str
+        npy.write_array_header_1_0(
+            stream,
+            {"descr": description, "fortran_order": False, "shape": (header.rows, header.dim)},
+        )
+        return stream.getvalue()
+
+
+class SafetensorsEncoder(_MatrixEncoder):
+    def preamble(self) -> bytes:
+        header = self.header
+        tensor = {
+            "dtype": f"F{8 * header.dtype.itemsize}",
+            "shape": [header.rows, header.dim],
+            "data_offsets": [0, header.bytes],
+        }
+        text = json.dumps({"vectors": tensor}).encode()
+        text += b" " * (-len(text) % 8)
+        return struct.pack("<Q", len(text)) + text

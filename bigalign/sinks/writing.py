@@ -1,0 +1,136 @@
+"""Writing a table into a store or a file."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigalign.engine.running.run import Run
+from bigalign.engine.running.task import advance, in_order
+from bigalign.formats.result_tables import ResultTable
+from bigalign.messages.errors import Error, quote
+from bigalign.model.table import Batch, Table, split, within
+from bigalign.sinks.encoder import Encoder
+from bigalign.storage.compression import Compression
+from bigalign.storage.faults import explain
+from bigalign.storage.location import Location
+from bigalign.store.reading import Store
+from bigalign.store.writing import write_chunk
+
+_PIECE_VALUES = 2**18  # Printing takes several times the memory of the numbers themselves.
+
+
+def write_store(run: Run, table: Table, store: Store, *, resume: bool, link: bool) -> int:
+    """Write every chunk, and return the number of rows that a stopped run had already left."""
+    chunks = max(1, run.group_rows(table, table.header.row_bytes) // store.step)
+    groups = list(split(range(len(table)), chunks * store.step))
+    work = partial(_write_chunks, table, store, resume, link)
+    return sum(run.map(f"Writing {store.location.name}", work, groups))
+
+
+def _write_chunks(table: Table, store: Store, resume: bool, link: bool, group: range) -> int:
+    kept = 0
+    for rows in store.steps(group):
+        if resume and not store.faults(rows):
+            kept += len(rows)
+        else:
+            write_chunk(store, table, rows, link=link)
+        advance(len(rows))
+    return kept
+
+
+def write_file(
+    run: Run,
+    table: Table,
+    writer: Encoder,
+    compression: Compression | None,
+    location: Location | None,
+    name: str,
+) -> None:
+    """One task writes the file, or standard output, while other threads encode the next rows."""
+    here = location is None
+    threads = run.helper_threads(1, here=here)
+    work = partial(write_rows, table, writer, compression, threads)
+    run.map(f"Writing {name}", work, [(range(len(table)), location)], [len(table)], here=here)
+
+
+def write_rows(
+    table: Table,
+    writer: Encoder,
+    compression: Compression | None,
+    threads: int,
+    part: tuple[range, Location | None],
+) -> None:
+    rows, location = part
+
+    def compressed(content: Any) -> Any:
+        if not compression:
+            return content
+        return ((writer.is_text and compression.compress_numbers) or compression.compress)(content)
+
+    def encode(step: range) -> list[Any]:
+        words, vectors = table.words(step), table.vectors(step)
+        extras = table.extras(step) if writer.keeps_columns else None
+        if not writer.is_text:
+            return [compressed(writer.encode(Batch(words, vectors, extras)))]
+        pieces = map(within, split(range(len(step)), max(1, _PIECE_VALUES // table.header.dim)))
+        batches = (Batch(words[at], vectors[at], extras and extras[at]) for at in pieces)
+        return [compressed(writer.encode(batch)) for batch in batches]
+
+    def pieces() -> Iterator[Any]:
+        if preamble := writer.preamble():
+            yield compressed(preamble)
+        steps = list(table.steps(rows))
+        encoded = in_order((partial(encode, step) for step in steps), threads)
+        for step, batch in zip(steps, encoded, strict=True):
+            while batch:
+                yield batch.pop(0)
+            advance(len(step))
+
+    size = writer.expected_bytes() if location else 0
+    try:
+        with location.create(size) if location else nullcontext(sys.stdout.buffer) as file:
+            writer.write(file, pieces())
+            file.flush()
+    except OSError as error:
+        if location or isinstance(error, BrokenPipeError):
+            raise
+        raise explain(error) from error  # Not to be retried: what was printed stays printed.
+
+
+def write_results(
+    run: Run, form: ResultTable, tables: Callable[[], Iterable[pa.Table]], location: Location
+) -> None:
+    """A task writes the file, beside the scratch space that `tables` reads."""
+    run.call(f"Writing {form.name}", partial(_write_results, form, tables, location))
+
+
+def _write_results(
+    form: ResultTable, tables: Callable[[], Iterable[pa.Table]], location: Location
+) -> None:
+    with location.create() as file:
+        form.write(file, tables())
+
+
+def refuse_words(run: Run, table: Table, pattern: str, output: str) -> None:
+    """Fail on the first word that an output's format can't hold."""
+    found = run.map("Checking words", partial(_first_match, table, pattern), run.groups(table))
+    if first := next(filter(None, found), None):
+        raise Error(
+            f"{table.header.name}, row {first[0]}: the word {quote(first[1])} has a space or a "
+            f"line break, which {output} can't hold. Pass --replace-spaces _, or write a store."
+        )
+
+
+def _first_match(table: Table, pattern: str, group: range) -> tuple[int, str] | None:
+    for rows in table.steps(group):
+        words = table.words(rows)
+        if (index := pc.index(pc.match_substring_regex(words, pattern), True).as_py()) >= 0:
+            return rows[index], words[index].as_py()
+    return None

@@ -1,0 +1,1 @@
+"""Embeddings on their way in: one module for each format."""

@@ -1,0 +1,101 @@
+"""The `BlockSource` and `Encoder` base classes of the file formats."""
+
+from __future__ import annotations
+
+import operator
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from bigalign.arguments.options import ReadOptions
+from bigalign.formats.records import EMPTY_WORD, Decoded
+from bigalign.messages.errors import Error, choose_one, quote
+from bigalign.model.table import Header, non_finite_rows
+from bigalign.storage.files import InputFile
+
+NOT_FINITE = "a value is missing, NaN or infinite"
+
+# What a reader tolerates, and reports once with a count.
+SKIPPED = "bad rows skipped"
+INVALID_UTF8 = "words that are not valid UTF-8, kept with \\x escapes"
+ENDS_IN_NUMBER = "words that end in a space and a number, kept whole"
+
+
+# Reading is sequential and cheap; decoding is costly, and can run on any thread.
+Block = Callable[[], Decoded]
+
+
+class BlockSource(ABC):
+    """Reads a file as blocks of rows. `header.rows` is an estimate."""
+
+    format: ClassVar[str]
+    header: Header
+    promised_rows: int | None = None
+    is_compiled: ClassVar[bool] = False
+    needs_seek: ClassVar[bool] = False  # If so, a packed or piped file is unpacked first.
+    task_bytes: int = 0  # What a task holds beyond a few blocks.
+    ignored_columns: tuple[str, ...] = ()
+    keeps_extras = False  # Set when an output will want the other columns.
+    has_word_list = False  # Set when numbered rows will get their words from a list.
+    # Set when only the first rows, and those of some words, will be used.
+    needed: tuple[int, Callable[[pa.Array], np.ndarray] | None] = (0, None)
+    segments: int = 1  # Parts that can be read in parallel.
+
+    def __init__(self, file: InputFile, options: ReadOptions, precision: np.dtype) -> None:
+        self.file, self.options, self.precision = file, options, precision
+
+    @staticmethod
+    def recognises(file: InputFile) -> bool:
+        """Return whether the file's first bytes are of this format."""
+        return False
+
+    @property
+    def most_bytes(self) -> int | None:
+        """A bound on the decoded size, where the file's size gives one."""
+        file = self.file
+        is_exact = file.is_seekable or file.size == len(file.head)
+        return 4 * file.size if file.size and is_exact else None
+
+    @abstractmethod
+    def blocks(self, segment: int) -> Iterator[Block]: ...
+
+    def bad_row(self, place: str, cause: str, remedy: str = "Repair the row") -> Error:
+        return Error(f"{self.file}, {place}: {cause}. {remedy}, or pass --skip-bad-rows.")
+
+    def finite_only(
+        self,
+        decoded: Decoded,
+        first_row: int,
+        cause: Callable[[int], str | None] = lambda row: None,
+    ) -> Decoded:
+        """Refuse or drop rows with NaN or infinity, in formats that number their rows."""
+        batch = decoded.batch
+        bad = non_finite_rows(batch.vectors)
+        if not len(bad):
+            return decoded
+        row = first_row + int(bad[0])
+        if not self.options.skip_bad_rows and row < (self.options.limit or np.inf):
+            word = None if self.header.key_type == "position" else batch.words[int(bad[0])].as_py()
+            place = f"row {row}" if word is None else f"row {row} (word {quote(word)})"
+            raise self.bad_row(place, cause(int(bad[0])) or NOT_FINITE)
+        if self.options.skip_bad_rows:  # Otherwise they lie past the limit.
+            decoded.anomalies[SKIPPED] += len(bad)
+        return Decoded(batch.take(np.delete(np.arange(len(batch)), bad)), decoded.anomalies)
+
+
+def decode_words(raw: list[bytes], anomalies: Counter[str]) -> pa.Array:
+    words = [word.decode(errors="backslashreplace") for word in raw]
+    if "\\" in "".join(words):
+        anomalies[INVALID_UTF8] += sum(map(operator.ne, map(str.encode, words), raw))
+    anomalies[EMPTY_WORD] += words.count("")
+    return pa.array(words, pa.string())
+
+
+def choose(
+    file: InputFile, setting: str, noun: str, candidates: list[str], default: str | None = None
+) -> str:
+    return choose_one(str(file), file.settings, setting, noun, candidates, default)

@@ -1,0 +1,146 @@
+"""Parquet, in one file or a folder of parts."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from bigalign.arguments.options import ReadOptions
+from bigalign.formats import records
+from bigalign.formats.folders import partition_columns
+from bigalign.formats.lines import BLOCK_BYTES
+from bigalign.formats.parquet import is_parquet, range_index
+from bigalign.formats.records import Decoded
+from bigalign.formats.schemas import UNNAMED_INDEX, find_columns, leads_to
+from bigalign.messages.errors import Error
+from bigalign.sources.base import Block, BlockSource
+from bigalign.storage.files import InputFile
+from bigalign.storage.location import Location
+
+
+def _with_index(schema: pa.Schema, name: str) -> pa.Schema:
+    """As if pandas had stored its RangeIndex in a column."""
+    described = schema.pandas_metadata
+    column = {"name": None if name == UNNAMED_INDEX else name, "field_name": name}
+    column |= {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}
+    described |= {"index_columns": [name], "columns": [*described.get("columns", []), column]}
+    metadata = schema.metadata | {b"pandas": json.dumps(described)}
+    return schema.append(pa.field(name, pa.int64())).with_metadata(metadata)
+
+
+class Parts:
+    """Parquet files as one table, with the columns that their paths and metadata hold."""
+
+    def __init__(self, file: InputFile) -> None:
+        self.file, self.files = file, file.parts or [file.location]
+        counts, schemas = [], []
+        for part in self.files:
+            with self._opened(part) as file:
+                counts.append(file.metadata.num_rows)
+                schemas.append(file.schema_arrow)
+        if not sum(counts):
+            raise Error(f"{file} has no rows. Export it again.")
+        self.firsts = np.cumsum([0, *counts]).tolist()
+        self._indexes = list(map(range_index, schemas, counts))
+        if all(
+            index in (None, *((UNNAMED_INDEX, range(n, n + count)) for n in (0, first)))
+            and UNNAMED_INDEX not in schema.names
+            for index, schema, count, first in zip(
+                self._indexes, schemas, counts, self.firsts, strict=False
+            )
+        ):
+            self._indexes = [None] * len(counts)  # Mere row numbers.
+        schemas = [
+            _with_index(schema, index[0]) if index else schema
+            for schema, index in zip(schemas, self._indexes, strict=True)
+        ]
+        schema = schemas[0]
+        for part, other in zip(self.files, schemas, strict=True):
+            if sorted(other.names) != sorted(schema.names):
+                raise Error(f"{part} has other columns than {self.files[0]}. Move one of them out.")
+            if not other.equals(schema):
+                with suppress(pa.ArrowException):  # What can't be cast is refused when it is read.
+                    schema = pa.unify_schemas([schema, other], promote_options="permissive")
+        found = partition_columns([part.label.removeprefix(file.label) for part in file.parts])
+        self.in_paths = list(found)
+        self.partitions = {n: values for n, values in found.items() if n not in schema.names}
+        for name, values in self.partitions.items():
+            schema = schema.append(pa.field(name, values.type))
+        self.schema = schema
+
+    @contextmanager
+    def _opened(self, part: Location) -> Iterator[Any]:
+        import pyarrow.parquet as pq
+
+        with part.open() as stream:
+            try:
+                # Unbuffered, a row group is read whole, and one may hold the entire table.
+                yield pq.ParquetFile(
+                    stream, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
+                )
+            except (pa.ArrowException, OSError, UnicodeError) as error:
+                if getattr(error, "errno", None):  # The storage's fault, not the file's.
+                    raise
+                name = part if self.file.parts else self.file
+                cause = str(error).strip().rstrip(".")
+                raise Error(
+                    f"{name} is cut or corrupt Parquet ({cause}). Download or export it again."
+                ) from None
+
+    def tables(self, part: int, paths: list[str] | None, most_rows: int) -> Iterator[pa.Table]:
+        """One file's rows, with the columns that lead to `paths`, or else all."""
+        with self._opened(self.files[part]) as file:
+            metadata, row, names = file.metadata, 0, file.schema_arrow.names
+            if paths is not None:
+                wanted = set(paths)
+                names = [n for n in names if n in wanted or leads_to(n, paths)]
+            groups = map(metadata.row_group, range(metadata.num_row_groups))
+            size = sum(group.total_byte_size for group in groups)
+            step = min(most_rows, BLOCK_BYTES * metadata.num_rows // max(1, size))
+            for batch in file.iter_batches(max(1, step), columns=names or None, use_threads=False):
+                batch.validate(full=True)
+                table, count = pa.table(batch), len(batch)
+                if index := self._indexes[part]:
+                    table = table.append_column(index[0], pa.array(index[1][row : row + count]))
+                for name, values in self.partitions.items():
+                    table = table.append_column(name, pa.repeat(values[part], count))
+                yield table
+                row += count
+
+
+class ParquetSource(BlockSource):
+    format = "parquet"
+    recognises = staticmethod(is_parquet)
+    needs_seek = True
+    most_bytes = None  # Keys and other columns can be any multiple of their encoded size.
+
+    def __init__(self, file: InputFile, options: ReadOptions, precision: np.dtype) -> None:
+        super().__init__(file, options, precision)
+        self._parts = parts = Parts(file)
+        columns = find_columns(str(file), file.settings, parts.schema, parts.in_paths)
+        folders = tuple(name for name in parts.in_paths if name in columns.others)
+        unstored = tuple(name for name in folders if name in parts.partitions)
+        columns = replace(columns, partitions=folders, only_in_paths=unstored)
+        self._used, count = columns.used, len(parts.files)
+        sample = (table for n in range(count) for table in parts.tables(n, self._used, 64))
+        self.header = records.header_of(str(file), parts.firsts[-1], columns, sample)
+        self.segments = 1 if options.limit else count
+
+    def blocks(self, segment: int) -> Iterator[Block]:
+        parts, paths = self._parts, None if self.keeps_extras else self._used
+        for part in range(len(parts.files)) if self.segments == 1 else [segment]:
+            row = parts.firsts[part]
+            for table in parts.tables(part, paths, BLOCK_BYTES // self.header.row_bytes):
+                yield partial(self._decode, table, row)
+                row += len(table)
+
+    def _decode(self, table: pa.Table, first_row: int) -> Decoded:
+        decoded, cause = records.decode(self.header, table, first_row, extras=self.keeps_extras)
+        return self.finite_only(decoded, first_row, cause)

@@ -1,0 +1,273 @@
+"""Text vectors: word2vec and fastText's .vec with a header line, and GloVe's without."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import takewhile
+
+import numpy as np
+import pyarrow as pa
+
+from bigalign.arguments.options import ReadOptions
+from bigalign.formats.lines import MAX_LINE_BYTES, Lines, head_lines, read_lines
+from bigalign.formats.records import EMPTY_WORD, Decoded
+from bigalign.messages.errors import Error, counted, quote
+from bigalign.messages.feedback import warn
+from bigalign.model.table import MAX_WORD_BYTES, Batch, Header, check_dim
+from bigalign.sources.base import ENDS_IN_NUMBER, SKIPPED, Block, BlockSource, decode_words
+from bigalign.storage.files import InputFile
+
+SEGMENT_BYTES = 128 * 2**20
+COUNTS = re.compile(rb"[ \t]*(\d{1,30})[ \t]+(\d{1,30})[ \t\r]*")
+NUMBER = re.compile(rb"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+_FIELD = re.compile(rb"[^ \t]+")
+_INTEGER = re.compile(rb"[-+]?\d+")
+_JOINED = re.compile(rb"[^ \t]+[|:=]-?\d\.\d+(e[-+]?\d+)?[ \t]")
+_MARKED = re.compile(rb"\S+[:,;|][ \t]")
+_SAMPLE_LINES = 200
+_MAX_NUMBERS_IN_WORD = 4  # More than this are values, as when two lines have run together.
+
+
+class BadRow(ValueError):
+    """A row that can't be parsed. Its arguments are the cause and, optionally, the remedy."""
+
+
+def trailing_numbers(line: bytes) -> list[bytes]:
+    """The fields at the end of a line that could be its vector."""
+    fields = _FIELD.findall(line)[0 if line[:1] in b" \t" else 1 :]
+    return list(takewhile(NUMBER.fullmatch, reversed(fields)))[::-1]
+
+
+def _may_end_word(surplus: list[bytes], values: list[bytes]) -> bool:
+    """Return whether these numbers evidently belong to the word, as in `iphone 15`."""
+    is_quantised = all(map(_INTEGER.fullmatch, values)) and any(map(int, values))
+    return not is_quantised and all(n.isdigit() or n.isalpha() for n in surplus)
+
+
+def parse_line(line: bytes, dim: int, dtype: np.dtype) -> tuple[bytes, np.ndarray]:
+    """The reference parser: the last `dim` fields are the vector, and the rest is the word."""
+    fields = list(_FIELD.finditer(line))
+    found = len(numbers := trailing_numbers(line))
+    if not dim <= found <= dim + _MAX_NUMBERS_IN_WORD:
+        if found < dim < len(fields):
+            stray = fields[-found - 1][0].decode(errors="backslashreplace")
+            comma = re.fullmatch(r"[-+]?\d+,\d\S*", stray)
+            remedy = "Use decimal points and no thousands separators" if comma else "Repair the row"
+            raise BadRow(f"{quote(stray)} is not a number", remedy)
+        raise BadRow(
+            f"found {counted(found, 'value')}, expected {dim}", "Repair or download the file"
+        )
+    if found > dim and not _may_end_word(numbers[:-dim], numbers[-dim:]):
+        raise BadRow(
+            f"found {counted(found, 'value')}, expected {dim}",
+            "Repair the row (in a word such as 'python 3.11', replace the space)",
+        )
+    with np.errstate(over="ignore"):
+        vector = np.array([float(field[0]) for field in fields[-dim:]]).astype(dtype)
+    if not (finite := np.isfinite(vector)).all():
+        value = fields[finite.argmin() - dim][0].decode()
+        raise BadRow(f"the value {quote(value)} is NaN or infinite in {dtype}")
+    return line[: fields[-dim].start()].strip(b" \t"), vector
+
+
+def infer_dim(lines: list[bytes]) -> int:
+    """The commonest count of values, less any whole numbers that evidently belong to words."""
+    vectors = [trailing_numbers(line) for line in lines]
+    counts = Counter(len(vector) for vector in vectors if vector)
+    dim = max(counts, key=lambda count: (counts[count], count), default=0)
+    while any(dim - fewer in counts for fewer in range(1, _MAX_NUMBERS_IN_WORD + 1)):
+        usual = [vector for vector in vectors if len(vector) >= dim]
+        if not all(_INTEGER.fullmatch(vector[-dim]) for vector in usual):
+            break
+        if all(_INTEGER.fullmatch(value) for vector in usual for value in vector):
+            break
+        dim -= 1
+    return dim
+
+
+def _too_many_values(fields: list[bytes], dim: int) -> BadRow:
+    return BadRow(f"found {counted(dim + len(fields), 'value')}, expected {dim}")
+
+
+def whole_numbers_alone(file: InputFile) -> Error:
+    return Error(
+        f"{file} has whole numbers alone, so its first column may be the key or a dimension. If "
+        "it is the key, add #key=1 to the path; if not, #words=FILE or an empty #key=."
+    )
+
+
+class LineSource(BlockSource):
+    """The base of readers whose formats have one row on each line."""
+
+    is_compiled = True
+    skip = 0  # Lines before the first row.
+    blank = b" \t\r"  # A line of nothing but these is no row.
+
+    def blocks(self, segment: int) -> Iterator[Block]:
+        stop = (segment + 1) * SEGMENT_BYTES if segment + 1 < self.segments else None
+        # Blank lines and bad rows to be skipped don't count towards --limit.
+        wanted = math.inf if self.options.skip_bad_rows else self.options.limit or math.inf
+        for lines in read_lines(self.file, self.skip, segment * SEGMENT_BYTES, stop):
+            yield partial(self.decode, lines, wanted)
+            if wanted < math.inf:
+                wanted -= sum(bool(line.strip(self.blank)) for line in lines.text.split(b"\n"))
+                if wanted <= 0:
+                    return
+
+    def decode(self, lines: Lines, wanted: float) -> Decoded:
+        return self.parse(lines, wanted)
+
+    def parse(
+        self,
+        lines: Lines,
+        wanted: float,
+        keys: list[bytes] | None = None,
+        extras: pa.Table | None = None,
+    ) -> Decoded:
+        """Parse up to `wanted` rows. `keys` replace the lines' one-letter placeholder words, and
+        `extras` has a row for each line."""
+        from bigalign.kernels.parsing import parse_lines
+
+        text, dim = lines.text, self.header.dim
+        starts, ends = lines.spans()
+        # Only lines long enough to hold a vector get a row, which bounds the allocation.
+        long_enough = ends - starts >= 2 * dim
+        slots = np.cumsum(long_enough) - 1
+        vectors = np.empty((long_enough.sum(), dim), self.precision)
+        word_ends = np.full(len(starts), -1)
+        word_ends[long_enough] = parse_lines(
+            np.frombuffer(text, np.uint8), starts[long_enough], ends[long_enough], vectors
+        )
+
+        anomalies: Counter[str] = Counter()
+        is_usual = (word_ends >= 0) & (word_ends - starts <= MAX_WORD_BYTES)
+        if keys is None and len(starts) <= wanted and is_usual.all():
+            usual = list(map(text.__getitem__, map(slice, starts.tolist(), word_ends.tolist())))
+            return Decoded(Batch(decode_words(usual, anomalies), vectors, extras), anomalies)
+
+        words: list[bytes] = []
+        good: list[int] = []
+        for line, (start, word_end) in enumerate(
+            zip(starts.tolist(), word_ends.tolist(), strict=True)
+        ):
+            if len(words) >= wanted:
+                break
+            try:
+                if word_end >= 0:
+                    word = text[start:word_end]
+                elif (content := text[start : ends[line]].rstrip(b"\r")).strip(b" \t"):
+                    word, vectors[slots[line]] = parse_line(content, dim, self.precision)
+                    anomalies[ENDS_IN_NUMBER] += bool(word and trailing_numbers(word))
+                else:
+                    continue
+                if keys is not None:
+                    if len(word) > 1:
+                        raise _too_many_values(word[1:].split(), dim)
+                    word = keys[line]
+                if len(word) > MAX_WORD_BYTES:
+                    raise BadRow(f"the word is longer than {MAX_WORD_BYTES:,} bytes")
+            except BadRow as fault:
+                if not self.options.skip_bad_rows:
+                    raise self.bad_row(lines.place(line), *fault.args) from None
+                anomalies[SKIPPED] += 1
+            else:
+                words.append(word)
+                good.append(line)
+        if len(good) < len(vectors):
+            vectors = vectors[slots[good]]
+        extras = None if extras is None else extras.take(np.array(good, np.int64))
+        return Decoded(Batch(decode_words(words, anomalies), vectors, extras), anomalies)
+
+
+class TextSource(LineSource):
+    format = "vec"
+
+    def __init__(self, file: InputFile, options: ReadOptions, precision: np.dtype) -> None:
+        super().__init__(file, options, precision)
+        lines = head_lines(file)
+        first = next(
+            number for number, line in enumerate(lines) if line.strip() or number + 1 == len(lines)
+        )
+        if len(lines[first]) > MAX_LINE_BYTES:
+            raise Lines(b"", file, 0, 0).too_long(first)
+        rows = [line for line in lines[first:] if line.strip()]
+        comments = len(list(takewhile(lambda line: line.startswith(b"#"), lines[first:])))
+        is_bare = not COUNTS.fullmatch(lines[first]) and self._is_bare(rows[comments:])
+        if is_bare:
+            self.skip, rows = first + comments, [b"w " + row for row in rows[comments:]]
+        sample = rows[1 :: math.ceil(len(rows) / _SAMPLE_LINES)]
+        counts = COUNTS.fullmatch(lines[first])
+        if counts:
+            self.promised_rows, dim = int(counts[1]), int(counts[2])
+            self.skip, rows = first + 1, rows[1:]
+            check_dim(str(file), dim)
+            self._check_header_dim(dim, sample, first)
+        elif not (dim := infer_dim([rows[0], *sample])):
+            raise self._not_vectors(rows[0], first)
+        estimate = (file.size or 0) * len(rows) // len(file.head)
+        self.header = Header(str(file), estimate, dim, precision, "position" if is_bare else "text")
+        if not counts and len(rows) > 2 and "key" not in file.settings:
+            self._check_words(sample)
+        if file.is_seekable and file.size and not options.limit:
+            self.segments = max(1, file.size // SEGMENT_BYTES)
+
+    def _check_words(self, sample: list[bytes]) -> None:
+        """Refuse words that all end in what may be another separator."""
+        for pattern, ending in (
+            (_JOINED, "a separator and a number, which may be its first value"),
+            (_MARKED, "a mark such as ':', which may be a separator"),
+        ):
+            if all(map(pattern.match, sample)):
+                raise Error(
+                    f"{self.file}: every word ends in {ending}. Put only a space or a tab after "
+                    "each word, or add #key=1 to keep them."
+                )
+
+    def _is_bare(self, rows: list[bytes]) -> bool:
+        """Whether the rows are numbers alone, as np.savetxt writes them."""
+        settings, fields = self.file.settings, [row.split() for row in rows[:_SAMPLE_LINES]]
+        if not fields or settings.get("key") or not all(NUMBER.fullmatch(f[0]) for f in fields):
+            return False
+        whole = sum(bool(_INTEGER.fullmatch(row[0])) for row in fields)
+        if "key" in settings:
+            return True
+        if "words" in settings:
+            return whole < len(fields) or all(_INTEGER.fullmatch(row[-1]) for row in fields)
+        if len(fields) > 1 and all(_INTEGER.fullmatch(value) for row in fields for value in row):
+            raise whole_numbers_alone(self.file)
+        if len(fields) < 2 or 2 * whole >= len(fields) or min(map(len, fields)) < 2:
+            return False
+        warn(
+            f"{self.file} has numbers alone, so its rows pair by position. Name their words with "
+            "#words=FILE, or confirm this with an empty #key=."
+        )
+        return True
+
+    def decode(self, lines: Lines, wanted: float) -> Decoded:
+        if self.header.key_type != "position":
+            return self.parse(lines, wanted)
+        text = re.sub(rb"(?m)^(?=[ \t]*[^\s#])", b"w ", re.sub(rb"(?m)^#.*", b"", lines.text))
+        decoded = self.parse(replace(lines, text=text), wanted, [b""] * text.count(b"\n"))
+        del decoded.anomalies[EMPTY_WORD]
+        return decoded
+
+    def _check_header_dim(self, dim: int, sample: list[bytes], line: int) -> None:
+        vectors = [trailing_numbers(row) for row in sample]
+        if vectors and all(len(v) > dim and not _INTEGER.fullmatch(v[-dim - 1]) for v in vectors):
+            raise Error(
+                f"{self.file}, line {line + 1}: the header says {counted(dim, 'dimension')}, but "
+                f"the rows have {infer_dim(sample)} values. Correct or remove the header."
+            )
+
+    def _not_vectors(self, row: bytes, line: int) -> Error:
+        if re.search(rb"[ \t]-?\d+,\d+[ \t]*$", row):
+            cause = "the numbers have decimal commas. Save the file with decimal points"
+        else:
+            found = quote(row.decode(errors="backslashreplace"))
+            cause = f"expected a word and its values, found {found}. Check that it is a vector file"
+        return Error(f"{self.file}, line {line + 1}: {cause}.")

@@ -1,0 +1,223 @@
+"""An input file, pipe or zip member as a stream of decompressed bytes."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import shutil
+import sys
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from difflib import get_close_matches
+from typing import IO, Any
+
+from bigalign.messages.errors import Error, UsageError, quote
+from bigalign.storage import compression
+from bigalign.storage.location import Location
+from bigalign.storage.unsupported import MAP_MEMBERS, OTHER_ARCHIVES
+
+HEAD_BYTES = 2**21
+SETTINGS = ("member", "words", "column", "key", "vector", "limit", "order", "score", "version")
+_NOT_VECTORS = re.compile(
+    r"(^|/)(\.|__MACOSX/)|(^|/)(readme|licen[cs]e|notice|copying|changelog)[^/]*$"
+    r"|\.(md|json|pdf|html|rst)$",
+    re.IGNORECASE,
+)
+
+
+def split_settings(name: str) -> tuple[str, dict[str, str]]:
+    """`PATH#name=value,...` as its two parts. An existing file's name is never split."""
+    path, _, tail = name.rpartition("#")
+    if not path or not re.match(r"\w+=", tail) or os.path.exists(name):
+        return name, {}
+    settings = dict(item.split("=", 1) for item in re.split(r",(?=\w+=)", tail))
+    if unknown := settings.keys() - SETTINGS:
+        raise UsageError(
+            f"{Location.of(path)}: unknown setting {quote(min(unknown))} after '#'. "
+            f"Choose from {', '.join(SETTINGS)}."
+        )
+    return path, settings
+
+
+def as_text(start: bytes) -> str:
+    """The start of a file, decoded. Bytes that are not UTF-8 become lone surrogates."""
+    return start.decode("utf-8-sig", "surrogateescape")
+
+
+def as_utf8(start: bytes) -> bytes:
+    """The same text for the parsers, which work on bytes."""
+    return as_text(start).encode(errors="surrogateescape")
+
+
+class _PrefixedStream(io.RawIOBase):
+    """The bytes already read from a pipe, followed by the rest of it."""
+
+    def __init__(self, start: bytes, rest: IO[bytes]) -> None:
+        self._start, self._rest = io.BytesIO(start), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._start.readinto(buffer) or self._rest.readinto(buffer)  # type: ignore[attr-defined]
+
+
+class InputFile:
+    """Holds the first plain bytes in `head`, and opens the stream again on demand."""
+
+    def __init__(
+        self, location: Location, settings: dict[str, str] | None = None, label: str | None = None
+    ) -> None:
+        self.location, self.settings = location, settings or {}
+        self.label = label or ("standard input" if location.label == "-" else str(location))
+        self.name = location.name
+        self.member: str | None = None
+        self.parts: list[Location] = []  # When this is the first file of a folder: all of them.
+        self.size: int | None = None  # Of the plain bytes; an estimate when they are compressed.
+        self._pipe: IO[bytes] | None = None
+        self.is_pipe = is_pipe(location)
+        self._has_ranges = location.has_ranges()
+        raw = sys.stdin.buffer if location.label == "-" else self._open_raw()
+        start = raw.read(16)
+        self.is_zip = start.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+        self.compression = compression.by_content(start)
+        if self.is_pipe:
+            self._read_pipe_head(io.BufferedReader(_PrefixedStream(start, raw)))
+        else:
+            raw.close()
+            self._read_file_head()
+
+    def __str__(self) -> str:
+        return f"{self.label}#member={ascii(self.member)[1:-1]}" if self.member else self.label
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"head": b""}  # Workers read the file itself.
+
+    @property
+    def is_seekable(self) -> bool:
+        return self._has_ranges and not (self.is_pipe or self.is_zip or self.compression)
+
+    def _open_raw(self) -> IO[bytes]:
+        if self.is_pipe:  # The resolved path of /dev/fd/63 names no file.
+            return open(self.location.label, "rb")
+        return self.location.open()
+
+    def _read_pipe_head(self, pipe: IO[bytes]) -> None:
+        plain = self.compression.open(pipe) if self.compression else pipe
+        with self._decompression_errors():
+            self.head = plain.read(HEAD_BYTES)
+        self._pipe = io.BufferedReader(_PrefixedStream(self.head, plain))
+        if len(self.head) < HEAD_BYTES:
+            self.size = len(self.head)
+
+    def _read_file_head(self) -> None:
+        if self.is_zip:
+            with self._decompression_errors(), self.location.open() as raw:
+                entry = self._pick_member(zipfile.ZipFile(raw))
+                self.member = self.name = entry.filename
+                self.size = entry.file_size
+                with zipfile.ZipFile(raw).open(entry) as member:
+                    self.compression = compression.by_content(member.read(16))
+        elif "member" in self.settings:
+            raise Error(f"{self} is not a zip archive, so it has no members. Drop #member=.")
+        with self._streams() as (raw, plain):
+            self.head = plain.read(HEAD_BYTES)
+            size = self.size or self.location.size()
+            if len(self.head) < HEAD_BYTES:
+                self.size = len(self.head)
+            elif size:
+                self.size = size * len(self.head) // raw.tell() if self.compression else size
+
+    def _pick_member(self, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
+        files = [entry for entry in archive.infolist() if not entry.is_dir()]
+        for marker, message in OTHER_ARCHIVES.items():
+            if any(entry.filename.endswith(marker) for entry in files):
+                raise Error(f"{self} {message}")
+        likely = [entry for entry in files if not _NOT_VECTORS.search(entry.filename)]
+        wanted = self.settings.get("member")
+        if wanted is None and MAP_MEMBERS.issubset(archive.namelist()):
+            raise Error(f"{self} is a map, not an embedding. Give it as MAP, or to Map.load.")
+        found = likely if wanted is None else [e for e in files if e.filename == wanted]
+        if len(found) != 1:
+            if not likely:
+                raise Error(f"{self} is a zip archive with no vector file in it. Check the path.")
+            names = ", ".join(quote(entry.filename) for entry in likely[:20])
+            problem = "holds several files" if wanted is None else f"has no {quote(wanted)}"
+            raise Error(f"{self} {problem}. Add #member=NAME to the path, with one of: {names}.")
+        if found[0].flag_bits & 1:
+            raise Error(f"{self} is encrypted. Unzip it first.")
+        return found[0]
+
+    @contextmanager
+    def _decompression_errors(self) -> Iterator[None]:
+        kind = self.compression.name if self.compression else "zip"
+        try:
+            yield
+        except EOFError:
+            raise Error(
+                f"{self}: the {kind} stream is cut short. Download the file again."
+            ) from None
+        except NotImplementedError as error:
+            raise Error(f"{self}: {error}. Unzip it first.") from None
+        except (*compression.CORRUPT, OSError) as error:
+            # bz2 raises a plain OSError, where the storage's have an errno or a subclass.
+            may_be_bz2 = kind == "bzip2" or self.is_zip
+            is_bz2 = may_be_bz2 and type(error) is OSError and error.errno is None
+            if not (isinstance(error, compression.CORRUPT) or is_bz2):
+                raise
+            raise Error(
+                f"{self}: the {kind} data is cut or corrupt ({error}). Download the file again."
+            ) from None
+
+    @contextmanager
+    def _streams(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        with self._decompression_errors(), ExitStack() as stack:
+            raw = stack.enter_context(self.location.open())
+            if self.member:
+                raw = stack.enter_context(zipfile.ZipFile(raw).open(self.member))
+            yield raw, stack.enter_context(self.compression.open(raw)) if self.compression else raw
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """The plain bytes from their start. A pipe can be opened only once."""
+        if self._pipe:
+            with self._decompression_errors():
+                yield self._pipe
+        else:
+            with self._streams() as (_, plain):
+                yield plain
+
+    def unpack_to(self, location: Location) -> None:
+        with self.open() as plain, location.create(self.size or 0, sync="never") as file:
+            shutil.copyfileobj(plain, file, HEAD_BYTES)
+
+
+def is_pipe(location: Location) -> bool:
+    path = location.label
+    is_special = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+    return path == "-" or (location.is_local and is_special)
+
+
+def require_present(location: Location) -> None:
+    if not is_pipe(location) and not location.exists():
+        siblings = (
+            location.parent.children() if location.is_local and location.parent.is_folder() else []
+        )
+        close = get_close_matches(location.name, siblings, n=1, cutoff=0.8)
+        hint = f"Did you mean {quote(close[0])}?" if close else "Check the path."
+        raise Error(f"{location}: no such file or folder. {hint}")
+
+
+def open_file(name: str | os.PathLike[str]) -> InputFile:
+    """A single file, such as a dictionary or a word list."""
+    path, settings = split_settings(os.fspath(name))
+    require_present(location := Location.of(path))
+    if not is_pipe(location) and location.is_folder():
+        raise Error(f"{location} is a folder. Name a file.")
+    return InputFile(location, settings)
+
+
+def word_list_beside(matrix: Location) -> Location:
+    return matrix.plus(".words.txt")
