@@ -70,7 +70,7 @@ def read_all(path, skip_bad_rows):
     from bigalign.arguments.options import ReadOptions
     from bigalign.lists.dictionary import load_dictionary
     from bigalign.sources.registry import source_for
-from bigalign.storage.files import open_file
+    from bigalign.storage.files import open_file
 
     if path.suffix == ".pairs":
         load_dictionary(path)

@@ -14,7 +14,7 @@ import pytest
 import bigalign
 from tests.support import Data, assert_holds, shrunk
 
-pytestmark = pytest.mark.filterwarnings("ignore::bigalign.errors.DataWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::bigalign.DataWarning")
 WORDS = ["oak", "elm", "ash", "fir"]
 MATRIX = np.arange(12).reshape(4, 3) / 4 - 1.125
 ROWS = MATRIX.tolist()
