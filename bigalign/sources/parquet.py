@@ -42,9 +42,9 @@ class Parts:
         self.file, self.files = file, file.parts or [file.location]
         counts, schemas = [], []
         for part in self.files:
-            with self._opened(part) as file:
-                counts.append(file.metadata.num_rows)
-                schemas.append(file.schema_arrow)
+            with self._opened(part) as opened:
+                counts.append(opened.metadata.num_rows)
+                schemas.append(opened.schema_arrow)
         if not sum(counts):
             raise Error(f"{file} has no rows. Export it again.")
         self.firsts = np.cumsum([0, *counts]).tolist()
