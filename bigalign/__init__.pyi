@@ -10,6 +10,7 @@ from .geometry.chance import HeldOut as HeldOut
 from .messages.errors import DataWarning as DataWarning
 from .messages.errors import Error as Error
 from .messages.errors import PoorFit as PoorFit
+from .messages.errors import TryLater as TryLater
 from .messages.errors import UnknownWord as UnknownWord
 from .messages.errors import UsageError as UsageError
 from .results.embeddings import Embeddings as Embeddings
@@ -23,6 +24,7 @@ from .verbs.compare import compare as compare
 from .verbs.convert import convert as convert
 from .verbs.evaluate import Evaluation as Evaluation
 from .verbs.evaluate import evaluate as evaluate
+from .verbs.export import export as export
 from .verbs.fit import fit as fit
 from .verbs.info import Info as Info
 from .verbs.info import info as info

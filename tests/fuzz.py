@@ -69,7 +69,7 @@ def mutated(rng, content):
 def read_all(path, skip_bad_rows):
     from bigalign.arguments.options import ReadOptions
     from bigalign.lists.dictionary import load_dictionary
-    from bigalign.sources.registry import source_for
+    from bigalign.sources.file_formats import source_for
     from bigalign.storage.files import open_file
 
     if path.suffix == ".pairs":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from bigalign.algorithms.pairing import Pairing, join_pairs
 from bigalign.arguments.checks import refuse
 from bigalign.arguments.signatures import Update
 from bigalign.engine.arrays import materialise
+from bigalign.engine.fitting.reduce import mean_cosines
 from bigalign.engine.merging.anomalies import (
     LONGER,
     SHORTER,
@@ -38,25 +39,35 @@ from bigalign.results.mapping import Map
 
 CHANGE = "change"
 _MOST_ARBITRARY = 0.05  # Of a row's squared length. It would be off by a third of its length.
+_LEAST_TO_COMPARE = 20  # Rows.
 _COMBINE = {"blend": blending.blend, "replace": blending.replace, "keep": None}
 
 
 @dataclass(frozen=True)
-class Updated:
+class Changes:
+    """The rows that an update adds, changes and removes, and the table that results."""
+
     table: Table
     added: Table  # These three are in the base's columns, and hold final values.
     changed: Table
     removed: Table
     summary: dict[str, Any]
 
-    def changes(self) -> Table:
-        """The three in one table, with a column that says which a row is."""
+    def through(self, finish: Callable[[Table], Table]) -> Changes:
+        """Return the same changes with each of the four tables passed through `finish`."""
+        table, added, changed, removed = map(
+            finish, (self.table, self.added, self.changed, self.removed)
+        )
+        return Changes(table, added, changed, removed, self.summary)
+
+    def feed(self) -> Table:
+        """Return the three kinds of row as one table, with a column that names each row's kind."""
         header = self.table.header
         columns = header.columns or output_columns(header)
         if CHANGE in columns.schema.names:
             raise Error(f"{header.name} has a column {CHANGE!r}, which --changes needs. Rename it.")
         columns = replace(columns, schema=columns.schema.append(pa.field(CHANGE, pa.string())))
-        parts = {name: getattr(self, name) for name in ("changed", "added", "removed")}
+        parts = {"changed": self.changed, "added": self.added, "removed": self.removed}
         labelled = (Conformed(part, columns, change=name) for name, part in parts.items())
         return View(Appended(*labelled), weighted=False, batches=())
 
@@ -66,7 +77,7 @@ def no_rows(table: Table) -> Table:
 
 
 def split_off(run: Run, table: Table, keys: pa.Array) -> tuple[Table, Table]:
-    """The rows that don't have one of these keys, and those that do."""
+    """Split a table into the rows without one of these keys, and the rows with one."""
     if not (len(keys) and len(table)):
         return table, no_rows(table)
     if table.header.key_type == "position":
@@ -79,7 +90,7 @@ def split_off(run: Run, table: Table, keys: pa.Array) -> tuple[Table, Table]:
 
 
 def pair_update(run: Run, new: Table, base: Table) -> Pairing:
-    """By their keys, with the new rows in the base's columns."""
+    """Pair new rows with the base's by key, after giving them the base's columns."""
     columns = base.header.columns
     has_extras = bool(columns and columns.others and new.header.columns)
     pairing = join_pairs(run, Conformed(new, columns), base)
@@ -88,8 +99,8 @@ def pair_update(run: Run, new: Table, base: Table) -> Pairing:
 
 def apply_update(
     base: Table, removed: Table, pairing: Pairing | None, mapping: Map | None, args: Update
-) -> Updated:
-    """`base` is without the `removed` rows. `pairing` is None if there are no new ones."""
+) -> Changes:
+    """Compute an update's changes. `base` lacks the `removed` rows, and `pairing` has the new."""
     table: Table = View(base, weighted=True)
     added = changed = no_rows(table)
     movement, found = Movement(), Anomalies()
@@ -106,7 +117,11 @@ def apply_update(
             )
         if pairing.count:
             revision = Revision(
-                transform, weight, _COMBINE[args.existing], args.min_change, args.normalize
+                transform,
+                weight,
+                _COMBINE[args.existing or "keep"],
+                args.min_change,
+                args.normalize,
             )
             table = revised = Revised(run, base, pairing.gathered, revision)
             changed, movement = revised.changed, revised.movement
@@ -122,7 +137,7 @@ def apply_update(
         "left": len(base) - len(changed),
         "moved": {"mean": movement.total / max(1, movement.rows), "most": movement.most},
     }
-    return Updated(table, added, changed, removed, summary | asdict(found))
+    return Changes(table, added, changed, removed, summary | asdict(found))
 
 
 def _faults(pairing: Pairing, found: Anomalies, mapping: Map | None) -> Iterator[str]:
@@ -158,3 +173,21 @@ def _faults(pairing: Pairing, found: Anomalies, mapping: Map | None) -> Iterator
             f"dimensions: {arbitrary:.0%} of an added row's squared length would land anywhere. "
             f"Put more of {base}'s keys into {new}, at least as many as dimensions."
         )
+
+
+def anchor_cosine(anchored: Pairing, with_base: Pairing, mapping: Map, args: Update) -> float:
+    """Return the mean cosine of mapped new rows to the anchor's, which must be in BASE's space."""
+    run, transform = anchored.run, mapping._solution.source
+    plain, centred = mean_cosines(run, anchored.gathered, transform)
+    if with_base.count >= _LEAST_TO_COMPARE:
+        # Centred, since rows in a narrow cone have high cosines in any space.
+        to_base = mean_cosines(run, with_base.gathered, transform)[1]
+        if to_base < centred / 2:
+            anchor, base = anchored.target.header.name, with_base.target.header.name
+            fault = (
+                f"The anchor {anchor} is not in the space of {base}: mapped rows have a centred "
+                f"cosine of {centred:.2f} to it, and of {to_base:.2f} to {base}. Name an earlier "
+                "version or copy of BASE."
+            )
+            refuse([fault], args, mapping)
+    return plain

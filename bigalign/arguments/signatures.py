@@ -6,7 +6,7 @@ help and usage errors come at once.
 
 import os
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ForwardRef, Literal
 
@@ -19,6 +19,7 @@ from bigalign.arguments.options import (
     PathName,
     ReadOptions,
     RunOptions,
+    flag,
     grouped_fields,
     names_file,
     option,
@@ -38,6 +39,7 @@ _STAYS = "the embedding whose space it moves into"
 _INPUT = "a store, a vector file, a URL, or - for standard input"
 _QUERIES = "the embedding that queries come from"
 _NO_ALIGN = "the inputs are in one space already"
+_FORM_OPTIONS = "limit", "format", "dtype", "digits", "replace_spaces"
 _NOTHING_FITTED = "With --no-align nothing is fitted. Drop the fit options."
 
 
@@ -73,12 +75,35 @@ class SearchOptions(Options):
     ignore_case: bool = option(False, "of rows that differ in case only, look up the first")
 
 
+class SideOptions(Options):
+    """Map options"""
+
+    _: KW_ONLY
+    side: Literal["source", "target"] = option("source", "which of the map's sides the input is")
+    inverse: bool = option(False, "take mapped rows back")
+    dual: bool = option(False, "the input is the other tower: keep its inner products' ranking")
+
+
 class Verb(ReadOptions, RunOptions):
     """What every verb takes. Fields before KW_ONLY are positional, on the command line too, where
     `output` is -o."""
 
+    @property
+    def verb(self) -> str:
+        return type(self).__name__.lower().removesuffix("args")
+
+    @property
+    def files_read(self) -> dict[str, Any]:
+        """The values of the options that name a file to read, such as a dictionary or a map."""
+        return {f.name: vars(self)[f.name] for f in fields(self) if f.metadata.get("reads")}
+
+    @property
+    def frame_columns(self) -> dict[str, str]:
+        """The key and vector columns chosen for an input that is a frame."""
+        return {}
+
     def own_settings(self) -> dict[str, Any]:
-        """The verb's own options that were changed, apart from the names of files."""
+        """Return the verb's own options that were changed, apart from the names of files."""
         changed = self.changed(type(self))
         return {
             each.name: changed[each.name]
@@ -124,16 +149,30 @@ class Fit(FitOptions, CheckOptions, Verb):
     can_move_target = True
 
 
-class Apply(CheckOptions, OutputOptions, Verb):
+class Apply(SideOptions, CheckOptions, OutputOptions, Verb):
     """put every row of INPUT through a saved map"""
 
     map: Map | PathName = required("a map from fit or --save-map", reads=True)
     input: Any = required(_INPUT)
     output: PathName | None = _output()
-    _: KW_ONLY
-    side: Literal["source", "target"] = option("source", "which of the map's sides the input is")
-    inverse: bool = option(False, "take mapped rows back", hashed=False)
-    dual: bool = option(False, "the input is the other tower: keep its inner products' ranking")
+
+
+class Export(SideOptions, Verb):
+    """write a map as ONNX, safetensors or npz, for a service"""
+
+    map: Map | PathName = required("a map file, a store or TABLE#version=N", reads=True)
+    output: PathName | None = option(
+        None, "a name that ends in .onnx, .safetensors or .npz", metavar="FILE", required=True
+    )
+
+    @property
+    def suffix(self) -> str:
+        return os.path.splitext(self.output or "")[1].lower()
+
+    def _conflict(self) -> str | None:
+        if self.suffix not in (".onnx", ".safetensors", ".npz"):
+            return "Give an output whose name ends in .onnx, .safetensors or .npz."
+        return None
 
 
 class Convert(OutputOptions, Verb):
@@ -160,6 +199,11 @@ class Open(Verb):
     _: KW_ONLY
     key: str | None = option(None, "a frame's column of keys; an empty name pairs by position")
     vector: str | None = option(None, "a frame's column of vectors, or numbered ones such as d*")
+
+    @property
+    def frame_columns(self) -> dict[str, str]:
+        named = {"key": self.key, "vector": self.vector}
+        return {setting: str(name) for setting, name in named.items() if name is not None}
 
 
 def numbers(text: str) -> list[float]:
@@ -214,7 +258,12 @@ class Update(FitOptions, CheckOptions, OutputOptions, Verb):
     )
     _: KW_ONLY
     in_place: bool = option(False, "commit a version to a Lance BASE")
-    existing: Literal["blend", "keep", "replace"] = required("what happens to words that both have")
+    existing: Literal["blend", "keep", "replace"] | None = option(
+        None, "what happens to words that both have; needed with NEW"
+    )
+    anchor: Any = option(
+        None, "fit NEW onto this, such as BASE#version=N", metavar="INPUT", hashed=False
+    )
     new_weight: float = option(1, "the weight of a new row", metavar="W")
     no_align: bool = option(False, _NO_ALIGN)
     save_map: PathName | None = _save_map()
@@ -241,6 +290,15 @@ class Update(FitOptions, CheckOptions, OutputOptions, Verb):
         positive("new_weight", self.new_weight)
         if self.new is None and self.remove is None:
             return "Name NEW, or keys to --remove."
+        if self.new is not None and self.existing is None:
+            return (
+                "Say what happens to words that both have, with --existing blend, keep or replace."
+            )
+        if self.anchor is not None and (self.no_align or self.new is None):
+            return "--anchor is what NEW is fitted onto, and nothing is fitted here. Drop it."
+        kept = [*self.changed(OutputOptions), *self.changed(ReadOptions)] if self.in_place else []
+        if name := next((each for each in kept if each in _FORM_OPTIONS), None):
+            return f"An update in place keeps the table's form. Drop {flag(name)}."
         if self.in_place and self.output is not None:
             return "--in-place changes BASE itself. Drop it, or the output."
         if self.batch == "":

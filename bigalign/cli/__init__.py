@@ -10,8 +10,10 @@ from collections.abc import Sequence
 import bigalign
 from bigalign.cli.arguments import parse
 from bigalign.cli.console import Console
-from bigalign.messages.errors import Error, PoorFit, UsageError
+from bigalign.messages.errors import Error, PoorFit, TryLater, UsageError
 from bigalign.messages.feedback import listener, recording
+
+_STATUSES: dict[type, int] = {UsageError: 2, TryLater: 75}  # EX_TEMPFAIL of sysexits.h.
 
 
 class Terminated(BaseException):
@@ -34,6 +36,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         else sys.stdout
     )
     warnings: list[str] = []
+
+    def fail(message: str, status: int, rejected: object = None) -> int:
+        render.show(command, rejected, warnings, results, error=message)
+        return console.fail(message, status)
+
     token, handler = listener.set(console), signal.signal(signal.SIGTERM, _terminate)
     try:
         with recording(warnings):
@@ -41,20 +48,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         render.show(command, result, warnings, results)
         return 1 if getattr(result, "problems", None) else 0
     except PoorFit as error:
-        render.show(command, error.map, warnings, results, error=error.message)
-        return console.fail(error.message, 3)
+        return fail(error.message, 3, error.map)
     except Error as error:
-        if command.as_json:
-            render.show(command, None, warnings, results, error=error.message)
-        return console.fail(error.message, 2 if isinstance(error, UsageError) else 1)
+        return fail(error.message, _STATUSES.get(type(error), 1))
     except MemoryError:
-        return console.fail("The machine ran out of memory. Pass a smaller --memory.", 1)
+        return fail("The machine ran out of memory. Pass a smaller --memory.", 1)
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except (KeyboardInterrupt, Terminated) as stop:
         number = signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT
-        return console.fail(" ".join(["Stopped.", *getattr(stop, "__notes__", [])]), 128 + number)
+        return fail(" ".join(["Stopped.", *getattr(stop, "__notes__", [])]), 128 + number)
     finally:
         signal.signal(signal.SIGTERM, handler)
         listener.reset(token)

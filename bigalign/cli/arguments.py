@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import json
+import sys
 from collections.abc import Sequence
 from dataclasses import MISSING, Field, dataclass, fields
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NoReturn
 
 import bigalign
 from bigalign.arguments.options import RunOptions, choices_of, flag, grouped_fields, number_type
@@ -56,8 +58,16 @@ def _usage(parser: argparse.ArgumentParser) -> str:
     return " ".join(filter(None, ["%(prog)s", *parts, "[options]"]))
 
 
-def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+class _JsonParser(argparse.ArgumentParser):
+    """Also prints a usage error as a JSON object."""
+
+    def error(self, message: str) -> NoReturn:
+        print(json.dumps({"warnings": [], "error": message}))
+        super().error(message)
+
+
+def build_parser(as_json: bool = False) -> argparse.ArgumentParser:
+    parser = (_JsonParser if as_json else argparse.ArgumentParser)(
         prog="bigalign", description=bigalign.__doc__, allow_abbrev=False
     )
     parser.add_argument("--version", action="version", version=f"bigalign {bigalign.__version__}")
@@ -85,7 +95,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def parse(arguments: Sequence[str] | None) -> Command:
-    parser = build_parser()
+    parser = build_parser("--json" in (sys.argv[1:] if arguments is None else arguments))
     known, unknown = parser.parse_known_args(arguments)
     if unknown:
         flags = [flag(each.name) for each in fields(VERBS[known.verb]) if each.kw_only]

@@ -10,6 +10,7 @@ from typing import IO, TYPE_CHECKING, Any
 from bigalign.cli.arguments import Command
 from bigalign.messages.errors import counted, printable
 from bigalign.storage.faults import redact
+from bigalign.storage.files import with_settings
 
 if TYPE_CHECKING:
     from bigalign import Embeddings, Map
@@ -21,9 +22,8 @@ Rendered = tuple[dict[str, Any], Iterable[str]]
 def show(
     command: Command, result: Any, warnings: list[str], file: IO[str], error: str | None = None
 ) -> None:
-    fields, lines = (
-        ({}, []) if result is None else _RENDERERS[type(result).__name__](result, command)
-    )
+    kind = "export" if command.verb == "export" else type(result).__name__
+    fields, lines = ({}, []) if result is None else _RENDERERS[kind](result, command)
     if command.as_json:
         fields |= {"warnings": warnings} | ({"error": error} if error else {})
         print(json.dumps(fields), file=file)
@@ -35,6 +35,12 @@ def show(
 
 def _map(mapping: Map, command: Command) -> Rendered:
     return asdict(mapping._contents.statistics), str(mapping).splitlines()
+
+
+def _exported(mapping: Map, command: Command) -> Rendered:
+    output, dims = redact(command.options["output"]), mapping.matrix.shape
+    fields = {"output": output, "source_dim": dims[0], "dim": dims[1]}
+    return fields, [f"{output}: a map from {dims[0]:,} to {counted(dims[1], 'dimension')}."]
 
 
 def _embeddings(embeddings: Embeddings, command: Command) -> Rendered:
@@ -64,7 +70,8 @@ def _embeddings(embeddings: Embeddings, command: Command) -> Rendered:
         fields |= summary
         lines.append(f"Restored version {summary['restored']}.")
     if "version" in summary:
-        output += f"#version={summary['version']}"
+        fields["version"] = summary["version"]
+        output = with_settings(output, version=str(summary["version"]))
     shape = f"{counted(len(embeddings), 'row')}, {counted(embeddings.dim, 'dimension')}"
     lines.append(f"{output}: {shape}, {embeddings.dtype}.")
     return fields, lines
@@ -78,6 +85,8 @@ def _update_lines(summary: dict[str, Any]) -> Iterator[str]:
             summary[k] for k in ("added", "changed", "removed", "left")
         )
         yield f"Rows: {added:,} added, {changed:,} changed, {removed:,} removed, {left:,} left."
+        if "anchor_cosine" in summary:
+            yield f"Mapped rows have a mean cosine of {summary['anchor_cosine']:.3f} to the anchor."
         if changed:
             yield "Changed rows moved by {mean:.1%} of their length, at most {most:.1%}.".format(
                 **summary["moved"]
@@ -118,7 +127,7 @@ def _info(info: Info, command: Command) -> Rendered:
             elif isinstance(value, dict):
                 value = ", ".join(f"{key}={item}" for key, item in value.items())
             if value not in (None, ""):
-                yield f"{name:<11}{value:{',' if type(value) is int else ''}}"
+                yield f"{name:<11}{value:{',' if name in ('rows', 'chunk_rows') else ''}}"
         yield from verdict.splitlines()
         yield from map(_version_line, versions)
         yield from (f"problem: {problem}" for problem in info.problems)
@@ -198,6 +207,7 @@ def _comparison(comparison: Any, command: Command) -> Rendered:
 
 _RENDERERS: dict[str, Any] = {
     "Map": _map,
+    "export": _exported,
     "Embeddings": _embeddings,
     "JointEmbeddings": _joint,
     "Info": _info,

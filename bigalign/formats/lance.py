@@ -1,4 +1,4 @@
-"""One version of a Lance table: what it records, which rows have some keys, and the next commit."""
+"""One version of a Lance table: what bigalign recorded with it, and which rows have some keys."""
 
 from __future__ import annotations
 
@@ -16,15 +16,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.formats.records import batches_in
-from bigalign.messages.errors import Error, UsageError
+from bigalign.messages.errors import Error, TryLater, UsageError
 from bigalign.model.keys import as_words
 from bigalign.model.table import BatchMark, batch_fields, batch_marks
 from bigalign.storage.faults import redact
-from bigalign.storage.files import InputFile
 from bigalign.storage.location import Location
 
 OUR_FOLDER = "_bigalign"  # In the table's. It holds the maps, which are too large for a manifest.
-_PROPERTY = "bigalign"
+_PROPERTY = "bigalign"  # Of a transaction.
+RECORD_KEY = "bigalign.record"  # Of the schema, whose copy outlives a clean-up of old versions.
 _CACHE_BYTES = 64 * 2**20
 _KEEPS_ROWS = ("CreateIndex", "Rewrite", "UpdateConfig", "BaseOperation")
 
@@ -40,15 +40,15 @@ def library(location: Location) -> Any:
     return lance
 
 
-def is_lance(location: Location) -> bool:
-    return not location.is_read_only and any(
-        name.endswith(".manifest") for name in (location / "_versions").children()
+def is_lance(folder: Location) -> bool:
+    return not folder.is_read_only and any(
+        name.endswith(".manifest") for name in (folder / "_versions").children()
     )
 
 
 @contextmanager
 def lance_errors(location: Location) -> Iterator[None]:
-    """Lance has retried what is transient, and raises plain types whatever went wrong."""
+    """Turn Lance's exceptions into errors that name the table. Lance has retried already."""
     try:
         yield
     except (OSError, ValueError, RuntimeError, pa.ArrowException) as error:
@@ -63,7 +63,7 @@ def lance_errors(location: Location) -> Iterator[None]:
 
 
 def overtaken(location: Location) -> Error:
-    return Error(
+    return TryLater(
         f"Another writer committed to {location} first, so this run committed nothing. "
         "Run the command again."
     )
@@ -71,7 +71,7 @@ def overtaken(location: Location) -> Error:
 
 @dataclass(frozen=True)
 class Record:
-    """What a commit of ours says of its version, as a property of the transaction."""
+    """What bigalign stores with each version that it commits."""
 
     batches: list[str] = field(default_factory=list)  # All that the version holds.
     maps: list[str] = field(default_factory=list)  # Files in OUR_FOLDER.
@@ -79,46 +79,70 @@ class Record:
     made_by: str | None = None
     verdict: str | None = None
     batch_digests: dict[str, str] = field(default_factory=dict)
+    follows: int | None = None  # The version that the commit was made on.
+    is_map_lost: bool = False  # The commit that had the version's map was cleaned up.
 
     @property
     def marks(self) -> tuple[BatchMark, ...]:
         return batch_marks(self.batches, self.batch_digests)
 
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Record:
+        return cls(**{k: v for k, v in json.loads(text).items() if k in cls.__dataclass_fields__})
+
     @classmethod
     def of(cls, transaction: Any) -> Record | None:
-        found = (getattr(transaction, "transaction_properties", None) or {}).get(_PROPERTY)
-        known = cls.__dataclass_fields__
-        return cls(**{k: v for k, v in json.loads(found).items() if k in known}) if found else None
+        """Return the record of a Lance transaction, or None if another tool made it."""
+        found = transaction and (transaction.transaction_properties or {}).get(_PROPERTY)
+        return cls.from_json(found) if found else None
+
+
+def is_blob(column: pa.Field) -> bool:
+    """Return whether Lance stores a column's values out of line."""
+    is_marked = (column.metadata or {}).get(b"lance-encoding:blob") == b"true"
+    return is_marked or (
+        isinstance(column.type, pa.BaseExtensionType) and "lance.blob" in column.type.extension_name
+    )
+
+
+def _map_name(content: bytes) -> str:
+    return f"{hashlib.sha256(content).hexdigest()[:32]}.npz"
 
 
 def save_maps(location: Location, maps: list[bytes]) -> list[str]:
-    names = [f"{hashlib.sha256(content).hexdigest()[:32]}.npz" for content in maps]
+    """Write maps into the table's folder, and return the names of their files."""
+    names = list(map(_map_name, maps))
     for name, content in zip(names, maps, strict=True):
         (location / OUR_FOLDER).make_folder()
         (location / OUR_FOLDER / name).write(content, sync="now")
     return names
 
 
-def commit(location: Location, after: int, operation: Any, record: Record) -> Version:
+def commit(location: Location, operation: Any, record: Record) -> Version:
+    """Commit an operation with its record, on top of the version that the record follows."""
     lance = library(location)
-    properties = {_PROPERTY: json.dumps(asdict(record))}
+    # If a clean-up takes the transaction, this file still shows that there may have been one.
+    (location / OUR_FOLDER).make_folder()
+    (location / OUR_FOLDER / f"after-{record.follows}").write(b"", sync="now")
+    properties = {_PROPERTY: record.to_json()}
     with lance_errors(location):
         committed = lance.LanceDataset.commit(
             location.url,
-            lance.Transaction(after, operation, transaction_properties=properties),
+            lance.Transaction(record.follows, operation, transaction_properties=properties),
             storage_options=location.object_store_options(),
             max_retries=0,
         )
-    return Version(location, {"version": str(committed.version)})
+    return Version(location, str(committed.version))
 
 
-class Version(InputFile):
-    """The one that `#version=` names, or else the latest. Later commits don't change it."""
+class Version:
+    """The `wanted` version of a Lance table, or else its latest. Later commits don't change it."""
 
-    def __init__(self, location: Location, settings: dict[str, str] | None = None) -> None:
-        self.location, self.settings = location, settings or {}
-        self.label, self.name, self.member, self.is_pipe = str(location), location.name, None, False
-        wanted = self.settings.get("version")
+    def __init__(self, location: Location, wanted: str | None = None) -> None:
+        self.location = location
         if wanted is not None and not re.fullmatch(r"[0-9]{1,18}", wanted):
             raise UsageError(f"{location}: #version={wanted} is not a version's number.")
         self.dataset = self._open(None)
@@ -130,6 +154,9 @@ class Version(InputFile):
                     "`bigalign info` lists the others."
                 )
             self.number, self.dataset = int(wanted), self._open(int(wanted))
+
+    def __str__(self) -> str:
+        return str(self.location)
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker opens the table with its own credentials."""
@@ -150,14 +177,21 @@ class Version(InputFile):
             )
 
     @cached_property
+    def schema(self) -> pa.Schema:
+        """The table's schema, with blobs as the plain bytes that a scan gives."""
+        stored = self.dataset.schema
+        fields = [pa.field(f.name, pa.large_binary()) if is_blob(f) else f for f in stored]
+        return pa.schema(fields, stored.metadata)
+
+    @cached_property
     def numbers(self) -> list[int]:
-        """Of all the table's versions that have not been cleaned up."""
+        """The numbers of the table's versions that have not been cleaned up."""
         with lance_errors(self.location):
             return sorted(each["version"] for each in self.dataset.version_refs())
 
     @cached_property
     def fingerprint(self) -> str:
-        """The transaction tells apart two tables that had the same path."""
+        """The version's number and transaction, which tells apart two tables of one path."""
         return f"{self.number}:{getattr(self._transaction(self.number), 'uuid', '')}"
 
     def _transaction(self, number: int) -> Any:
@@ -166,22 +200,59 @@ class Version(InputFile):
 
     @cached_property
     def record(self) -> Record:
-        """Its own, or what still holds of an earlier one after other tools' commits."""
-        number, has_same_rows = self.number, True
-        while number == self.number or number in self.numbers:
+        """The record of the last bigalign commit that this version builds on."""
+        number, kept = self.number, set(self.numbers)
+        while number in kept:
             transaction = self._transaction(number)
             if found := Record.of(transaction):
-                return found if has_same_rows else Record(**batch_fields(found.marks))
-            kind = _kind(transaction)
-            if kind == "Overwrite":
-                break
-            has_same_rows &= kind in (*_KEEPS_ROWS, "Restore")
-            earlier = (each for each in self.numbers if each < number)
-            number = transaction.operation.version if kind == "Restore" else max(earlier, default=0)
-        return Record(**batch_fields(batches_in(self.dataset.schema)))
+                return found
+            if (kind := _kind(transaction)) == "Overwrite":
+                return Record(**batch_fields(batches_in(self.dataset.schema)))
+            number = transaction.operation.version if kind == "Restore" else number - 1
+        return self._record_before_gap(number)
+
+    def _record_before_gap(self, missing: int) -> Record:
+        """Find the record although the versions from `missing` down were cleaned up."""
+        if copy := (self.dataset.schema.metadata or {}).get(RECORD_KEY.encode()):
+            record = Record.from_json(copy)
+            names = (
+                re.fullmatch(r"after-(\d+)", n) for n in (self.location / OUR_FOLDER).children()
+            )
+            tried = [int(name[1]) for name in names if name and int(name[1]) < missing]
+            if max(tried, default=None) == record.follows:
+                return record
+        else:  # Release 0.1 made no copy.
+            earlier = (self._transaction(n) for n in reversed(self.numbers) if n < missing)
+            marks = batch_fields(batches_in(self.dataset.schema))
+            record = next(filter(None, map(Record.of, earlier)), Record(**marks))
+        return Record(**batch_fields(record.marks), is_map_lost=bool(record.made_by))
 
     def maps(self) -> list[bytes]:
-        return [(self.location / OUR_FOLDER / name).read() for name in self.record.maps]
+        """Read the files of the maps that were committed with these rows."""
+        files = [self.location / OUR_FOLDER / name for name in self.record.maps]
+        if self.record.is_map_lost or not all(file.exists() for file in files):
+            raise Error(
+                f"{self}: the map of version {self.number} was deleted, or its commit was cleaned "
+                "up. Use another version's, or a file from --save-map."
+            )
+        return [file.read() for file in files]
+
+    def faults(self) -> list[str]:
+        """Check this version's data files, maps and indexes, and describe what is damaged."""
+        found = []
+        for name in self.record.maps:
+            file = self.location / OUR_FOLDER / name
+            if not (file.exists() and _map_name(file.read()) == name):
+                found.append(f"The map {file} is missing or damaged. Restore it from a backup.")
+        for index in self.dataset.describe_indices():
+            try:
+                with lance_errors(self.location):
+                    self.dataset.stats.index_stats(index.name)
+            except Error:
+                found.append(
+                    f"The index {index.name!r} is missing or damaged. Drop and rebuild it."
+                )
+        return found
 
     def history(self) -> list[dict[str, Any]]:
         with lance_errors(self.location):
@@ -205,7 +276,7 @@ class Version(InputFile):
         return found
 
     def find(self, key: str, words: pa.Array) -> pa.Table:
-        """The `word`, `id` and `address` of each row that has one of these keys."""
+        """Return `id`, `address` and its key's `place` for each row that has one of these keys."""
         kind, wanted = self.dataset.schema.field(key).type, None
         if pa.types.is_integer(kind):
             bounds = np.iinfo(kind.to_pandas_dtype())
@@ -224,15 +295,18 @@ class Version(InputFile):
                 found or [_having(scanner.projected_schema.empty_table(), key, words)]
             )
 
-    def first_rows(self, count: int | None) -> pa.Table:
-        """Their `id` and `address`."""
+    def first_rows(self, key: str, count: int | None) -> pa.Table:
+        """Return the `id` and `address` of the first rows that have a key."""
         with lance_errors(self.location):
-            rows = self.dataset.to_table([], limit=count, with_row_id=True, with_row_address=True)
+            rows = self.dataset.to_table(
+                [], f"`{key}` IS NOT NULL", limit=count, with_row_id=True, with_row_address=True
+            )
         return pa.table({"id": rows["_rowid"], "address": rows["_rowaddr"]})
 
     def require_latest(self) -> None:
+        """Refuse to go on if another writer has committed since the table was opened."""
         with lance_errors(self.location):
-            if self.dataset.latest_version != self.number:
+            if self.dataset.latest_version != self.latest:
                 raise overtaken(self.location)
 
 
@@ -241,7 +315,7 @@ def _kind(transaction: Any) -> str:
 
 
 def _having(rows: pa.Table, key: str, words: pa.Array) -> pa.Table:
-    found = pa.table(
-        {"word": as_words(rows[key]), "id": rows["_rowid"], "address": rows["_rowaddr"]}
-    )
-    return found.filter(pc.is_in(found["word"], words))
+    places = pc.index_in(as_words(rows[key]), words).cast(pa.int64())
+    return pa.table(
+        {"place": places, "id": rows["_rowid"], "address": rows["_rowaddr"]}
+    ).drop_null()

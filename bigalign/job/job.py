@@ -1,256 +1,279 @@
-"""The start of every verb: locate the inputs, claim the outputs, connect, and read the headers."""
+"""The start and end of every verb: find the inputs, claim the outputs, and commit them together."""
 
 from __future__ import annotations
 
 import hashlib
-import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import MISSING, dataclass, fields, replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from bigalign.arguments.options import (
-    CheckOptions,
-    FitOptions,
-    OutputOptions,
-    PathName,
-    ReadOptions,
-)
+from bigalign.arguments.options import FitOptions, OutputOptions, PathName, ReadOptions
 from bigalign.arguments.signatures import Verb
+from bigalign.engine.running.lists import PAIR_BYTES, Lists
 from bigalign.engine.running.memory import parse_size
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import sweep
-from bigalign.job.claims import Destination, Findings, check_places, lease_all, stored_findings
-from bigalign.job.destinations import FileDestination, StoreDestination
-from bigalign.job.inputs import WORD_LIST, Input, open_input
-from bigalign.job.lists import PAIR_BYTES, Lists
-from bigalign.job.origins import Origin, locate
-from bigalign.job.outputs import Output, StoreOutput, output_for
-from bigalign.lists.dictionary import Dictionary, load_dictionary
-from bigalign.messages.errors import Error, UsageError
+from bigalign.job.lease import Lease
+from bigalign.job.recipe import options_used, recipe_of
+from bigalign.lists.dictionary import load_dictionary
+from bigalign.messages.errors import Error, TryLater, UsageError
 from bigalign.messages.feedback import recording
-from bigalign.results.mapping import Map
+from bigalign.results.mapfile import require_map_name
+from bigalign.results.mapping import Map, as_map
+from bigalign.sinks.draft import DraftFile
+from bigalign.sinks.registry import sink_for, sink_in_place
+from bigalign.sinks.sink import Findings, Output
+from bigalign.sinks.store import StoreSink, stored_findings
+from bigalign.sources.inputs import Input
 from bigalign.storage.faults import explained
 from bigalign.storage.files import split_settings
 from bigalign.storage.location import Location
 from bigalign.version import __version__
 
 
-@dataclass(frozen=True)
-class Job:
-    """A verb whose inputs are known by their headers, and whose outputs are its own to write."""
-
-    args: Verb
-    run: Run
-    inputs: list[Input]
-    outputs: list[Output]
-    files: list[FileDestination | None]
-    map_file: FileDestination | None
-    outliers_file: FileDestination | None
-    dictionary: Dictionary | None
-    lists: Lists
-    stored: Findings  # Empty, unless the same command has begun or finished a store.
-    provenance: dict[str, Any]
-    warnings: list[str]
-    last_checks: list[Callable[[], None]]  # Made just before the commit.
-    commit: Callable[[], None]  # Publishes every output. Leaving `start` does so at the latest.
-
-    @property
-    def is_up_to_date(self) -> bool:
-        """Whether the same command has finished every output."""
-        stores = [each for each in self.outputs if isinstance(each, StoreOutput)]
-        done: list[Destination] = [
-            *(each.destination for each in stores),
-            *filter(None, self.files),
-        ]
-        return (
-            stores == self.outputs
-            and all(each.is_current for each in done)
-            and not self.lacks_outliers
-        )
-
-    @property
-    def lacks_outliers(self) -> bool:
-        return bool(self.outliers_file and not self.outliers_file.is_current)
-
-    def save_map(self, mapping: Map) -> Map:
-        """Write the map file, if there is one. The map saved and returned gives the rows as they
-        are written, --normalize included."""
-        mapping = mapping._normalized() if getattr(self.args, "normalize", False) else mapping
-        if self.map_file:
-            self.map_file.write(mapping._dump())
-        return mapping
-
-
 @contextmanager
 def start(
     args: Verb,
-    inputs: dict[str, Any],
+    inputs: Mapping[str, Any],
     outputs: Sequence[PathName | None] = (),
     *,
     files: Sequence[PathName | None] = (),
     map_file: PathName | None = None,
-    settings: dict[str, Any] | None = None,
+    digests: Mapping[str, str] | None = None,
+    in_place: bool = False,
+    batch: str | None = None,
 ) -> Iterator[Job]:
-    """`inputs` are embeddings by their roles. `outputs` take vectors, and None is a lazy one.
-    `files` take anything else. A store resumes only with the same arguments, and the same
-    further `settings`. After an error nothing is published."""
-    run, verb, warnings = Run(args), type(args).__name__.lower(), list[str]()
-    writing = args if isinstance(args, OutputOptions) else OutputOptions()
+    """Run a block as a job, and commit its outputs unless the block raises.
+
+    `inputs` are embeddings by their roles. `outputs` take vectors, and None is a lazy one; with
+    `in_place`, the first input is the output. `files` take anything else. `digests` stand in the
+    recipe for files that the verb reads itself. With a `batch`, the block calls `job.claim` itself,
+    once it knows that no earlier try has applied that batch.
+    """
+    warnings: list[str] = []
     with explained(), recording(warnings), ExitStack() as cleanup:
-        listed = getattr(args, "dictionary", None)
-        lists = Lists(parse_size(args.memory))
-        dictionary = None if listed is None else load_dictionary(listed, lists.reserve(PAIR_BYTES))
-        origins = [locate(given, role) for role, given in inputs.items()]
-        fingerprints = [origin.fingerprint() for origin in origins]
-        file_names = [*files, getattr(args, "outliers", None), map_file]
-        _check_streams(origins, outputs, file_names)
-        results = [output_for(run, writing, name) for name in outputs]
-        *others, outliers, saved_map = side_files = [
-            None if name is None else FileDestination(Location.of(name), run) for name in file_names
-        ]
-        destinations = [
-            *(d for each in results for d in each.destinations),
-            *filter(None, side_files),
-        ]
-        check_places(destinations, _protected(args, origins))
-        _choose_scratch(run, args, destinations)
+        job = Job(args, inputs, warnings=warnings, digests=digests or {}, batch=batch)
+        job.name_outputs(outputs, files=files, map_file=map_file, in_place=in_place)
+        job.lock(cleanup)
+        if batch is None:
+            job.claim()
+        job.open_inputs()
+        yield job
+        job.commit()
 
-        leases = lease_all(run, destinations, cleanup)
-        is_lazy = any(each.location is None for each in results)
-        cleanup.push(lambda failed, *_: run.close(keep_scratch=is_lazy and not failed))
-        used = _options_used(args, dictionary) | (settings or {})
-        stores = {n: r.destination for n, r in enumerate(results) if isinstance(r, StoreOutput)}
-        for n, store in stores.items():
-            recipe = json.dumps(
-                [__version__, verb, _defaults(args) | used, fingerprints, n], sort_keys=True
-            )
-            digest = hashlib.sha256(recipe.encode()).hexdigest()
-            store.claim(args.overwrite, None if None in fingerprints else digest)
-        stored = stored_findings(list(stores.values()))
-        if saved_map and stored.maps and saved_map.location.exists():
-            saved = Map.load(saved_map.location.url)
-            saved_map.is_current = np.array_equal(saved.matrix, stored.maps[0].matrix)
+
+class Job:
+    """A running verb, whose inputs have headers and whose outputs are its own to write."""
+
+    def __init__(
+        self,
+        args: Verb,
+        inputs: Mapping[str, Any],
+        *,
+        warnings: list[str],
+        digests: Mapping[str, str],
+        batch: str | None,
+    ) -> None:
+        self.args, self.run, self.warnings = args, Run(args), warnings
+        self.lists = Lists(parse_size(args.memory))
+        self.dictionary, self.map, digests = None, None, dict(digests)
+        if (pairs := args.files_read.get("dictionary")) is not None:
+            self.dictionary = load_dictionary(pairs, self.lists.reserve(PAIR_BYTES))
+            digests["dictionary"] = self.dictionary.fingerprint()
+        if (mapping := args.files_read.get("map")) is not None:
+            self.map = as_map(mapping)
+            digests["map"] = hashlib.sha256(self.map._dump()).hexdigest()
+        self.inputs = [Input(given, role, args.frame_columns) for role, given in inputs.items()]
+        if [str(each.source.location) for each in self.inputs].count("-") > 1:
+            raise UsageError("Only one input can be standard input. Name a file for the other.")
+        self._used = options_used(args, digests)
+        self.recipe = recipe_of(args, self._used, [each.fingerprint for each in self.inputs])
+        self.stored = Findings()  # Empty, unless the same command has begun or finished a store.
+        self.last_checks: list[Callable[[], None]] = []  # Made just before the commit.
+        self._writing = args if isinstance(args, OutputOptions) else OutputOptions()
+        self._leases: list[Lease] = []
+        self._batch, self._is_committed = batch, False
+
+    def name_outputs(
+        self,
+        outputs: Sequence[PathName | None],
+        *,
+        files: Sequence[PathName | None],
+        map_file: PathName | None,
+        in_place: bool,
+    ) -> None:
+        """Make the sinks and side files, and refuse places that overlap an input or each other."""
+        names = [*files, self.args.changed(FitOptions).get("outliers"), map_file]
+        if outputs.count("-") > 1:
+            raise UsageError("Only one output can be standard output. Name a file for the other.")
+        if "-" in names:
+            raise UsageError("Only vectors can go to standard output. Name a file.")
+        self.outputs = [sink_for(self.run, self._writing, name) for name in outputs]
+        drafts = [None if n is None else DraftFile(Location.of(n), self.run.token) for n in names]
+        *self.files, self.outliers_file, self.map_file = drafts
+        if self.map_file:
+            require_map_name(self.map_file.location)
+        self._reports = list(filter(None, drafts[:-1]))
+        self._side_files = list(filter(None, drafts))
+        _require_apart(self._places(), self._places_read())
+        if in_place:
+            self.outputs = [sink_in_place(self.run, self._writing, self.inputs[0].source)]
+
+    @property
+    def _written(self) -> list[Output]:
+        return [*self.outputs, *self._side_files]
+
+    def _places(self) -> list[Location]:
+        return [place for each in self._written for place in each.places]
+
+    def _places_read(self) -> list[Location]:
+        paths = [
+            each for each in self.args.files_read.values() if isinstance(each, str | os.PathLike)
+        ]
+        places = [Location.of(split_settings(os.fspath(path))[0]) for path in paths]
+        return places + [
+            place for each in self.inputs for place in each.places + each.behind_result
+        ]
+
+    def lock(self, cleanup: ExitStack) -> None:
+        """Choose the scratch folder and lock each output. `cleanup` undoes both."""
+        run, places = self.run, self._places()
+        if self.args.scratch is not None:
+            run.scratch_parent = Location.of(self.args.scratch)
+            run.scratch_parent.require_writable()
+            run.scratch_parent.make_folder()
+        elif places:
+            run.scratch_parent = places[0].parent
+        sweep(run.scratch_parent)
+        for place in places:
+            self._leases.append(Lease(place, run.token, run.scratch_parent))
+            cleanup.callback(self._leases[-1].release)
+        for each in self._written:
+            cleanup.callback(each.abort)
+        cleanup.push(self._close)
+
+    def _close(self, kind: object, stop: BaseException | None, traceback: object) -> None:
+        is_lazy = any(each.location is None for each in self.outputs)
+        self.run.close(keep_scratch=is_lazy and stop is None)
+        advice = next(filter(None, (each.how_to_resume for each in self._written)), None)
+        if advice and stop and not isinstance(stop, Exception):  # Ctrl-C or a signal.
+            stop.add_note(advice)
+
+    def claim(self) -> None:
+        """Refuse outputs that exist, unless --overwrite or this same command accounts for them."""
+        overwrite, recipe = self.args.overwrite, self.recipe
+        for number, sink in enumerate(self.outputs):
+            sink.claim(overwrite, recipe and f"{recipe}:{number}")
+        stores = [each for each in self.outputs if isinstance(each, StoreSink)]
+        self.stored = stored_findings(stores)
+        if self.map_file and self.stored.maps and self.map_file.location.exists():
+            saved = Map.load(self.map_file.location.url)
+            self.map_file.is_current = np.array_equal(saved.matrix, self.stored.maps[0].matrix)
         # A finished store lists the reports that were written with it.
-        finished = [each.store.record for each in stores.values() if each.store and each.is_current]
-        tables = [each for each in (*others, outliers) if each]
-        for table in tables if finished else []:
-            is_listed = str(table.location) in finished[0].get("files", [])
-            table.is_current = is_listed and table.location.exists()
-        for file in destinations:
-            if not isinstance(file, StoreDestination):
-                file.claim(args.overwrite)
+        records = [each.store.record for each in stores if each.store and each.is_current]
+        for report in self._reports:
+            is_listed = any(str(report.location) in each.get("files", []) for each in records)
+            report.is_current = is_listed and report.location.exists()
+        for file in self._side_files:
+            file.claim(overwrite, recipe)
 
-        _connect(run, args, origins, destinations)
-        dtype = "float64" if writing.dtype == "float64" else "float32"
-        opened: list[Input] = []
-        for origin, fingerprint, role in zip(origins, fingerprints, inputs, strict=True):
-            columns = opened[0].header.columns if role == "update" else None
-            hinted = origin.with_likely_key(columns.key) if columns and columns.key else origin
-            found = open_input(run, hinted, fingerprint, role, _reading(args, role), dtype)
-            opened.append(replace(found, origin=origin))
-        provenance = {
-            "made_by": f"bigalign {__version__} {verb}",
-            "inputs": [each.identity for each in opened],
-            "options": used,
-            "files": [str(each.location) for each in tables],
+    def open_inputs(self) -> None:
+        """Connect to the workers, and read each input's header."""
+        self._connect()
+        options = ReadOptions(**self.args.changed(ReadOptions))
+        dtype = "float64" if self._writing.dtype == "float64" else "float32"
+        for each in self.inputs:
+            likely_key = self.inputs[0].key_column if each.role in ("update", "anchor") else None
+            each.open(self.run, options, dtype, likely_key)
+
+    def _connect(self) -> None:
+        run, written = self.run, self._places()
+        run.connect()
+        if cluster := run.cluster:
+            places = [place for each in self.inputs for place in each.places]
+            for place in places:
+                cluster.require_readable(place, "Put the input in such a place.")
+            for folder in {place.parent for place in written}:
+                cluster.require_writable(folder, "Put the output in such a place.")
+            remote = [place for place in places if not (place.is_local or place.is_read_only)]
+            if remote and self.args.scratch is None and not written:
+                run.scratch_parent = remote[0].parent
+                sweep(run.scratch_parent)
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """The record of this job that a store or a Lance table keeps."""
+        return {
+            "made_by": f"bigalign {__version__} {self.args.verb}",
+            "inputs": [each.identity for each in self.inputs],
+            "options": self._used,
+            "files": [str(each.location) for each in self._reports],
         }
 
-        last_checks: list[Callable[[], None]] = []
+    @property
+    def is_up_to_date(self) -> bool:
+        """Whether the same command has finished every output."""
+        return all(each.is_current for each in (*self.outputs, *self._reports))
 
-        @cache
-        def commit() -> None:
-            while last_checks:
-                last_checks.pop(0)()
-            for each in opened:
-                if each.fingerprint != each.origin.fingerprint():
-                    raise Error(f"{each.name} changed while it was read. Run the command again.")
-            for lease in leases:
-                lease.confirm()
-            for destination in destinations:
-                destination.publish()
+    @property
+    def lacks_outliers(self) -> bool:
+        """Whether the file of --outliers is still to be written."""
+        return bool(self.outliers_file and not self.outliers_file.is_current)
 
-        yield Job(
-            args,
-            run,
-            opened,
-            results,
-            others,
-            saved_map,
-            outliers,
-            dictionary,
-            lists,
-            stored,
-            provenance,
-            warnings,
-            last_checks,
-            commit,
-        )
-        commit()
+    def save_map(self, mapping: Map) -> Map:
+        """Fold --normalize into a map, write it to the map file if there is one, and return it."""
+        mapping = mapping._normalized() if self._writing.normalize else mapping
+        if self.map_file:
+            self.map_file.write(mapping._dump())
+        return mapping
 
+    def commit(self) -> None:
+        """Check that the inputs and locks are unchanged, and make every output visible, once."""
+        if self._is_committed:
+            return
+        for check in self.last_checks:
+            check()
+        for each in self.inputs:
+            if each.fingerprint != each.current_fingerprint():
+                raise TryLater(f"{each.name} changed while it was read. Run the command again.")
+        for lease in self._leases:
+            lease.confirm()
+        # Side files appear only after the vectors. A retry of the batch finds them meanwhile.
+        held = [file.hold(self._batch) for file in self._side_files if self._batch]
+        try:
+            for sink in self.outputs:
+                sink.commit()
+        except TryLater:
+            for place in held:
+                place.remove()
+            raise
+        self.finish()
 
-def _reading(args: Verb, role: str) -> ReadOptions:
-    options = ReadOptions(**args.changed(ReadOptions))
-    return replace(options, limit=None) if role == WORD_LIST else options
-
-
-def _check_streams(
-    origins: list[Origin], outputs: Sequence[object], files: Sequence[object]
-) -> None:
-    if [str(each.location) for each in origins].count("-") > 1:
-        raise UsageError("Only one input can be standard input. Name a file for the other.")
-    if outputs.count("-") > 1:
-        raise UsageError("Only one output can be standard output. Name a file for the other.")
-    if "-" in files:
-        raise UsageError("Only vectors can go to standard output. Name a file.")
-
-
-def _protected(args: Verb, origins: list[Origin]) -> list[Location]:
-    """All that the job reads, and no output may replace."""
-    named = [getattr(args, each.name) for each in fields(args) if each.metadata.get("reads")]
-    paths = [os.fspath(name) for name in named if isinstance(name, str | os.PathLike)]
-    places = [Location.of(split_settings(path)[0]) for path in paths]
-    return places + [place for each in origins for place in each.places + each.depends_on]
+    def finish(self) -> None:
+        """Do what follows the commit of the vectors, which a killed run may have left undone."""
+        self._is_committed = True
+        for file in self._side_files:
+            file.release(self._batch) if self._batch else file.commit()
+        for sink in self.outputs:
+            sink.maintain()
 
 
-def _defaults(args: Verb) -> dict[str, Any]:
-    """Return every option's default, since a changed default makes another run too."""
-    return {each.name: each.default for each in fields(args) if each.default is not MISSING}
-
-
-def _options_used(args: Verb, dictionary: Dictionary | None) -> dict[str, Any]:
-    """Return the options that differ from their defaults, as a store records them."""
-    used = args.changed(FitOptions) | args.changed(ReadOptions) | args.changed(OutputOptions)
-    used |= args.changed(CheckOptions)
-    used.pop("outliers", None)
-    if dictionary:
-        used["dictionary"] = dictionary.fingerprint()
-    return used | args.own_settings() | {"seed": args.seed}
-
-
-def _choose_scratch(run: Run, args: Verb, destinations: list[Destination]) -> None:
-    if args.scratch is not None:
-        run.scratch_parent = Location.of(args.scratch)
-        run.scratch_parent.require_writable()
-        run.scratch_parent.make_folder()
-    elif destinations:
-        run.scratch_parent = destinations[0].location.parent
-    sweep(run.scratch_parent)
-
-
-def _connect(run: Run, args: Verb, origins: list[Origin], destinations: list[Destination]) -> None:
-    run.connect()
-    if cluster := run.cluster:
-        places = [place for each in origins for place in each.places]
-        for place in places:
-            cluster.require_readable(place, "Put the input in such a place.")
-        for folder in {destination.location.parent for destination in destinations}:
-            cluster.require_writable(folder, "Put the output in such a place.")
-        remote = [place for place in places if not (place.is_local or place.is_read_only)]
-        if remote and args.scratch is None and not destinations:
-            run.scratch_parent = remote[0].parent
-            sweep(run.scratch_parent)
+def _require_apart(written: list[Location], read: list[Location]) -> None:
+    """Refuse an output that can't be written, or that would replace an input or another output."""
+    for number, place in enumerate(written):
+        place.require_writable()
+        for others, problem in ((read, "an input"), (written[:number], "another output")):
+            if any(
+                place.holds(other) or other.holds(place) or place.plus(".partial").holds(other)
+                for other in others
+            ):
+                raise Error(
+                    f"The output {place} is, holds or lies in {problem}. Choose another name."
+                )
+        if place.is_local and not place.parent.is_folder():
+            raise Error(
+                f"{place} can't be written: there is no folder {place.parent}. Create it first."
+            )

@@ -12,19 +12,16 @@ from typing import Any
 
 from bigalign.engine.running.owner import TOKEN, is_dead_local_process
 from bigalign.engine.running.scratch import PREFIX
-from bigalign.messages.errors import Error, quote
+from bigalign.messages.errors import Error, TryLater, quote
 from bigalign.storage.location import Location
 
 HEARTBEAT_SECONDS = 10
 STALE_SECONDS = 60
 
 
-def draft_of(output: Location, token: str) -> Location:
-    """Where the run with this token builds a file."""
-    return output.plus(f".{token}.partial")
-
-
 class Lease:
+    """Holds an output's lock, after taking it over from a dead run if need be."""
+
     def __init__(self, output: Location, token: str, scratch_parent: Location) -> None:
         self._output, self._token, self._lock = output, token, output.plus(".lock")
         self._scratch_parent = scratch_parent
@@ -63,7 +60,7 @@ class Lease:
         if holder and holder["bigalign"] != self._token:  # A repeated request can meet its own.
             token, silence = holder["bigalign"], time.time() - holder["heartbeat"]
             if not is_dead_local_process(token) and silence < STALE_SECONDS:
-                raise Error(
+                raise TryLater(
                     f"{self._output} is being written by process {token.split('-')[1]} on "
                     f"{quote(str(holder.get('host')))}. Wait for it. If it was killed, try again "
                     f"in {STALE_SECONDS - silence:.0f} s."
@@ -94,7 +91,7 @@ class Lease:
 
     def confirm(self) -> None:
         if not self._is_ours():
-            raise Error(f"{self._output} was taken over by another run, so this one stops.")
+            raise TryLater(f"{self._output} was taken over by another run, so this one stops.")
 
     def release(self) -> None:
         self._released.set()

@@ -6,11 +6,12 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from bigalign.algorithms.fit_checks import check_fit
+from bigalign.algorithms.update import Changes
 from bigalign.arguments.options import FitOptions
 from bigalign.arguments.signatures import Convert
 from bigalign.engine.pairing.join import join
@@ -18,14 +19,14 @@ from bigalign.engine.running import memory
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables import View
-from bigalign.job.claims import Findings
-from bigalign.job.inputs import Input, read_inputs
 from bigalign.job.job import Job, start
-from bigalign.job.outputs import LanceOutput, Output, StoreOutput
 from bigalign.messages.errors import Error, byte_size, counted, quote
 from bigalign.messages.feedback import warn
-from bigalign.model.table import Table
+from bigalign.model.table import Header, Table
 from bigalign.results.embeddings import Embeddings, Written
+from bigalign.sinks.sink import Findings, Sink
+from bigalign.sinks.store import StoreSink
+from bigalign.sources.inputs import Input, read_inputs
 from bigalign.storage.location import Location
 from bigalign.store.reading import Store
 
@@ -34,9 +35,9 @@ _REPEATS_KEPT = ", kept. Look-ups and pairing use a word's first row."
 
 @dataclass(frozen=True)
 class Lineage:
-    """What an output will take from an input. It lets what can't be written fail early."""
+    """Which rows an output takes from an input, so that what it can't hold is refused early."""
 
-    output: Output
+    output: Sink
     input: Input
     takes: Literal["every row", "every word", "some rows"] = "every row"
     dim: int | None = None  # If it isn't the input's.
@@ -44,15 +45,12 @@ class Lineage:
     exact: bool = False  # Rows stay bit for bit: the type is kept, and a store shares chunks.
 
 
-@dataclass(frozen=True)
 class Plan:
-    job: Job
-    lineages: Sequence[Lineage]
-    _tables: dict[Input, Table] = field(default_factory=dict)
+    """Reads a job's inputs and writes its outputs, once `make_plan` has found room for them."""
 
-    @property
-    def run(self) -> Run:
-        return self.job.run
+    def __init__(self, job: Job, lineages: Sequence[Lineage]) -> None:
+        self.job, self.run, self.lineages = job, job.run, lineages
+        self._tables: dict[Input, Table] = {}
 
     def read(self, given: Input, *, extras: bool = False, expect_repeats: bool = False) -> Table:
         return self.read_all([given], extras=extras, expect_repeats=expect_repeats)[0]
@@ -60,8 +58,10 @@ class Plan:
     def read_all(
         self, inputs: Sequence[Input], *, extras: bool = False, expect_repeats: bool = False
     ) -> list[Table]:
-        """The inputs' rows. A file is read once, however often this is called, and its other
-        columns only if `extras` or an output wants them."""
+        """Return the inputs as tables, reading each file only the first time.
+
+        Columns beside the key and the vector are read if `extras` or an output wants them.
+        """
         unread = [each for each in inputs if each not in self._tables]
         uses = {given: [each for each in self.lineages if each.input is given] for given in unread}
         wants_extras = {given: extras or any(map(_keeps_columns, uses[given])) for given in unread}
@@ -85,23 +85,50 @@ class Plan:
     ) -> list[Embeddings]:
         """Write a table to each output, and end the job."""
         job, findings = self.job, findings or Findings()
-        provenance = job.provenance | {"summary": findings.summary}
-        provenance["space"] = job.inputs[0].space if findings.space is None else findings.space
-        maps = [each._dump() for each in findings.maps]
-        written = []
+        results = []
         for output, table in zip(job.outputs, tables, strict=True):
-            uses = [each for each in self.lineages if each.output is output]
-            if any(each.takes == "some rows" for each in uses):
-                output.check_words(table)
-            kept = next((each.input.header.dtype for each in uses if each.exact), None)
-            written.append(output.finished(table, output.dtype_for(table.header, kept)))
-            output.write(written[-1], provenance, maps, link=kept is not None)
+            results.append(self.finished(output, self._checked(output, table)))
+            output.write(results[-1], *self._stored_with_rows(output, findings))
         job.commit()
-        return [_result(job, *each, findings) for each in zip(job.outputs, written, strict=True)]
+        return [_result(job, *each, findings) for each in zip(job.outputs, results, strict=True)]
+
+    def publish_changes(self, changes: Changes, findings: Findings, rows: int) -> Embeddings:
+        """Apply an update to the job's one output, which will have `rows`, and end the job."""
+        (output,) = self.job.outputs
+        changes = changes.through(partial(self.finished, output))
+        output.apply(changes, *self._stored_with_rows(output, findings))
+        self.job.commit()
+        return _result(self.job, output, View(changes.table, rows=rows), findings)
+
+    def finished(self, output: Sink, table: Table) -> Table:
+        """Return a table as the output will hold it, in its type and after the output options."""
+        exact = (each.input.header.dtype for each in self._into(output) if each.exact)
+        return output.finished(table, output.dtype_for(table.header, next(exact, None)))
+
+    def _into(self, output: Sink) -> list[Lineage]:
+        return [each for each in self.lineages if each.output is output]
+
+    def _checked(self, output: Sink, table: Table) -> Table:
+        if any(each.takes == "some rows" for each in self._into(output)):
+            output.check_words(table)  # The inputs' words were checked if all of them come along.
+        return table
+
+    def _stored_with_rows(
+        self, output: Sink, findings: Findings
+    ) -> tuple[dict[str, Any], list[bytes], bool]:
+        space = self.job.inputs[0].space if findings.space is None else findings.space
+        record = self.job.provenance | {"summary": findings.summary, "space": space}
+        may_link = any(each.exact for each in self._into(output))
+        return record, [each._dump() for each in findings.maps], may_link
 
 
-def make_plan(job: Job, needs: Needs | None = None, *lineages: Lineage) -> Plan:
-    """Refuse now what wouldn't fit in memory or on disk. `needs` are the algorithm's own."""
+def make_plan(
+    job: Job, needs: Needs | None = None, *lineages: Lineage, looked_up: Sequence[Input] = ()
+) -> Plan:
+    """Refuse a job that wouldn't fit in memory or on disk, before any row is read.
+
+    `needs` are the algorithm's own. Of the inputs in `looked_up`, only a few rows will be read.
+    """
     for each in lineages:
         # An output has the columns of its first input.
         first = next(other.input for other in lineages if other.output is each.output)
@@ -111,12 +138,13 @@ def make_plan(job: Job, needs: Needs | None = None, *lineages: Lineage) -> Plan:
             warn(f"The output leaves out these columns of {each.input.name}: {names}.")
     compiles = any(each.reader and each.reader.is_compiled for each in job.inputs)
     compiles |= any(each.is_text for each in job.outputs)
-    reading = max(getattr(each.contents, "task_bytes", 0) for each in job.inputs)
+    reading = max(each.contents.task_bytes for each in job.inputs)
     job.run.make_plan(
         Needs(compiles * memory.COMPILER + job.lists.bytes, reading) | (needs or Needs())
     )
 
-    wanted = [(job.run.scratch_parent, each.header.bytes) for each in job.inputs if each.reader]
+    copied = [each for each in job.inputs if each.reader and each not in looked_up]
+    wanted = [(job.run.scratch_parent, each.header.bytes) for each in copied]
     for each in lineages:
         if each.takes == "every row" and (location := each.output.location):
             header = each.input.header
@@ -128,7 +156,7 @@ def make_plan(job: Job, needs: Needs | None = None, *lineages: Lineage) -> Plan:
 
 
 def stored_results(job: Job) -> list[Embeddings]:
-    """End a job that is up to date."""
+    """End a job that an earlier run has finished, and return the stores that it left."""
     for mapping in job.stored.maps:
         if isinstance(job.args, FitOptions):
             check_fit(mapping, job.args)
@@ -142,7 +170,7 @@ def _keeps_columns(lineage: Lineage) -> bool:
 
 
 def _warn_of_repeats(run: Run, table: Table, is_merged: bool) -> None:
-    """By now most verbs have joined the table with another, which counts them too."""
+    """Warn of rows whose word came before. Most verbs have counted them in a join by now."""
     if repeats := join(run, table, table).repeated if table.repeats is None else table.repeats:
         fate = ". Only a word's first row is merged." if is_merged else _REPEATS_KEPT
         warn(f"{table.header.name}: {counted(repeats, 'row')} with a repeated word{fate}")
@@ -161,26 +189,25 @@ def _require_disk(wanted: list[tuple[Location, int]]) -> None:
                 )
 
 
-def _result(job: Job, output: Output, table: Table | None, findings: Findings) -> Embeddings:
+def _result(job: Job, output: Sink, table: Table | None, findings: Findings) -> Embeddings:
     reads = []
-    if isinstance(output, StoreOutput):
-        table = Store.open(output.destination.location)
-    elif table is not None and (location := output.location):
-        header = replace(table.header, name=str(location))
-        path = location.url
-        if isinstance(output, LanceOutput):
-            path += f"#version={output.destination.version}"
-        if output.is_text and output.keeps_columns and (columns := header.columns):
-            path += f"#key={columns.key or ''}"  # Text can't record which column it is.
-            path += "" if columns.dimensions or columns.headings else f",vector={columns.vector}"
-        table = Written(header, path, partial(read_back, path, header.dtype.type))
+    if isinstance(output, StoreSink):
+        table = Store.open(output.location)
+    elif table is not None and (path := output.path_to_read(table.header)):
+        table = written(replace(table.header, name=str(output.location)), path)
     else:
-        reads = [place for each in job.inputs for place in each.origin.read_in_place]
+        reads = [place for each in job.inputs for place in each.read_in_place]
     assert table is not None
-    return Embeddings(table, findings.maps, findings.summary, reads)
+    summary = findings.summary | ({} if output.version is None else {"version": output.version})
+    return Embeddings(table, findings.maps, summary, reads)
 
 
-def read_back(path: str, dtype: type) -> Table:
+def written(header: Header, path: str) -> Table:
+    """Return a file that was just written as a table, which reads it only on demand."""
+    return Written(header, path, partial(_read_back, path, header.dtype.type))
+
+
+def _read_back(path: str, dtype: type) -> Table:
     with start(Convert(path, dtype=dtype), {"input": path}, [None]) as job:
         plan = make_plan(job)
         return plan.publish([plan.read(job.inputs[0], extras=True)])[0]._table

@@ -52,6 +52,10 @@ class PoorFit(Error):
         self.map = map
 
 
+class TryLater(Error):
+    """Nothing was changed, and the same command may work later, as after a lock or a lost race."""
+
+
 class UnknownWord(Error, KeyError):
     """A word that an embedding doesn't have."""
 

@@ -117,6 +117,7 @@ class Table(ABC):
     they read, and ask for about `step` rows at a time."""
 
     header: Header
+    task_bytes = 0  # What a task holds to read it, beyond the rows themselves.
     extra_bytes = 0  # The mean size of a row's other columns.
     repeats: int | None = None  # Rows whose word came before, once a join has counted them.
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import re
 import zipfile
 import zlib
 from contextlib import suppress
@@ -16,7 +17,7 @@ from bigalign.geometry.affine import IDENTITY, Affine, Solution
 from bigalign.geometry.moments import Moments, Side
 from bigalign.geometry.sketch import Sketch
 from bigalign.geometry.sums import Sums
-from bigalign.messages.errors import Error
+from bigalign.messages.errors import Error, UsageError
 from bigalign.model.table import MAX_DIM
 from bigalign.results.verdict import Statistics
 from bigalign.storage.location import Location
@@ -24,6 +25,10 @@ from bigalign.storage.unsupported import MAP_MEMBERS
 
 FORMAT = 1
 _SIDES = ("source", "target")
+_OTHER_FORMATS = re.compile(
+    r"(?i)\.(onnx|ort|safetensors|npy|pth?|pkl|pickle|joblib|h5|hdf5|mat|pb|tflite|gguf|jsonl?|"
+    r"[ct]sv|txt|vec|parquet|zarr|lance|gz|zst|xz|bz2)$"
+)
 _LARGEST_MEMBER = 8 * MAX_DIM**2 + 4096
 
 
@@ -73,8 +78,17 @@ def dump(contents: Contents) -> bytes:
     return buffer.getvalue()
 
 
+def require_map_name(location: Location) -> None:
+    """Refuse to save a map under a name that promises another format than npz."""
+    if found := _OTHER_FORMATS.search(location.name):
+        raise UsageError(
+            f"{location}: a map is saved as npz, not as {found[1]}. End its name in .npz. "
+            "`bigalign export` turns it into ONNX or safetensors."
+        )
+
+
 def holds_map(location: Location) -> bool:
-    """Whatever its name."""
+    """Return whether a file is a saved map, whatever its name."""
     with suppress(zipfile.BadZipFile), location.open() as file:
         return file.read(2) == b"PK" and MAP_MEMBERS.issubset(zipfile.ZipFile(file).namelist())
     return False

@@ -36,6 +36,7 @@ class Map:
 
     def __init__(self, contents: mapfile.Contents) -> None:
         self._contents = contents
+        self._cast: dict[tuple[str, np.dtype], Affine] = {}  # A cast costs more than one query.
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Map:
@@ -46,7 +47,7 @@ class Map:
             require_present(location)
             if location.is_folder():
                 if is_lance(location):
-                    maps = maps_in(Version(location, settings).maps(), location)
+                    maps = maps_in(Version(location, settings.get("version")).maps(), location)
                 else:
                     maps = [] if (store := Store.open(location)) is None else maps_of(store)
                 if len(maps) != 1:
@@ -59,7 +60,7 @@ class Map:
                 return cls(mapfile.load(file, str(location)))
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        location = Location.of(path)
+        mapfile.require_map_name(location := Location.of(path))
         with explained():
             if location.exists() and not overwrite:
                 raise Error(f"{location} exists. Pass overwrite=True, or choose another name.")
@@ -70,8 +71,11 @@ class Map:
         rows = rows if is_dask_array(rows) else np.asarray(rows)
         transform = self._side(side, rows.shape[-1] if rows.ndim else 0, "The input")
         dtype = working_type(float_type(rows.dtype))
+        if (side, dtype) not in self._cast:
+            self._cast[side, dtype] = transform.astype(dtype)
+        transform = self._cast[side, dtype]
         if is_dask_array(rows):
-            return map_rows(rows.astype(dtype), transform.astype(dtype), self.dim, dtype)
+            return map_rows(rows.astype(dtype), transform, self.dim, dtype)
         return transform(rows.astype(dtype, copy=False))
 
     def inverse(self) -> Map:

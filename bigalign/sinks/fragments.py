@@ -1,8 +1,8 @@
-"""The tasks that write to a Lance table, and that find its rows by their keys."""
+"""The tasks that write a Lance table's files, which no version holds until a commit names them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextvars import copy_context
 from functools import partial
 from typing import Any
@@ -13,69 +13,124 @@ import pyarrow.compute as pc
 
 from bigalign.engine.running.run import Run
 from bigalign.formats import records
-from bigalign.formats.lance import Version, lance_errors, library
-from bigalign.messages.errors import Error, quote
+from bigalign.formats.lance import Version, is_blob, lance_errors, library
+from bigalign.messages.errors import Error
 from bigalign.model.table import Batch, Table, split
 from bigalign.storage.location import Location
 
-_KEYS_PER_QUERY = 2**15
+FRAGMENT_BYTES = 128 * 2**20
+_MERGE_BYTES = 32 * 2**20  # Lance holds the rows of a merge in memory, several times over.
+_QUERY_BYTES = 2**19  # Of the keys in one filter.
+_FOUND = pa.schema({"place": pa.int64(), "id": pa.uint64(), "address": pa.uint64()})
 _OFFSET_BITS = 32  # A row's address is its fragment's number, and then its offset.
 
 
-def write_table(
+def write_fragments(
     run: Run, table: Table, location: Location, mode: str, schema: pa.Schema
 ) -> list[Any]:
-    """The fragments that hold the table's rows, not yet committed."""
-    steps = FRAGMENT_BYTES // (table.step * (table.header.row_bytes + table.extra_bytes))
-    ranges = list(split(range(len(table)), max(1, steps) * table.step))
-    work = partial(_write_rows, table, location, mode, schema)
-    return [each for part in run.map(f"Writing {location.name}", work, ranges) for each in part]
+    """Write all of a table's rows as new fragments, and return their metadata."""
+    work = partial(_write, table, location, mode, schema)
+    written = run.map(f"Writing {location.name}", work, _pieces(table, FRAGMENT_BYTES))
+    return [fragment for fragments in written for fragment in fragments]
 
 
-def _write_rows(
-    table: Table, location: Location, mode: str, schema: pa.Schema, rows: range
-) -> list[Any]:
-    columns = records.output_columns(table.header)
-    context = copy_context()  # Lance asks for rows from a thread of its own.
-
-    def encode(step: range) -> pa.Table:
-        batch = Batch(table.words(step), table.vectors(step), table.extras(step))
-        try:
-            return records.encode(table.header.name, columns, batch).cast(schema)
-        except (ValueError, pa.ArrowException) as error:
-            raise Error(
-                f"{location} can't hold the new rows ({error}). Give them the table's columns "
-                "and types."
-            ) from None
-
-    tables: Iterator[pa.Table] = (context.run(encode, step) for step in table.steps(rows))
-    return write_fragments(location, mode, schema, tables)
+def merge_rows(run: Run, table: Table, version: Version, key: str) -> list[Any]:
+    """Run Lance's `merge_insert` on each piece of a table, without committing any."""
+    work = partial(_merge, table, version, key)
+    return run.map(f"Merging into {version.location.name}", work, _pieces(table, _MERGE_BYTES))
 
 
-def find_rows(
-    run: Run, version: Version, key: str, words: Table | pa.Array, *, once: bool = False
-) -> list[pa.Table]:
-    """The `id` and `address` of the rows with these keys. With `once`, no key may have two."""
-    ranges = list(split(range(len(words)), _KEYS_PER_QUERY))
-    return run.map("Finding keys", partial(_find, version, key, words, once), ranges)
+def _pieces(table: Table, size: int) -> list[range]:
+    header = table.header
+    rows = max(1, size // (header.row_bytes + header.word_bytes + table.extra_bytes))
+    return list(split(range(len(table)), rows - rows % table.step or rows))
 
 
-def _find(version: Version, key: str, words: Table | pa.Array, once: bool, rows: range) -> pa.Table:
-    found = version.find(
-        key, words.words(rows) if isinstance(words, Table) else words[rows.start : rows.stop]
+def _write(table: Table, location: Location, mode: str, schema: pa.Schema, rows: range) -> list:
+    write = partial(
+        library(location).fragment.write_fragments,
+        dataset_uri=location.url,
+        schema=schema,
+        mode=mode,
+        storage_options=location.object_store_options(),
     )
-    if once:
-        values, counts = pc.value_counts(found["word"]).flatten()
-        if len(repeated := values.filter(pc.greater(counts, 1))):
-            raise Error(
-                f"{version} has several rows with the key {quote(repeated[0].as_py())}, and an "
-                "update in place needs one. Drop the others, or merge them with `bigalign pool`."
-            )
-    return found.drop_columns("word")
+    return _flushed(location, _feed(write, table, rows, location, schema))
+
+
+def _merge(table: Table, version: Version, key: str, rows: range) -> Any:
+    names, stored = records.output_columns(table.header).schema.names, version.dataset.schema
+    schema = pa.schema([column for column in stored if column.name in names])
+    merge = version.dataset.merge_insert(key).write_mode("rewrite_rows")
+    merge = merge.when_matched_update_all().when_not_matched_insert_all()
+    transaction, _ = _feed(merge.execute_uncommitted, table, rows, version.location, schema)
+    _flushed(version.location, transaction.operation.new_fragments)
+    return transaction.operation
+
+
+def _feed(
+    consume: Callable[[pa.RecordBatchReader], Any],
+    table: Table,
+    rows: range,
+    location: Location,
+    schema: pa.Schema,
+) -> Any:
+    """Stream rows to a Lance call, and raise our own exceptions, of which Lance keeps only text."""
+    context, failures = copy_context(), []  # Lance asks for rows from a thread of its own.
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        try:
+            for step in table.steps(rows):
+                yield from context.run(_encoded, table, step, location, schema).to_batches()
+        except BaseException as failure:
+            failures.append(failure)
+
+    with lance_errors(location):
+        result = consume(pa.RecordBatchReader.from_batches(schema, batches()))
+    if failures:
+        raise failures[0]
+    return result
+
+
+def _encoded(table: Table, rows: range, location: Location, schema: pa.Schema) -> pa.Table:
+    batch = Batch(table.words(rows), table.vectors(rows), table.extras(rows))
+    try:
+        plain = records.encode(table.header.name, records.output_columns(table.header), batch)
+        columns = [
+            library(location).blob_array(plain[column.name].to_pylist())
+            if is_blob(column) and isinstance(column.type, pa.BaseExtensionType)
+            else plain[column.name]
+            for column in schema
+        ]
+        return pa.table(columns, schema.names).cast(schema)
+    except (ValueError, pa.ArrowException) as error:
+        raise Error(
+            f"{location} can't hold the new rows ({error}). Give them the table's columns "
+            "and types."
+        ) from None
+
+
+def _flushed(location: Location, fragments: list[Any]) -> list[Any]:
+    for file in (file for fragment in fragments for file in fragment.files):
+        (location / "data" / file.path).flush()
+    return fragments
+
+
+def find_rows(run: Run, version: Version, key: str, words: Table | pa.Array) -> pa.Table:
+    """Return `id`, `address` and its key's `place` in `words` for each row with one of them."""
+    size = words.header.word_bytes if isinstance(words, Table) else words.nbytes // (len(words) + 1)
+    ranges = list(split(range(len(words)), _QUERY_BYTES // max(16, size) or 1))
+    found = run.map("Finding keys", partial(_find, version, key, words), ranges) if ranges else []
+    return pa.concat_tables([_FOUND.empty_table(), *found])
+
+
+def _find(version: Version, key: str, words: Table | pa.Array, rows: range) -> pa.Table:
+    wanted = words.words(rows) if isinstance(words, Table) else words[rows.start : rows.stop]
+    found = version.find(key, wanted)
+    return found.set_column(0, "place", pc.add(found["place"], rows.start))
 
 
 def delete_rows(run: Run, version: Version, addresses: np.ndarray) -> dict[int, Any]:
-    """Each fragment that loses rows as it will be, or None if it loses all. Not yet committed."""
+    """Write deletion files, and return each fragment's new metadata, or None if it loses all."""
     addresses = np.unique(addresses)
     numbers, starts = np.unique(addresses >> _OFFSET_BITS, return_index=True)
     offsets = np.split(addresses.astype(np.uint32), starts[1:])
@@ -87,34 +142,3 @@ def delete_rows(run: Run, version: Version, addresses: np.ndarray) -> dict[int, 
 def _delete(version: Version, item: tuple[int, np.ndarray]) -> Any:
     with lance_errors(version.location):
         return version.dataset.get_fragment(item[0]).delete_rows(item[1].tolist())
-
-
-FRAGMENT_BYTES = 128 * 2**20
-
-
-def write_fragments(
-    location: Location, mode: str, schema: pa.Schema, tables: Iterable[pa.Table]
-) -> list[Any]:
-    """Files that no version holds until a commit names them, so a task is safe to repeat."""
-    failures = []
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        try:
-            for table in tables:
-                yield from table.to_batches()
-        except BaseException as failure:  # Lance would keep only its text.
-            failures.append(failure)
-
-    with lance_errors(location):
-        fragments = library(location).fragment.write_fragments(
-            pa.RecordBatchReader.from_batches(schema, batches()),
-            location.url,
-            schema,
-            mode=mode,
-            storage_options=location.object_store_options(),
-        )
-    if failures:
-        raise failures[0]
-    for file in (file for fragment in fragments for file in fragment.files):
-        (location / "data" / file.path).flush()
-    return fragments

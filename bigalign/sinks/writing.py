@@ -1,4 +1,4 @@
-"""Writing a table into a store or a file."""
+"""The tasks that stream a table into one file."""
 
 from __future__ import annotations
 
@@ -20,29 +20,8 @@ from bigalign.sinks.encoder import Encoder
 from bigalign.storage.compression import Compression
 from bigalign.storage.faults import explain
 from bigalign.storage.location import Location
-from bigalign.store.reading import Store
-from bigalign.store.writing import write_chunk
 
 _PIECE_VALUES = 2**18  # Printing takes several times the memory of the numbers themselves.
-
-
-def write_store(run: Run, table: Table, store: Store, *, resume: bool, link: bool) -> int:
-    """Write every chunk, and return the number of rows that a stopped run had already left."""
-    chunks = max(1, run.group_rows(table, table.header.row_bytes) // store.step)
-    groups = list(split(range(len(table)), chunks * store.step))
-    work = partial(_write_chunks, table, store, resume, link)
-    return sum(run.map(f"Writing {store.location.name}", work, groups))
-
-
-def _write_chunks(table: Table, store: Store, resume: bool, link: bool, group: range) -> int:
-    kept = 0
-    for rows in store.steps(group):
-        if resume and not store.faults(rows):
-            kept += len(rows)
-        else:
-            write_chunk(store, table, rows, link=link)
-        advance(len(rows))
-    return kept
 
 
 def write_file(

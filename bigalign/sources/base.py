@@ -1,4 +1,4 @@
-"""The `BlockSource` and `Encoder` base classes of the file formats."""
+"""Readers, which decode an input from start to end as blocks of rows."""
 
 from __future__ import annotations
 
@@ -29,42 +29,40 @@ ENDS_IN_NUMBER = "words that end in a space and a number, kept whole"
 Block = Callable[[], Decoded]
 
 
-class BlockSource(ABC):
-    """Reads a file as blocks of rows. `header.rows` is an estimate."""
+class Reader(ABC):
+    """Decodes an input as blocks of rows. `header.rows` may be an estimate."""
 
-    format: ClassVar[str]
     header: Header
-    promised_rows: int | None = None
+    promised_rows: int | None = None  # What the input says of itself.
+    segments: int = 1  # Parts that can be read in parallel.
     is_compiled: ClassVar[bool] = False
-    needs_seek: ClassVar[bool] = False  # If so, a packed or piped file is unpacked first.
+    is_client_only = False  # Workers can't reach it, as with a pipe or a frame in memory.
     task_bytes: int = 0  # What a task holds beyond a few blocks.
     ignored_columns: tuple[str, ...] = ()
     keeps_extras = False  # Set when an output will want the other columns.
     has_word_list = False  # Set when numbered rows will get their words from a list.
     # Set when only the first rows, and those of some words, will be used.
     needed: tuple[int, Callable[[pa.Array], np.ndarray] | None] = (0, None)
-    segments: int = 1  # Parts that can be read in parallel.
 
-    def __init__(self, file: InputFile, options: ReadOptions, precision: np.dtype) -> None:
-        self.file, self.options, self.precision = file, options, precision
+    def __init__(self, label: str, options: ReadOptions) -> None:
+        self.label, self.options = label, options
 
-    @staticmethod
-    def recognises(file: InputFile) -> bool:
-        """Return whether the file's first bytes are of this format."""
-        return False
+    @property
+    def short_name(self) -> str:
+        """The name to show beside a progress bar."""
+        return self.label.rpartition("/")[2]
 
     @property
     def most_bytes(self) -> int | None:
-        """A bound on the decoded size, where the file's size gives one."""
-        file = self.file
-        is_exact = file.is_seekable or file.size == len(file.head)
-        return 4 * file.size if file.size and is_exact else None
+        """An upper bound on the decoded size, if one is known."""
+        return None
 
     @abstractmethod
-    def blocks(self, segment: int) -> Iterator[Block]: ...
+    def blocks(self, segment: int) -> Iterator[Block]:
+        """Read one segment in order, and yield a function that decodes each block."""
 
     def bad_row(self, place: str, cause: str, remedy: str = "Repair the row") -> Error:
-        return Error(f"{self.file}, {place}: {cause}. {remedy}, or pass --skip-bad-rows.")
+        return Error(f"{self.label}, {place}: {cause}. {remedy}, or pass --skip-bad-rows.")
 
     def finite_only(
         self,
@@ -85,6 +83,32 @@ class BlockSource(ABC):
         if self.options.skip_bad_rows:  # Otherwise they lie past the limit.
             decoded.anomalies[SKIPPED] += len(bad)
         return Decoded(batch.take(np.delete(np.arange(len(batch)), bad)), decoded.anomalies)
+
+
+class BlockSource(Reader):
+    """Decodes one file format, which it recognises by the file's first bytes."""
+
+    format: ClassVar[str]
+    needs_seek: ClassVar[bool] = False  # If so, a packed or piped file is unpacked first.
+
+    def __init__(self, file: InputFile, options: ReadOptions, precision: np.dtype) -> None:
+        Reader.__init__(self, str(file), options)
+        self.file, self.precision, self.is_client_only = file, precision, file.is_pipe
+
+    @staticmethod
+    def recognises(file: InputFile) -> bool:
+        """Return whether the file's first bytes are of this format."""
+        return False
+
+    @property
+    def short_name(self) -> str:
+        return self.file.name
+
+    @property
+    def most_bytes(self) -> int | None:
+        file = self.file
+        is_exact = file.is_seekable or file.size == len(file.head)
+        return 4 * file.size if file.size and is_exact else None
 
 
 def decode_words(raw: list[bytes], anomalies: Counter[str]) -> pa.Array:

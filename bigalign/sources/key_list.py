@@ -20,7 +20,7 @@ from bigalign.lists.typed_tables import (
 from bigalign.model.keys import Vocabulary
 from bigalign.model.table import Batch, Header
 from bigalign.sources.base import Block, BlockSource
-from bigalign.sources.registry import source_for
+from bigalign.sources.file_formats import source_for
 from bigalign.sources.text import COUNTS, trailing_numbers
 from bigalign.storage.files import InputFile
 

@@ -1,97 +1,121 @@
-"""A Lance table's rows, read and written a fragment to a task."""
+"""One version of a Lance table, read a fragment to a task."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from bigalign.arguments.options import ReadOptions
-from bigalign.formats import records
-from bigalign.formats.lance import Version, lance_errors
-from bigalign.formats.lines import BLOCK_BYTES
+from bigalign.formats.lance import Version, is_lance, lance_errors
 from bigalign.formats.records import Decoded
-from bigalign.formats.schemas import find_columns, leads_to
+from bigalign.formats.schemas import find_columns
 from bigalign.messages.errors import Error
-from bigalign.sources.base import Block, BlockSource
+from bigalign.model.table import Columns, Header, non_finite_rows, split
+from bigalign.results.mapping import Map, maps_in
+from bigalign.sources.arrow import ArrowReader
+from bigalign.sources.source import Request, Source
+from bigalign.storage.location import Location
 
 _BUFFER_BYTES = 16 * 2**20
-_SAMPLE_ROWS = 64
+_SCAN_BYTES = 4 * 2**20
+_IDS_PER_QUERY = 2**12
 
 
-class LanceSource(BlockSource):
-    file: Version
+class LanceSource(Source):
+    format = "lance"
+    has_versions = True
+    recognises = staticmethod(is_lance)
+
+    def __init__(self, location: Location, settings: dict[str, str]) -> None:
+        super().__init__(location, settings)
+        self.version = Version(location, settings.get("version"))
+
+    def fingerprint(self) -> str:
+        return self.version.fingerprint
+
+    def open(self, request: Request) -> LanceReader:
+        return LanceReader(self.version, request.settings, request.options)
+
+    def maps(self) -> list[Map]:
+        with suppress(Error):  # `Map.load` gives the cause, to those who need the map.
+            return maps_in(self.version.maps(), self.version.location)
+        return []
+
+    def verify(self) -> list[str]:
+        return self.version.faults()
+
+    def details(self) -> dict[str, Any]:
+        version = self.version
+        verdict = version.record.verdict or ""
+        return {"version": version.number, "versions": version.history(), "verdict": verdict}
+
+
+class LanceReader(ArrowReader):
     task_bytes = 2 * _BUFFER_BYTES
 
-    def __init__(self, file: Version, options: ReadOptions, precision: np.dtype) -> None:
-        super().__init__(file, options, precision)
-        with lance_errors(file.location):
-            fragments = file.dataset.get_fragments()
-            self._fragments = [each.fragment_id for each in fragments]
-            self._firsts = np.cumsum([0, *(each.count_rows() for each in fragments)]).tolist()
-        if not self._firsts[-1]:
-            raise Error(f"{file} has no rows. Name another version with #version=N.")
-        schema = file.dataset.schema
-        columns = find_columns(str(file), file.settings, schema)
-        self._used = [name for name in schema.names if leads_to(name, columns.used)]
-        sample = (rows for n in self._fragments for rows in self._scan(n, _SAMPLE_ROWS))
-        header = records.header_of(str(file), self._firsts[-1], columns, sample)
-        self.header = replace(header, batches=file.record.marks)
-        self._block_rows = max(1, BLOCK_BYTES // header.row_bytes)
-        self.segments = 1 if options.limit else len(fragments)
+    def __init__(self, version: Version, settings: dict[str, str], options: ReadOptions) -> None:
+        self._version, label = version, str(version)
+        with lance_errors(version.location):
+            counts = {f.fragment_id: f.count_rows() for f in version.dataset.get_fragments()}
+        if not sum(counts.values()):
+            raise Error(f"{label} has no rows. Name another version with #version=N.")
+        self._fragments = list(counts)
+        columns = find_columns(label, settings, version.schema)
+        super().__init__(label, options, columns, list(counts.values()))
+        self.header = replace(self.header, batches=version.record.marks)
 
-    @property
-    def most_bytes(self) -> None:
-        return None
-
-    @property
-    def _names(self) -> list[str] | None:
-        return None if self.keeps_extras else self._used
-
-    def _scan(self, fragment: int, rows: int) -> Iterator[pa.Table]:
-        dataset = self.file.dataset
-        with lance_errors(self.file.location):
-            scanner = dataset.scanner(
-                self._names,
-                fragments=[dataset.get_fragment(fragment)],
-                batch_size=rows,
-                batch_readahead=2,
-                io_buffer_size=_BUFFER_BYTES,
-            )
-            yield from map(pa.table, scanner.to_batches())
-
-    def blocks(self, segment: int) -> Iterator[Block]:
-        for n in range(len(self._fragments)) if self.segments == 1 else [segment]:
-            row = self._firsts[n]
-            for table in self._scan(self._fragments[n], self._block_rows):
-                yield partial(self._decode, table, row)
-                row += len(table)
-
-    def _decode(self, table: pa.Table, first_row: int) -> Decoded:
-        decoded, cause = records.decode(self.header, table, first_row, extras=self.keeps_extras)
-        return self.finite_only(decoded, first_row, cause)
+    def tables(self, part: int, names: list[str] | None, most_rows: int) -> Iterator[pa.Table]:
+        fragment = self._version.dataset.get_fragment(self._fragments[part])
+        return _scan(self._version, names, most_rows, fragments=[fragment])
 
 
-class LanceRowsSource(LanceSource):
-    """Only the rows with these ids, in all their columns."""
+class LanceRowsReader(ArrowReader):
+    """Reads the rows with some ids. A row that has no usable vector yet is read as zeros."""
 
     keeps_extras = True
+    task_bytes = LanceReader.task_bytes
 
-    def __init__(self, whole: LanceSource, ids: np.ndarray) -> None:
-        vars(self).update(vars(whole), keeps_extras=True)
-        self.header = replace(whole.header, rows=len(ids))
-        self._ids, self._segment_rows = ids, 4 * self._block_rows
-        self.segments = -(-len(ids) // self._segment_rows)
+    def __init__(self, version: Version, whole: Header, others: list[str], ids: np.ndarray) -> None:
+        assert whole.columns is not None
+        fields = [f for f in whole.columns.schema if f.name in (*whole.columns.used, *others)]
+        columns = replace(whole.columns, schema=pa.schema(fields, whole.columns.schema.metadata))
+        self._version, self._header = version, replace(whole, rows=len(ids), columns=columns)
+        self._ids = [ids[part.start : part.stop] for part in split(range(len(ids)), _IDS_PER_QUERY)]
+        super().__init__(str(version), ReadOptions(), columns, list(map(len, self._ids)))
 
-    def blocks(self, segment: int) -> Iterator[Block]:
-        start = segment * self._segment_rows
-        for row in range(start, min(start + self._segment_rows, len(self._ids)), self._block_rows):
-            yield partial(self._take, row)
+    def describe(self, columns: Columns, rows: int) -> Header:
+        return self._header
 
-    def _take(self, row: int) -> Decoded:
-        with lance_errors(self.file.location):
-            table = self.file.dataset._take_rows(self._ids[row : row + self._block_rows].tolist())
-        return self._decode(table, row)
+    def tables(self, part: int, names: list[str] | None, most_rows: int) -> Iterator[pa.Table]:
+        assert self._header.columns is not None
+        wanted = f"_rowid IN ({','.join(map(str, self._ids[part].tolist()))})"
+        return _scan(self._version, self._header.columns.schema.names, most_rows, filter=wanted)
+
+    def finite_only(
+        self, decoded: Decoded, first_row: int, cause: Callable[[int], str | None] = lambda _: None
+    ) -> Decoded:
+        if len(bad := non_finite_rows(vectors := decoded.batch.vectors)):
+            vectors = vectors.copy()
+            vectors[bad] = 0
+        return Decoded(replace(decoded.batch, vectors=vectors), decoded.anomalies)
+
+
+def _scan(
+    version: Version, names: list[str] | None, most_rows: int, **which: Any
+) -> Iterator[pa.Table]:
+    with lance_errors(version.location):
+        scanner = version.dataset.scanner(
+            names,
+            batch_size=most_rows,
+            batch_size_bytes=_SCAN_BYTES,
+            batch_readahead=2,
+            io_buffer_size=_BUFFER_BYTES,
+            blob_handling="all_binary",
+            **which,
+        )
+        yield from map(pa.table, scanner.to_batches())

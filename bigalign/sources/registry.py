@@ -1,33 +1,51 @@
-"""The table of formats that are read. A new one is a module, and a line here."""
+"""Which `Source` reads what a user named. A new kind of folder is a module, and a line here."""
 
-from bigalign.sources.base import BlockSource
-from bigalign.sources.csv import CsvSource
-from bigalign.sources.fasttext import FastTextSource
-from bigalign.sources.jsonl import JsonLinesSource
-from bigalign.sources.matrix import NpySource, SafetensorsSource
-from bigalign.sources.parquet import ParquetSource
-from bigalign.sources.text import LineSource, TextSource
-from bigalign.sources.word2vec import Word2vecSource
-from bigalign.storage.files import InputFile, as_utf8
-from bigalign.storage.unsupported import refuse_unread_text, refuse_unsupported
+from __future__ import annotations
 
-# Tried in this order. What none recognises is read as text, whose errors are the clearest.
-FILES: list[type[BlockSource]] = [
-    FastTextSource,
-    ParquetSource,
-    NpySource,
-    SafetensorsSource,
-    JsonLinesSource,
-    Word2vecSource,
-    CsvSource,
+import os
+from typing import Any
+
+from bigalign.messages.errors import UsageError
+from bigalign.results.embeddings import Embeddings, Written, table_of
+from bigalign.sources import lance, zarr
+from bigalign.sources.arrays import ArraySource
+from bigalign.sources.files import FileSource, PartsSource
+from bigalign.sources.frames import as_frame
+from bigalign.sources.source import Source
+from bigalign.storage.files import is_pipe, require_present, split_settings
+from bigalign.storage.location import Location
+from bigalign.store.reading import Store
+
+# Tried in this order. A folder that none recognises is read as Parquet parts.
+FOLDERS: list[type[Source]] = [
+    lance.LanceSource,
+    zarr.ZarrSource,
 ]
 
 
-def source_for(file: InputFile) -> type[BlockSource]:
-    """Return the class that reads this file, judged by its content."""
-    if not SafetensorsSource.recognises(file):  # Its first bytes can look like anything.
-        refuse_unsupported(str(file), as_utf8(file.head))
-    found = next((kind for kind in FILES if kind.recognises(file)), TextSource)
-    if issubclass(found, LineSource):
-        refuse_unread_text(str(file), as_utf8(file.head[:65536]))
-    return found
+def source_of(given: Any, role: str, columns: dict[str, str]) -> Source:
+    """Return the source for a path, frame, array or result. `columns` are a frame's settings."""
+    frame = as_frame(given, f"the {role}", columns)
+    if frame and (frame.is_dask or not frame.is_matrix):
+        return frame
+    if columns:
+        raise UsageError("key= and vector= are for frames. To a path, add #key=NAME,vector=NAME.")
+    if isinstance(given, str | os.PathLike):
+        return source_at(os.fspath(given))
+    if not isinstance(given, Embeddings):
+        return ArraySource(table_of(None, frame.data if frame else given, f"the {role}"))
+    if isinstance(table := given._table, Written):
+        return source_at(table.path)
+    return source_at(table.location.url) if isinstance(table, Store) else ArraySource(table)
+
+
+def source_at(name: str) -> Source:
+    """Return the source for a path or URL, which may end in #settings."""
+    path, settings = split_settings(name)
+    require_present(location := Location.of(path))
+    kind: type[Source] = FileSource
+    if not is_pipe(location) and location.is_folder():
+        kind = next((each for each in FOLDERS if each.recognises(location)), PartsSource)
+    if "version" in settings and not kind.has_versions:
+        raise UsageError(f"{location} is not a table with versions. Drop #version=.")
+    return kind(location, settings)

@@ -17,19 +17,20 @@ from bigalign.engine.shuffling.staging import Part, Staged, stage_batches
 from bigalign.messages.errors import Error, counted
 from bigalign.messages.feedback import warn
 from bigalign.model.table import Batch, Table
-from bigalign.sources.base import SKIPPED, BlockSource
+from bigalign.sources.base import SKIPPED, Reader
 from bigalign.storage.faults import explain
 
 
-def ingest(run: Run, reader: BlockSource) -> Table:
-    return ingest_all(run, [reader])[0]
+def stage(run: Run, reader: Reader) -> Table:
+    """Copy an input to scratch space, and return the copy as a table."""
+    return stage_all(run, [reader])[0]
 
 
-def ingest_all(run: Run, readers: list[BlockSource]) -> list[Table]:
-    """Side by side, since a compressed file can be inflated by only one core."""
-    pipes = [reader.file.is_pipe for reader in readers]
+def stage_all(run: Run, readers: list[Reader]) -> list[Table]:
+    """Copy the inputs to scratch space in parallel, since only one core can inflate each."""
+    pipes = [reader.is_client_only for reader in readers]
     if len(set(pipes)) > 1:  # Only this process can read a pipe.
-        return [ingest(run, reader) for reader in readers]
+        return [stage(run, reader) for reader in readers]
     scratches, here = [run.scratch(reader.most_bytes) for reader in readers], any(pipes)
     tasks, sizes = [], []
     for reader, scratch in zip(readers, scratches, strict=True):
@@ -39,7 +40,7 @@ def ingest_all(run: Run, readers: list[BlockSource]) -> list[Table]:
         work = partial(_read_segment, reader, scratch, run.helper_threads(count * alike, here=here))
         tasks += [partial(work, segment) for segment in range(count)]
         sizes += [_expected_rows(reader) // count] * count
-    title = f"Reading {', '.join(reader.file.name for reader in readers)}"
+    title = f"Reading {', '.join(reader.short_name for reader in readers)}"
     results = iter(run.map(title, operator.call, tasks, sizes, here=here))
     return [
         _staged(reader, list(islice(results, reader.segments)), scratch)
@@ -47,16 +48,16 @@ def ingest_all(run: Run, readers: list[BlockSource]) -> list[Table]:
     ]
 
 
-def _expected_rows(reader: BlockSource) -> int:
+def _expected_rows(reader: Reader) -> int:
     promised, estimate = reader.promised_rows, reader.header.rows
     expected = promised if promised and promised < 2 * estimate + 2 else estimate
     return min(expected, reader.options.limit or expected)
 
 
 def _staged(
-    reader: BlockSource, results: list[tuple[Part, Counter[str]]], scratch: Scratch | None
+    reader: Reader, results: list[tuple[Part, Counter[str]]], scratch: Scratch | None
 ) -> Table:
-    header, file = reader.header, reader.file
+    header, file = reader.header, reader.label
     anomalies = sum((found for _, found in results), Counter[str]())
     table = Staged(header, [part for part, _ in results], scratch, has_gaps=anomalies[SKIPPED] > 0)
     if anomalies[SKIPPED] and header.key_type == "position" and not reader.has_word_list:
@@ -74,7 +75,7 @@ def _staged(
 
 
 def _read_segment(
-    reader: BlockSource, scratch: Scratch | None, threads: int, segment: int
+    reader: Reader, scratch: Scratch | None, threads: int, segment: int
 ) -> tuple[Part, Counter[str]]:
     anomalies: Counter[str] = Counter()
 
@@ -89,17 +90,17 @@ def _read_segment(
     try:
         return stage_batches(scratch, batches(), *reader.needed), anomalies
     except OSError as error:
-        if reader.file.is_pipe:  # A retry would start in the middle.
+        if reader.is_client_only:  # A retry would start in the middle.
             raise explain(error) from error
         raise
 
 
-def _check_count(reader: BlockSource, found: int) -> None:
+def _check_count(reader: Reader, found: int) -> None:
     promised = reader.promised_rows
     if promised is None or promised == found:
         return
     mismatch = (
-        f"{reader.file}: the header promises {counted(promised, 'row')}, "
+        f"{reader.label}: the header promises {counted(promised, 'row')}, "
         f"and the file has {found:,}."
     )
     if found < promised and not reader.options.allow_truncated:

@@ -41,6 +41,12 @@ def split_settings(name: str) -> tuple[str, dict[str, str]]:
     return path, settings
 
 
+def with_settings(name: str, **more: str) -> str:
+    """Return `PATH#name=value,...` with these settings added or replaced."""
+    path, settings = split_settings(name)
+    return f"{path}#{','.join(map('='.join, (settings | more).items()))}"
+
+
 def as_text(start: bytes) -> str:
     """The start of a file, decoded. Bytes that are not UTF-8 become lone surrogates."""
     return start.decode("utf-8-sig", "surrogateescape")

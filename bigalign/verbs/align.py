@@ -1,13 +1,13 @@
 from bigalign.algorithms.fit_needs import fit_needs
 from bigalign.arguments.signatures import Align
 from bigalign.engine.tables import mapped
-from bigalign.job.claims import Findings
 from bigalign.job.job import start
-from bigalign.job.maps import fitted_map
 from bigalign.job.plan import Lineage, make_plan, stored_results
-from bigalign.job.spaces import space_after
 from bigalign.messages.feedback import warn
 from bigalign.results.embeddings import Embeddings
+from bigalign.sinks.sink import Findings
+from bigalign.steps.maps import fitted_map
+from bigalign.steps.spaces import space_after
 from bigalign.verbs import verb
 
 

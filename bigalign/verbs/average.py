@@ -4,11 +4,11 @@ from bigalign.algorithms.merge import merge_needs
 from bigalign.arguments.signatures import Average
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.tables import View, mapped
-from bigalign.job.claims import Findings
 from bigalign.job.job import start
-from bigalign.job.maps import write_outliers
 from bigalign.job.plan import Lineage, make_plan, stored_results
 from bigalign.results.embeddings import Embeddings
+from bigalign.sinks.sink import Findings
+from bigalign.steps.maps import write_outliers
 from bigalign.verbs import verb
 
 

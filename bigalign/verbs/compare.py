@@ -12,23 +12,21 @@ from bigalign.formats.result_tables import ResultTable
 from bigalign.geometry.affine import IDENTITY, Solution
 from bigalign.geometry.chance import HeldOut
 from bigalign.job.job import start
-from bigalign.job.maps import fitted_map
 from bigalign.job.plan import make_plan
-from bigalign.job.spaces import require_side
 from bigalign.messages.feedback import warn
 from bigalign.report.comparison import comparison_page
-from bigalign.results.mapping import as_map
 from bigalign.sinks.writing import write_results
+from bigalign.steps.maps import fitted_map
+from bigalign.steps.spaces import require_side
 from bigalign.verbs import verb
 
 
 @verb(Compare)
 def compare(args: Compare) -> Comparison:
     """Align `source` onto `target`, or take `map`, and measure how and where the two differ."""
-    given = None if args.map is None else as_map(args.map)
     sides = {"source": args.source, "target": args.target}
     with start(args, sides, files=[args.report, args.drift]) as job:
-        (source, target), (page, table) = job.inputs, job.files
+        (source, target), (page, table), given = job.inputs, job.files, job.map
         form = ResultTable(
             table.location.name if table else "", SCHEMA.append(pa.field("adjusted", pa.float64()))
         )

@@ -15,13 +15,13 @@ from bigalign.algorithms.scoring import (
 )
 from bigalign.algorithms.search import Searcher
 from bigalign.arguments.signatures import Evaluate
+from bigalign.engine.running.lists import TEST_ITEM_BYTES
 from bigalign.formats.result_tables import ResultTable
 from bigalign.job.job import start
-from bigalign.job.lists import TEST_ITEM_BYTES
-from bigalign.job.search import plan_search, search_inputs
 from bigalign.lists.dictionary import load_dictionary
 from bigalign.lists.testsets import load_analogies, load_similarity
 from bigalign.messages.feedback import warn
+from bigalign.steps.search import plan_search, search_inputs
 from bigalign.storage.location import Location
 from bigalign.verbs import verb
 

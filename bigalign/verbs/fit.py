@@ -4,11 +4,11 @@ from bigalign.algorithms.fit_needs import fit_needs
 from bigalign.arguments.options import FitOptions, flag
 from bigalign.arguments.signatures import Fit
 from bigalign.job.job import start
-from bigalign.job.maps import fitted_map
 from bigalign.job.plan import make_plan
-from bigalign.job.spaces import require_side
 from bigalign.messages.errors import Error
 from bigalign.results.mapping import Map, as_map
+from bigalign.steps.maps import fitted_map
+from bigalign.steps.spaces import require_side
 from bigalign.verbs import verb
 
 # These say which pairs to take or when to stop, so they may differ from batch to batch.

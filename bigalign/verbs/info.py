@@ -107,12 +107,7 @@ def _of_file(args: Arguments) -> Info:
 
     with start(args, {"input": args.path}) as job:
         (given,) = job.inputs
-        if version := given.origin.version:
-            header = make_plan(job).read(given).header if args.verify else given.header
-            details = {
-                "version": version.number,
-                "versions": version.history(),
-                "verdict": version.record.verdict or "",
-            }
-            return _described("lance", header, details=details, warnings=job.warnings)
-        return _described(given.format, make_plan(job).read(given).header, warnings=job.warnings)
+        details = given.source.details()
+        header = given.header if details and not args.verify else make_plan(job).read(given).header
+        found = {"details": details or {}, "problems": given.source.verify() if args.verify else []}
+        return _described(given.source.format, header, warnings=job.warnings, **found)

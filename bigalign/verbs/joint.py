@@ -1,12 +1,12 @@
 from bigalign.algorithms.joint import JointAligner, joint_needs
 from bigalign.arguments.signatures import Joint
 from bigalign.engine.tables import View
-from bigalign.job.claims import Findings
 from bigalign.job.job import start
 from bigalign.job.plan import Lineage, make_plan, stored_results
-from bigalign.job.spaces import space_after
 from bigalign.report.joint import joint_page
 from bigalign.results.embeddings import Embeddings
+from bigalign.sinks.sink import Findings
+from bigalign.steps.spaces import space_after
 from bigalign.verbs import verb
 
 

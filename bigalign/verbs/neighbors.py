@@ -13,14 +13,14 @@ from bigalign.algorithms.search import Searcher
 from bigalign.arguments.signatures import Neighbors as Arguments
 from bigalign.engine.pairing.join import NO_ROW
 from bigalign.engine.pairing.spelling import with_suggestions
+from bigalign.engine.running.lists import WORD_BYTES
 from bigalign.formats.result_tables import ResultTable
-from bigalign.job.checkpoints import resumable
 from bigalign.job.job import Job, start
-from bigalign.job.lists import WORD_BYTES
-from bigalign.job.search import plan_search, search_inputs
 from bigalign.lists.key_lists import KeyList
 from bigalign.messages.errors import Error, UsageError
 from bigalign.messages.feedback import warn
+from bigalign.steps.checkpoints import resumable
+from bigalign.steps.search import plan_search, search_inputs
 from bigalign.storage.location import Location
 from bigalign.verbs import verb
 

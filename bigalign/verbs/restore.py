@@ -1,8 +1,13 @@
+import os
+
 from bigalign.arguments.signatures import Restore
-from bigalign.job.in_place import restore_version
+from bigalign.job.job import start
+from bigalign.job.plan import written
+from bigalign.messages.errors import UsageError
 from bigalign.results.embeddings import Embeddings
+from bigalign.sinks.lance import LanceInPlace
+from bigalign.storage.files import split_settings, with_settings
 from bigalign.verbs import verb
-from bigalign.version import __version__
 
 
 @verb(Restore)
@@ -11,4 +16,16 @@ def restore(args: Restore) -> Embeddings:
 
     Later batches are forgotten, so they can be applied again. No version is deleted.
     """
-    return restore_version(args.table, args.version, f"bigalign {__version__} restore")
+    path, settings = split_settings(name := os.fspath(args.table))
+    if fixed := settings.keys() & {"version", "limit", "words"}:
+        raise UsageError(f"{path} is changed whole, as it is now. Drop #{min(fixed)}=.")
+    with start(
+        args, {"table": with_settings(name, version=str(args.version))}, in_place=True
+    ) as job:
+        (old,), (sink,) = job.inputs, job.outputs
+        assert isinstance(sink, LanceInPlace)
+        sink.restore(old.header, job.provenance["made_by"])
+        job.commit()
+        table = written(old.header, sink.path_to_read(old.header))
+        summary = {"restored": args.version, "version": sink.version}
+        return Embeddings(table, old.source.maps(), summary)

@@ -1,23 +1,26 @@
+from dataclasses import replace
+
 import pyarrow as pa
 
 from bigalign.algorithms.merge import merge_needs, with_nullable_columns
-from bigalign.algorithms.update import Updated, apply_update, pair_update, split_off
+from bigalign.algorithms.pairing import PairRule, join_pairs
+from bigalign.algorithms.update import Changes, anchor_cosine, apply_update, pair_update, split_off
 from bigalign.arguments.checks import refuse
 from bigalign.arguments.signatures import Update
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.tables import View
-from bigalign.job.batches import finished_output, is_applied, mark_of, with_mark
-from bigalign.job.changes import table_writer
-from bigalign.job.claims import Findings
-from bigalign.job.in_place import update_in_place
-from bigalign.job.job import start
-from bigalign.job.maps import fitted_map
-from bigalign.job.plan import Lineage, Plan, make_plan, stored_results
-from bigalign.job.removal import Removal, keys_to_remove
+from bigalign.job.job import Job, start
+from bigalign.job.plan import Lineage, Plan, make_plan, stored_results, written
 from bigalign.messages.errors import Error, UsageError
-from bigalign.model.table import Table
+from bigalign.model.table import Header, Table
 from bigalign.results.embeddings import Embeddings
 from bigalign.results.mapping import Map
+from bigalign.sinks.sink import Findings
+from bigalign.steps.batches import earlier_try, is_applied, mark_of, with_mark
+from bigalign.steps.change_feed import feed_writer
+from bigalign.steps.maps import fitted_map
+from bigalign.steps.named_rows import columns_to_carry, keyed_table, table_to_change
+from bigalign.steps.removal import Removal, keys_to_remove
 from bigalign.verbs import verb
 
 
@@ -29,68 +32,123 @@ def update(args: Update) -> Embeddings:
     Without `output` the result is lazy, unless `in_place` commits it to a Lance `base`. Its
     `summary` says what changed.
     """
-    if args.in_place:
-        return update_in_place(args, _update)
-    batch = None if args.batch is None else str(args.batch)
-    sides = {"base": args.base} | ({} if args.new is None else {"update": args.new})
-    removal = Removal(args.remove)
-    if (done := finished_output(args, sides, removal)) is not None:
-        return done
-    settings = {} if args.remove is None else {"remove": removal.digest}
+    batch, removal = None if args.batch is None else str(args.batch), Removal(args.remove)
+    named = {"base": args.base, "update": args.new, "anchor": args.anchor}
     with start(
-        args, sides, [args.output], files=[args.changes], map_file=args.save_map, settings=settings
+        args,
+        {role: given for role, given in named.items() if given is not None},
+        [] if args.in_place else [args.output],
+        files=[args.changes],
+        map_file=args.save_map,
+        digests={} if args.remove is None else {"remove": removal.digest},
+        in_place=args.in_place,
+        batch=batch,
     ) as job:
+        base, new = job.inputs[0], None if args.new is None else job.inputs[1]
+        (output,), (feed,), run = job.outputs, job.files, job.run
+        keyed = table_to_change(run, base) if args.in_place else None
+        tried = earlier_try(job, args)
+        if batch and not tried:
+            job.claim()
         if job.is_up_to_date:
             return stored_results(job)[0]
-        (base, *new), (output,), (changes,) = job.inputs, job.outputs, job.files
-        if batch and not output.holds_batches:
-            raise UsageError(
-                f"{output.location} can't record --batch. Write Zarr, Parquet or Lance."
-            )
-        listed = removal.listed(job, base)
-        shares_chunks = base.format == "zarr" and output.holds_weights and args.existing == "keep"
-        plan = make_plan(
-            job,
-            merge_needs(args, new[0].header, base.header) if new else Needs(),
-            Lineage(output, base, "every word" if shares_chunks else "every row", exact=True),
-            *(Lineage(output, each, "every word") for each in new),
-        )
-        write_changes = table_writer(job, changes) if changes else None
-        if args.existing == "blend":
-            output.needs_weights("the next update needs for its running mean")
+        listed, write_feed = removal.open(job), feed_writer(job, feed) if feed else None
+        plan = _plan(job, args)
 
-        old, *fresh = plan.read_all([base, *new], extras=bool(changes or batch))
-        if old.header.is_limited:
-            fault = f"The limit would cut {base.name} too. Limit NEW alone, as NEW#limit=N."
-            refuse([fault], args)
-        night = fresh[0] if fresh else None
-        mark = mark_of(job.run, args, night, removal)
-        if is_retry := is_applied(mark, old.header, args):
+        night = plan.read(new, extras=bool(feed or batch)) if new else None
+        mark = mark_of(run, args, night, removal)
+        if tried and is_applied(mark, tried, args):
+            return _finish_earlier_try(job, tried, batch)
+        if tried:
+            job.claim()
+
+        rows = keyed or plan.read(base, extras=bool(feed or batch))
+        if is_held := not keyed and is_applied(mark, base.header, args):
             night, keys = None, pa.array([], pa.string())
         else:
-            keys = keys_to_remove(job.run, listed, old, night)
-        updated, maps = _update(plan, args, old, night, keys)
-        if not len(updated.table):
+            keys = keys_to_remove(run, listed, base, rows, night)
+        if isinstance(rows, Table):
+            old = rows
+        else:
+            old = rows.read(args, [keys, night] if night else [keys], columns_to_carry(base, new))
+        if old.header.is_limited:
+            refuse([f"The limit would cut {base.name} too. Limit NEW alone, as NEW#limit=N."], args)
+
+        changes, maps = _changes(plan, args, old, night, keys)
+        unread = base.header.rows - len(old) if keyed else 0
+        if not len(changes.table) + unread:
             raise Error(f"--remove names every row of {base.name}. Check the keys.")
-        if write_changes:
-            write_changes(
-                output.finished(updated.changes(), output.dtype_for(old.header, old.header.dtype))
-            )
-        batches = with_mark(old.header.batches, None if is_retry else mark)
-        summary = updated.summary | {"batch": batch, "applied": not is_retry}
-        return plan.publish([View(updated.table, batches=batches)], Findings(maps, summary))[0]
+        if write_feed:
+            write_feed(plan.finished(output, changes.feed()))
+        batches = with_mark(old.header.batches, None if is_held else mark)
+        changes = replace(changes, table=View(changes.table, batches=batches))
+        left = changes.summary["left"] + unread
+        summary = changes.summary | {"left": left, "batch": batch, "applied": not is_held}
+        return plan.publish_changes(changes, Findings(maps, summary), len(changes.table) + unread)
 
 
-def _update(
-    plan: Plan, args: Update, old: Table, fresh: Table | None, keys: pa.Array
-) -> tuple[Updated, list[Map]]:
-    """A key to remove is removed even if `fresh` has a row for it."""
-    kept, removed = split_off(plan.run, with_nullable_columns(old), keys)
-    pairing, maps = None, []
-    if fresh is not None and len(fresh := split_off(plan.run, fresh, keys)[0]):
-        pairing = pair_update(plan.run, fresh, kept)
-        if not args.no_align:
-            base, new = plan.job.inputs
-            maps = [fitted_map(plan, new, base, pairing=pairing, tables=(fresh, kept))]
-            plan.job.save_map(maps[0])
-    return apply_update(kept, removed, pairing, maps[0] if maps else None, args), maps
+def _plan(job: Job, args: Update) -> Plan:
+    (base, *others), (output,) = job.inputs, job.outputs
+    new, anchors = others[:1], others[1:]
+    if args.batch is not None and not output.holds_batches:
+        raise UsageError(f"{output.location} can't record --batch. Write Zarr, Parquet or Lance.")
+    if anchors and anchors[0].header.dim != base.header.dim:
+        raise Error(
+            f"The anchor {anchors[0].name} has {anchors[0].header.dim} dimensions and {base.name} "
+            f"has {base.header.dim}. Name an earlier version or copy of BASE."
+        )
+    shares_chunks = (
+        base.source.format == "zarr" and output.holds_weights and args.existing == "keep"
+    )
+    plan = make_plan(
+        job,
+        merge_needs(args, new[0].header, base.header) if new else Needs(),
+        Lineage(
+            output,
+            base,
+            "every word" if shares_chunks or args.in_place else "every row",
+            exact=True,
+        ),
+        *(Lineage(output, each, "every word") for each in new),
+        looked_up=[base] * args.in_place + [each for each in anchors if keyed_table(job.run, each)],
+    )
+    if args.existing == "blend":
+        output.needs_weights("the next update needs for its running mean")
+    return plan
+
+
+def _finish_earlier_try(job: Job, header: Header, batch: str | None) -> Embeddings:
+    """Publish the side files and update the indexes, which that try may have left undone."""
+    (output,) = job.outputs
+    output.adopt(header)
+    job.finish()
+    version = {} if output.version is None else {"version": output.version}
+    summary = {"batch": batch, "applied": False, **version}
+    return Embeddings(written(header, output.path_to_read(header) or ""), summary=summary)
+
+
+def _changes(
+    plan: Plan, args: Update, old: Table, night: Table | None, keys: pa.Array
+) -> tuple[Changes, list[Map]]:
+    """Fit the map and compute the changes. A key to remove is removed even if `night` has it."""
+    job, run = plan.job, plan.run
+    kept, removed = split_off(run, with_nullable_columns(old), keys)
+    if night is None or not len(night := split_off(run, night, keys)[0]):
+        return apply_update(kept, removed, None, None, args), []
+    pairing = pair_update(run, night, kept)
+    if args.no_align:
+        return apply_update(kept, removed, pairing, None, args), []
+    base, new, *anchors = job.inputs
+    measured = {}
+    if anchors:
+        keyed = keyed_table(run, anchors[0])
+        fixed = keyed.read(args, [night], []) if keyed else plan.read(anchors[0])
+        rule = PairRule(job.dictionary, args.ignore_case, args.fit_top)
+        anchored = join_pairs(run, night, fixed, rule)
+        mapping = fitted_map(plan, new, anchors[0], pairing=anchored, tables=(night, fixed))
+        measured["anchor_cosine"] = anchor_cosine(anchored, pairing, mapping, args)
+    else:
+        mapping = fitted_map(plan, new, base, pairing=pairing, tables=(night, kept))
+    job.save_map(mapping)
+    changes = apply_update(kept, removed, pairing, mapping, args)
+    return replace(changes, summary=changes.summary | measured), [mapping]

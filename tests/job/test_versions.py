@@ -17,9 +17,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import bigalign
+from bigalign.engine.running.owner import new_token
 from bigalign.formats.lance import Version
-from bigalign.job import commits, in_place
+from bigalign.job import job
 from bigalign.model.table import as_lists
+from bigalign.sinks import lance_upkeep
 from bigalign.storage.location import Location
 from tests.support import cli, rotation
 
@@ -64,7 +66,9 @@ def test_a_night_is_one_version_with_its_batch_and_map_and_can_be_undone(rng):
     np.testing.assert_allclose(today["v"].to_pylist(), reference["v"].to_pylist(), atol=1e-5)
     assert len(pq.read_table("c.parquet")) == 303
     assert json.loads(cli(line).out)["applied"] is False
-    assert opened("t.lance").version == found["version"] == first + 1
+    assert found["version"] == first + 1
+    later = bigalign.info("t.lance").details["versions"][first + 1 :]
+    assert {each["operation"] for each in later} == {"maintenance"}
     assert np.array_equal(bigalign.open("t.lance").map.matrix, bigalign.Map.load("m.npz").matrix)
     assert np.array_equal(bigalign.open(f"t.lance#version={first}").to_numpy(), vectors)
 
@@ -122,12 +126,12 @@ def test_another_tool_s_table_is_updated_by_any_key(keys):
 
 
 def test_compaction_and_cleanup_keep_rows_and_batches(monkeypatch):
-    monkeypatch.setattr(commits, "MOST_UNINDEXED", 2)
+    monkeypatch.setattr(lance_upkeep, "MOST_SMALL_FRAGMENTS", 2)
     bigalign.convert(rows(range(5), 1), "t.lance")
     for night in range(3):
         bigalign.update("t.lance", rows([night, 10 + night], 2), batch=str(night), **REPLACE)
     table = opened("t.lance")
-    assert len(table.get_fragments()) == 2  # Lance compacts indexed and other rows apart.
+    assert len(table.get_fragments()) <= 2
     assert table.describe_indices()[0].num_rows_indexed == 8
     table.cleanup_old_versions(retain_versions=1)
     assert not bigalign.update("t.lance", rows([0, 10], 2), batch="0", **REPLACE).summary["applied"]
@@ -161,7 +165,7 @@ def check_kills(path, rng):
         found = held(path, each["version"])
         last = max(found)
         assert found == {n: n for n in range(2, last + 1)} | {0: last, 1: last}
-        batches = Version(Location.of(path), {"version": str(each["version"])}).record.batches
+        batches = Version(Location.of(path), str(each["version"])).record.batches
         assert batches == [str(n) for n in range(2, last + 1)]
 
 
@@ -173,7 +177,7 @@ def _in_environment(environment, path, started, last):
 def check_two_writers(path, monkeypatch):
     """As if the lock had failed: both have read one version, and commit at the same moment."""
     bigalign.convert(rows([0], 1), path)
-    both, require_latest, lease = Barrier(2), Version.require_latest, in_place.Lease
+    both, require_latest, lease = Barrier(2), Version.require_latest, job.Lease
 
     def write(key):
         try:
@@ -182,13 +186,14 @@ def check_two_writers(path, monkeypatch):
             return str(error)
 
     with monkeypatch.context() as patch, ThreadPoolExecutor(2) as pool:
-        patch.setattr(in_place, "Lease", lambda at, token, to: lease(at.plus(token), token, to))
+        patch.setattr(job, "Lease", lambda at, token, to: lease(at.plus(token), token, to))
         patch.setattr(Version, "require_latest", lambda it: (require_latest(it), both.wait(60)))
         outcomes = dict(zip((2, 3), pool.map(write, (2, 3)), strict=True))
     (loser,) = [key for key, outcome in outcomes.items() if "Another writer" in outcome]
     assert held(path) == {0: 1, 5 - loser: 5 - loser}
-    with in_place.locked(path, ""):
-        assert "is being written" in write(loser)
+    held_lock = lease(Location.of(path), new_token(), Location.of(path).parent)
+    assert "is being written" in write(loser)
+    held_lock.release()
     assert write(loser)["applied"]
     assert held(path) == {0: 1, 2: 2, 3: 3}
 

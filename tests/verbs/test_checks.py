@@ -263,5 +263,5 @@ def test_a_store_that_was_edited_in_place_is_not_up_to_date(old, edited):
 def test_another_version_is_another_run(old, monkeypatch):
     line = f"convert {Data(KEYS, old).save('in.zarr')} -o out.zarr"
     assert cli(line).status == 0
-    monkeypatch.setattr("bigalign.job.job.__version__", "9.9")
+    monkeypatch.setattr("bigalign.job.recipe.__version__", "9.9")
     assert "exists" in cli(line).err

@@ -12,7 +12,15 @@ import numpy as np
 
 from bigalign.engine.pairing.gather import Gathered, Pairs, SourceRows
 from bigalign.engine.running.run import Run
-from bigalign.geometry.affine import Solution, lengths, nonzero, squared_lengths
+from bigalign.geometry.affine import (
+    Affine,
+    Solution,
+    lengths,
+    nonzero,
+    squared_lengths,
+    unit,
+    working_type,
+)
 from bigalign.geometry.leverage import weighted_lengths
 from bigalign.geometry.sums import Summation, Sums
 from bigalign.messages.errors import Error
@@ -89,6 +97,24 @@ def _squared_error(gathered: Gathered, solution: Solution, group: range) -> floa
     pairs = usable_pairs(gathered, [group])
     errors = (solution.source(source.vectors) - solution.target(target) for source, target in pairs)
     return sum(float(squared_lengths(lengths(error).astype(float))) for error in errors)
+
+
+def mean_cosines(run: Run, gathered: Gathered, transform: Affine) -> tuple[float, float]:
+    """Return the mean cosine of mapped source rows to their partners: plain, and centred."""
+    work = partial(_cosine_totals, gathered, transform)
+    plain, centred, count = np.sum(run.map("Measuring cosines", work, gathered.groups), axis=0)
+    return float(plain / max(1, count)), float(centred / max(1, count))
+
+
+def _cosine_totals(gathered: Gathered, transform: Affine, group: range) -> np.ndarray:
+    totals = np.zeros(3)
+    for source, partners in usable_pairs(gathered, [group]):
+        if not len(partners):
+            continue
+        moved, target = transform(source.vectors), partners.astype(working_type(partners.dtype))
+        centred = unit(moved - moved.mean(axis=0)) * unit(target - target.mean(axis=0))
+        totals += np.sum(unit(moved) * unit(target)), np.sum(centred), len(target)
+    return totals
 
 
 def spread_of(run: Run, table: Table, *, centred: bool) -> tuple[np.ndarray, float]:

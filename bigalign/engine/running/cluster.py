@@ -10,13 +10,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 from uuid import uuid4
 
+import dask
 import distributed
 from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
 
 from bigalign.engine.running import memory
 from bigalign.engine.running.task import stop_stage
-from bigalign.messages.errors import Error, byte_size, counted
+from bigalign.messages.errors import Error, TryLater, byte_size, counted
 from bigalign.messages.feedback import listener
 from bigalign.storage.faults import redact
 from bigalign.storage.location import Location
@@ -25,6 +26,7 @@ from bigalign.version import __version__
 # Dask pauses a worker at 80% of its limit.
 _USABLE_SHARE = 0.75
 _STOPPING_SECONDS = 20
+_WORKER_WAIT = "10 minutes"  # Unless Dask's configuration has bigalign.worker-wait.
 _LOST = "The connection to the scheduler was lost. Run the command again."
 # Evaluated by name, since a process without bigalign couldn't unpickle a function of ours.
 _VERSION = (
@@ -78,13 +80,23 @@ class Cluster:
         adaptive = getattr(client.cluster, "_adaptive", None)
         if getattr(adaptive, "periodic_callback", None):
             wanted = 1
+        seconds = dask.utils.parse_timedelta(dask.config.get("bigalign.worker-wait", _WORKER_WAIT))
+        awaited, deadline = counted(wanted, "worker"), time.monotonic() + seconds
         if len(client.nthreads()) < wanted:
-            listener.get().note(f"Waiting for the cluster to have {counted(wanted, 'worker')}.")
+            listener.get().note(
+                f"Waiting up to {seconds:,.0f} s for the cluster to have {awaited}."
+            )
         while len(workers := client.scheduler_info(n_workers=-1)["workers"]) < wanted:
             demand = client.submit(int, pure=False)
             self._cleanup.callback(demand.release)  # Its result keeps a worker between stages.
-            demand.result()
-            client.wait_for_workers(wanted)
+            try:
+                demand.result(timeout=max(0.1, deadline - time.monotonic()))
+                client.wait_for_workers(wanted, timeout=max(0.1, deadline - time.monotonic()))
+            except TimeoutError:
+                raise TryLater(
+                    f"The cluster did not have {awaited} within {seconds:,.0f} s. Start more, pass "
+                    "fewer --workers, or wait longer with DASK_BIGALIGN__WORKER_WAIT=1h."
+                ) from None
         return workers
 
     def _check_versions(self) -> None:

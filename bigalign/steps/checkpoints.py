@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import pyarrow as pa
 
-from bigalign.arguments.signatures import SearchOptions
-from bigalign.job.destinations import FileDestination
 from bigalign.job.job import Job
 from bigalign.messages.feedback import listener
-from bigalign.results.mapping import as_map
+from bigalign.sinks.draft import DraftFile
 from bigalign.storage.location import Location
 
 Batches = Callable[[int], Iterator[tuple[range, pa.Table]]]
@@ -22,28 +19,20 @@ _PART = re.compile(r"([0-9a-f]{16})-(\d+)-(\d+)\.parquet(\.\w+\.tmp)?")
 
 @contextmanager
 def resumable(
-    job: Job, file: FileDestination | None, batches_from: Batches
+    job: Job, file: DraftFile | None, batches_from: Batches
 ) -> Iterator[Iterator[pa.Table]]:
-    """Every batch's table, for a block that writes them to `file`. That is then published."""
-    if file is None or not all(each.fingerprint for each in job.inputs):
+    """Give a block the table of every batch, saved or new, and commit the job after it."""
+    if file is None or job.recipe is None:
         yield (table for _, table in batches_from(0))
         return
     folder = file.location.plus(".partial")
     file.how_to_resume = "Run the same command again to go on."
-    yield _tables(folder, _recipe(job), batches_from)
+    yield _tables(folder, job.recipe[:16], batches_from)
     job.commit()
     for name in filter(_PART.fullmatch, folder.children()):
         (folder / name).remove()
     if folder.is_folder() and folder.is_empty():
         folder.remove()
-
-
-def _recipe(job: Job) -> str:
-    options = job.args.changed(SearchOptions)
-    if "map" in options:
-        options["map"] = hashlib.sha256(as_map(options["map"])._dump()).hexdigest()
-    described = options, job.provenance["options"], [each.fingerprint for each in job.inputs]
-    return hashlib.sha256(repr(described).encode()).hexdigest()[:16]
 
 
 def _tables(folder: Location, recipe: str, batches_from: Batches) -> Iterator[pa.Table]:

@@ -10,9 +10,8 @@ from bigalign.engine.tables import mapped
 from bigalign.geometry.affine import IDENTITY
 from bigalign.job.job import Job
 from bigalign.job.plan import make_plan
-from bigalign.job.spaces import require_one_space, require_side
 from bigalign.model.table import Table
-from bigalign.results.mapping import as_map
+from bigalign.steps.spaces import require_one_space, require_side
 
 
 def search_inputs(source: Any, target: Any, queries: Any = None) -> dict[str, Any]:
@@ -27,7 +26,7 @@ def plan_search(
     parts. Every input is returned too, after the map."""
     headers = [each.header for each in job.inputs]
     target = sides.index("target") if "target" in sides else 0
-    mapping = None if options.map is None else as_map(options.map)
+    mapping = job.map
     if mapping:
         transforms = [
             mapping._side(side, each.header.dim, each.name)

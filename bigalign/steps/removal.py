@@ -6,38 +6,25 @@ import io
 import os
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from bigalign.engine.pairing.lookup import vocabulary_of
+from bigalign.engine.running.lists import PAIR_BYTES
 from bigalign.engine.running.run import Run
-from bigalign.formats.lance import Version
-from bigalign.job.inputs import Input
 from bigalign.job.job import Job
-from bigalign.job.lists import PAIR_BYTES
 from bigalign.lists.key_lists import KeyList
 from bigalign.lists.typed_tables import is_many, is_table
 from bigalign.messages.errors import Error, quote
 from bigalign.messages.feedback import warn
 from bigalign.model.keys import Vocabulary
-from bigalign.model.table import Table, split
+from bigalign.model.table import Table
+from bigalign.sources.inputs import Input
+from bigalign.steps.named_rows import KeyedTable
 from bigalign.storage.files import InputFile, open_file
-
-_KEYS_PER_QUERY = 2**15
-
-
-@dataclass(frozen=True)
-class Listed:
-    """An open list of keys to remove, and the input that they are for."""
-
-    keys: KeyList
-    base: Input
 
 
 class Removal:
@@ -61,9 +48,9 @@ class Removal:
         with io.BytesIO(given.head) if given.is_pipe else given.open() as stream:
             return _digest(chain(stream, map(str.encode, given.settings.values())))
 
-    def listed(self, job: Job, base: Input) -> Listed:
+    def open(self, job: Job) -> KeyList:
         """Open the list, and reserve its memory before the job is planned."""
-        return Listed(KeyList(self._given, job.lists.reserve(PAIR_BYTES)), base)
+        return KeyList(self._given, job.lists.reserve(PAIR_BYTES))
 
 
 def _digest(lines: Iterable[bytes]) -> str:
@@ -71,31 +58,22 @@ def _digest(lines: Iterable[bytes]) -> str:
 
 
 def keys_to_remove(
-    run: Run, listed: Listed, base: Table | Version, new: Table | None, key: str = ""
+    run: Run, listed: KeyList, base: Input, rows: Table | KeyedTable, new: Table | None
 ) -> pa.Array:
-    """Return the listed keys that `base` or `new` has, as they spell them. `key` is the column
-    in which a Lance table is searched."""
-    header, column = listed.base.header, listed.base.key_column
-    if isinstance(base, Version):
-        find = partial(_find_in_lance, run, base, key)
-        vocabulary = Vocabulary(header.name, header.key_type, column, find)
+    """Return the listed keys that the base's `rows` or `new` have, as they spell them."""
+    header = base.header
+    if isinstance(rows, KeyedTable):
+        vocabulary = Vocabulary(header.name, header.key_type, base.key_column, rows.find)
     else:
-        vocabulary = vocabulary_of(run, base, column)
-    words = listed.keys.read(vocabulary)
+        vocabulary = vocabulary_of(run, rows, base.key_column)
+    words = listed.read(vocabulary)
     if len(words) and vocabulary.key_type == "position":
         raise Error(f"{header.name} has no keys to --remove. Name them with #words=FILE.")
     vocabularies = [vocabulary] if new is None else [vocabulary, vocabulary_of(run, new)]
-    keys = pa.concat_arrays([each.keys_for(words, listed.keys.name) for each in vocabularies])
+    keys = pa.concat_arrays([each.keys_for(words, listed.name) for each in vocabularies])
     if len(words) and not len(keys):
         warn(
-            f"{header.name} has none of the keys in {listed.keys.name}, whose first is "
+            f"{header.name} has none of the keys in {listed.name}, whose first is "
             f"{quote(words[0].as_py())}, so nothing is removed."
         )
     return keys.unique()
-
-
-def _find_in_lance(run: Run, version: Version, key: str, words: pa.Array) -> np.ndarray:
-    parts = [words[each.start : each.stop] for each in split(range(len(words)), _KEYS_PER_QUERY)]
-    found = run.map("Finding keys", partial(version.find, key), parts) if parts else []
-    present = pa.chunked_array([c for each in found for c in each["word"].chunks], pa.string())
-    return pc.index_in(words, present.combine_chunks()).fill_null(-1).to_numpy().astype(np.int64)

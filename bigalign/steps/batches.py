@@ -5,20 +5,18 @@ from __future__ import annotations
 import hashlib
 import os
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
 
 from bigalign.arguments.checks import refuse
-from bigalign.arguments.signatures import Open, Update
+from bigalign.arguments.options import ReadOptions
+from bigalign.arguments.signatures import Update
 from bigalign.engine.merging.hashing import digest_of
 from bigalign.engine.running.run import Run
-from bigalign.job.job import start
-from bigalign.job.plan import make_plan, read_back
-from bigalign.job.removal import Removal
+from bigalign.job.job import Job
 from bigalign.messages.errors import Error, quote
 from bigalign.messages.feedback import listener, warn
 from bigalign.model.table import BatchMark, Header, Table
-from bigalign.results.embeddings import Embeddings, Written
+from bigalign.sources.inputs import Input
+from bigalign.steps.removal import Removal
 
 
 def mark_of(run: Run, args: Update, new: Table | None, removal: Removal) -> BatchMark | None:
@@ -49,22 +47,18 @@ def with_mark(marks: tuple[BatchMark, ...], mark: BatchMark | None) -> tuple[Bat
     return (*(each for each in marks if each.name != mark.name), mark) if mark else marks
 
 
-def holds_batch(table: Header, args: Update, inputs: dict[str, object], removal: Removal) -> bool:
-    """Read NEW only to ask `is_applied`, before any output is claimed: a retry's exist already."""
-    with start(replace(args, outliers=None), inputs) as job:
-        new = make_plan(job).read_all(job.inputs[1:], extras=True, expect_repeats=True)
-        return is_applied(mark_of(job.run, args, next(iter(new), None), removal), table, args)
-
-
-def finished_output(args: Update, inputs: dict[str, object], removal: Removal) -> Embeddings | None:
-    """Return the output, if an earlier try of this batch has written it."""
-    if args.batch is None or args.overwrite or args.output in (None, "-"):
+def earlier_try(job: Job, args: Update) -> Header | None:
+    """Return the header of the job's output, if a batch of this name is in it already."""
+    if args.batch is None:
         return None
-    path, header = os.fspath(args.output or ""), None
-    with suppress(Error), start(Open(path), {"output": path}) as job:
+    if args.in_place:
         header = job.inputs[0].header
-    is_last = header and header.batches and header.batches[-1].name == str(args.batch)
-    if not (header and is_last and holds_batch(header, args, inputs, removal)):
+        return header if str(args.batch) in dict(header.batches) else None
+    if args.overwrite or args.output is None or args.output == "-":
         return None
-    table = Written(header, path, partial(read_back, path, header.dtype.type))
-    return Embeddings(table, summary={"batch": str(args.batch), "applied": False})
+    with suppress(Error):  # It is missing or unfinished.
+        output = Input(os.fspath(args.output), "output", {})
+        output.open(job.run, ReadOptions(), "float32", None)
+        if [mark.name for mark in output.header.batches[-1:]] == [str(args.batch)]:
+            return output.header
+    return None

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,10 @@ import numpy as np
 from bigalign.arguments.checks import refuse
 from bigalign.engine.fitting.sketching import sketch_of
 from bigalign.geometry.sketch import relation
-from bigalign.job.inputs import Input
 from bigalign.job.job import Job
-from bigalign.messages.errors import Error
 from bigalign.model.table import Table
-from bigalign.results.mapping import Map, maps_of
+from bigalign.results.mapping import Map
+from bigalign.sources.inputs import Input
 from bigalign.store.reading import Store
 
 _JOINT = "joint:"  # Starts the name of a space that a two-sided map made.
@@ -70,10 +68,11 @@ def _mix_ups(job: Job, mapping: Map, side: str, given: Input, table: Table) -> I
     in_order = 1 if side == "source" else -1
     check_sides = "Check the order of the inputs, or with `apply` its --side and --inverse."
 
-    if not getattr(contents.solution, side).is_identity and isinstance(given.contents, Store):
-        with suppress(Error):  # Another tool may have saved the store again without its maps.
-            if any(np.array_equal(each.matrix, mapping.matrix) for each in maps_of(given.contents)):
-                yield "has been through this map already. Use it as it is."
+    transform = contents.solution.source if side == "source" else contents.solution.target
+    if isinstance(given.contents, Store) and not transform.is_identity:
+        applied = (each.matrix for each in given.source.maps())
+        if any(np.array_equal(matrix, mapping.matrix) for matrix in applied):
+            yield "has been through this map already. Use it as it is."
 
     fitted_on = [each.get("fingerprint") for each in contents.inputs][::in_order]
     if given.fingerprint and len(fitted_on) > 1:

@@ -1,4 +1,4 @@
-"""Fitting the map of a job on two of its inputs, and listing the pairs that it left out."""
+"""A job's map: choosing a side of a saved one, or fitting one and listing its outliers."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -10,20 +10,32 @@ from bigalign.algorithms.fit_checks import check_fit
 from bigalign.algorithms.pairing import Pairing
 from bigalign.algorithms.selection import candidate_options
 from bigalign.arguments.options import FitOptions
-from bigalign.arguments.signatures import Align
+from bigalign.arguments.signatures import Align, SideOptions
 from bigalign.arguments.signatures import Fit as Fitting
 from bigalign.engine.comparing.drift_table import SCHEMA, SortedDrift
 from bigalign.engine.fitting.holdout import MAX_CANDIDATES
 from bigalign.engine.pairing.lookup import matcher
 from bigalign.formats.result_tables import ResultTable
 from bigalign.geometry.methods import METHODS
-from bigalign.job.inputs import Input
+from bigalign.job.job import Job
 from bigalign.job.plan import Plan
+from bigalign.messages.errors import Error
 from bigalign.model.table import Table
 from bigalign.results.mapping import Map
 from bigalign.sinks.writing import write_results
+from bigalign.sources.inputs import Input
 
 _MOST_WORDS_TO_MATCH = 50_000  # They are hashed again for every block.
+
+
+def chosen_map(job: Job, options: SideOptions) -> Map:
+    """Return the job's map after --inverse and --dual, and refuse a --side that it doesn't move."""
+    assert job.map is not None
+    mapping = job.map.inverse() if options.inverse else job.map
+    # A script can't know which kind of map --method auto will keep.
+    if options.side == "target" and not (mapping.two_sided or mapping._contents.statistics.tried):
+        raise Error("This map leaves its target where it is. Use the target as it stands.")
+    return mapping._dual() if options.dual else mapping
 
 
 def fitted_map(
@@ -35,8 +47,10 @@ def fitted_map(
     previous: Map | None = None,
     tables: tuple[Table, Table] | None = None,
 ) -> Map:
-    """`fit_map`, or the map of the run that this one resumes. A poor one is refused. `tables`
-    stand in for the inputs' own, if only some of their rows take part."""
+    """Fit and check the map between two inputs, or take that of the run that this one resumes.
+
+    `tables` stand in for the inputs' own, if only some of their rows take part.
+    """
     job, options = plan.job, plan.job.args
     assert isinstance(options, FitOptions)
     maps = job.stored.maps
@@ -50,8 +64,10 @@ def fitted_map(
 
 
 def _spare_unused_rows(plan: Plan, target: Input, options: FitOptions) -> None:
-    """A closed form reads only the target's first rows and those that the dictionary names. The
-    others are still parsed, so that a damaged file is still refused."""
+    """Tell the target's reader to keep only its first rows and the dictionary's, if those suffice.
+
+    The others are still parsed, so that a damaged file is still refused.
+    """
     dictionary, reader = plan.job.dictionary, target.reader
     if (
         dictionary
@@ -67,7 +83,7 @@ def _spare_unused_rows(plan: Plan, target: Input, options: FitOptions) -> None:
 
 
 def write_outliers(plan: Plan, fits: list[Fit], names: list[str] | None = None) -> None:
-    """With `names`, a last column says which input each line is from."""
+    """Write the file of --outliers. With `names`, a last column gives each line's input."""
     if file := plan.job.outliers_file:
         schema = SCHEMA.append(pa.field("input", pa.string())) if names else SCHEMA
         tables = partial(_labelled, [fit.outliers for fit in fits], names)

@@ -1,0 +1,175 @@
+"""A Lance table, to which each job commits one version."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from bigalign.algorithms.update import Changes
+from bigalign.arguments.options import OutputOptions
+from bigalign.engine.running.run import Run
+from bigalign.engine.tables import Appended
+from bigalign.formats.lance import (
+    OUR_FOLDER,
+    RECORD_KEY,
+    Record,
+    Version,
+    commit,
+    is_lance,
+    library,
+    save_maps,
+)
+from bigalign.formats.records import output_columns
+from bigalign.messages.errors import Error, UsageError, quote
+from bigalign.model.table import Header, Table, batch_fields
+from bigalign.results.mapping import maps_in
+from bigalign.sinks.fragments import delete_rows, find_rows, merge_rows, write_fragments
+from bigalign.sinks.lance_upkeep import keep_fit_to_serve
+from bigalign.sinks.sink import Sink, exists_error, foreign_error
+from bigalign.storage.compression import by_name
+from bigalign.storage.location import Location
+
+
+class LanceSink(Sink):
+    """Makes a new table, or replaces all the rows of one."""
+
+    location: Location
+    holds_weights = False
+    default_dtype = "float32"
+
+    def __init__(self, run: Run, options: OutputOptions, location: Location) -> None:
+        super().__init__(run, options, location)
+        self.refuse_digits(location)
+        if location.label == "-" or by_name(location.name)[1]:
+            raise UsageError(f"{location}: a Lance table is a folder. End its name in .lance.")
+        self._latest, self._is_new = 0, False
+        self._staged: tuple[Any, Record] | None = None
+        self.header: Header | None = None  # Of the table, for `maintain`.
+
+    def claim(self, overwrite: bool, recipe: str | None) -> None:
+        location = self.location
+        library(location)
+        is_folder = location.is_folder()
+        if is_folder and is_lance(location):
+            if not overwrite:
+                raise exists_error(location)
+            self._latest = Version(location).number
+        elif not location.exists() or (
+            is_folder and (location.is_empty() or (location / OUR_FOLDER / "begun").exists())
+        ):
+            self._is_new = True
+        else:
+            raise foreign_error(location, "a Lance table")
+
+    def write(self, table: Table, record: dict[str, Any], maps: list[bytes], link: bool) -> None:
+        location, mode = self.location, "create" if self._is_new else "overwrite"
+        if self._is_new:  # So that the next run knows what a killed one left.
+            (location / OUR_FOLDER).make_folder()
+            (location / OUR_FOLDER / "begun").write(b"")
+        ours, schema = self._record(table.header, record, maps), output_columns(table.header).schema
+        fragments = write_fragments(self.run, table, location, mode, schema)
+        schema = schema.with_metadata(schema.metadata | {RECORD_KEY: ours.to_json()})
+        self._staged = library(location).LanceOperation.Overwrite(schema, fragments), ours
+
+    def _record(self, header: Header, record: dict[str, Any], maps: list[bytes]) -> Record:
+        self.header = header
+        return Record(
+            maps=save_maps(self.location, maps),
+            summary=record["summary"],
+            made_by=record["made_by"],
+            verdict="\n".join(map(str, maps_in(maps, self.location))) or None,
+            follows=self._latest,
+            **batch_fields(header.batches),
+        )
+
+    def commit(self) -> None:
+        assert self._staged is not None
+        self.version = commit(self.location, *self._staged).number
+
+    def adopt(self, header: Header) -> None:
+        self.header, self.version = header, Version(self.location).number
+
+    def maintain(self) -> None:
+        if self.header:
+            keep_fit_to_serve(self.run, self.location, self.header)
+
+    def abort(self) -> None:
+        if self._is_new and not is_lance(self.location):
+            self.location.remove()
+
+    def path_to_read(self, header: Header) -> str:
+        return f"{self.location.url}#version={self.version}"
+
+
+class LanceInPlace(LanceSink):
+    """Changes some rows of the table that the job reads, or brings back an old version."""
+
+    def __init__(self, run: Run, options: OutputOptions, read: Version) -> None:
+        super().__init__(run, options, read.location)
+        self._read, self._latest = read, read.latest
+
+    def claim(self, overwrite: bool, recipe: str | None) -> None:
+        """Accept the table, which loses nothing to a new version."""
+
+    def apply(
+        self, changes: Changes, record: dict[str, Any], maps: list[bytes], link: bool
+    ) -> None:
+        run, version, header = self.run, self._read, changes.table.header
+        assert header.columns and header.columns.key
+        key, upserts = header.columns.key, Appended(changes.changed, changes.added)
+        gone = [
+            self._addresses(key, changes.changed, once=True),
+            self._addresses(key, changes.removed),
+        ]
+        # One `merge_insert` would hold all rows in memory, and can delete by key only through a
+        # scan. So each piece has its own, and one commit joins their new fragments and deletions.
+        merges = merge_rows(run, upserts, version, key) if len(upserts) else []
+        left = delete_rows(run, version, np.concatenate(gone))
+        operation = replace(
+            merges[0] if merges else library(self.location).LanceOperation.Update(),
+            removed_fragment_ids=[number for number, rest in left.items() if rest is None],
+            updated_fragments=[rest for rest in left.values() if rest is not None],
+            new_fragments=[fragment for merge in merges for fragment in merge.new_fragments],
+            inserted_rows_filter=_filter_that_always_conflicts(self.location),
+        )
+        self._staged = operation, self._record(header, record, maps)
+
+    def _addresses(self, key: str, rows: Table, *, once: bool = False) -> np.ndarray:
+        found = find_rows(self.run, self._read, key, rows)
+        if once and len(twice := np.flatnonzero(np.bincount(found["place"].to_numpy()) > 1)):
+            word = rows.words(range(twice[0], twice[0] + 1))[0].as_py()
+            raise Error(
+                f"{self.location} has several rows with the key {quote(word)}, and an update in "
+                "place needs one. Drop the others, or merge them with `bigalign pool`."
+            )
+        return found["address"].to_numpy()
+
+    def restore(self, header: Header, made_by: str) -> None:
+        """Prepare a new version that equals the one that the job reads."""
+        number, self.header = self._read.number, header
+        record = replace(
+            self._read.record, summary={"restored": number}, made_by=made_by, follows=self._latest
+        )
+        self._staged = library(self.location).LanceOperation.Restore(number), record
+
+    def commit(self) -> None:
+        self._read.require_latest()
+        super().commit()
+
+
+def _filter_that_always_conflicts(location: Location) -> Any:
+    """Return a filter of inserted keys that Lance can compare with no other transaction's.
+
+    Lance lays a commit over another writer's insert, which can leave a key with two rows, unless
+    the commit has such a filter. It makes one only for a table with a primary key.
+    """
+    primary = {"lance-schema:unenforced-primary-key": "true"}
+    schema = pa.schema([pa.field(name, pa.int32(), False, primary) for name in "abcd"])
+    table = library(location).write_dataset(schema.empty_table(), "memory://")
+    merge = table.merge_insert(schema.names).when_not_matched_insert_all()
+    return merge.execute_uncommitted(pa.table([[0]] * 4, schema=schema))[
+        0
+    ].operation.inserted_rows_filter

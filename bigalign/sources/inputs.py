@@ -1,0 +1,195 @@
+"""A source with what applies to all of them alike: a separate word list, and a limit."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bigalign.arguments.options import ReadOptions
+from bigalign.engine.arrays import materialise
+from bigalign.engine.running.run import Run
+from bigalign.engine.tables import Named, View
+from bigalign.formats.schemas import LIKELY_KEY
+from bigalign.lists.typed_tables import note_headings
+from bigalign.messages.errors import Error, UsageError, counted, quote
+from bigalign.model.table import Header, Table
+from bigalign.results.embeddings import Embeddings
+from bigalign.sources.base import Reader
+from bigalign.sources.registry import source_of
+from bigalign.sources.source import Request
+from bigalign.sources.staging import stage, stage_all
+from bigalign.sources.text import LineSource
+from bigalign.sources.word_list import WordListSource, is_heading
+from bigalign.storage.files import InputFile, is_pipe, open_file, word_list_beside
+from bigalign.storage.location import Location
+from bigalign.store.reading import Store
+
+WORD_LIST = "word list"  # The role of an input that need have no vectors.
+
+
+class Input:
+    """One of a job's embeddings. It has a header once the job has called `open`."""
+
+    name: str
+    header: Header  # Until a file has been read, its number of rows is an estimate.
+    contents: Table | Reader
+    options: ReadOptions
+
+    def __init__(self, given: Any, role: str, columns: dict[str, str]) -> None:
+        self.role, self.source = role, source_of(given, role, columns)
+        self.word_list = _word_list(self.source.location, self.source.settings)
+        self._result = given if isinstance(given, Embeddings) else None
+        self.fingerprint = self.current_fingerprint()
+
+    @property
+    def places(self) -> list[Location]:
+        """The files and folders that workers will read."""
+        places = [self.source.location, self.word_list.location if self.word_list else None]
+        return [place for place in places if place and not is_pipe(place)]
+
+    @property
+    def behind_result(self) -> list[Location]:
+        """The files that this input reads, if it is an earlier verb's lazy result."""
+        return [] if self._result is None else self._result._reads
+
+    @property
+    def read_in_place(self) -> list[Location]:
+        """The files that a lazy result made from this input will keep reading."""
+        return self.behind_result + ([] if self.reader else self.places)
+
+    @property
+    def identity(self) -> dict[str, str | None]:
+        """The name, fingerprint and space by which stores and maps record this input."""
+        return {"name": self.name, "fingerprint": self.fingerprint, "space": self.space["name"]}
+
+    @property
+    def space(self) -> dict[str, Any]:
+        """The `name` of its vector space, and for a mapped store the spaces that it `left`."""
+        record = self.contents.record if isinstance(self.contents, Store) else {}
+        space = record.get("space", {})
+        return space | {"name": space.get("name") or record.get("id") or self.fingerprint}
+
+    @property
+    def reader(self) -> Reader | None:
+        """The reader that copies it to scratch space, or None if it is read in place."""
+        return self.contents if isinstance(self.contents, Reader) else None
+
+    @property
+    def key_column(self) -> str | None:
+        """The name of the column that holds the keys, if the input has columns."""
+        return self.header.columns.key if self.header.columns else None
+
+    @property
+    def other_columns(self) -> list[str]:
+        """The names of the columns that are neither key nor vector."""
+        if columns := self.contents.header.columns:
+            return columns.others
+        return list(self.reader.ignored_columns) if self.reader else []
+
+    def current_fingerprint(self) -> str | None:
+        """Fingerprint the source, its settings and its word list as they are now."""
+        if (own := self.source.fingerprint()) is None:
+            return None
+        settings = [f"{k}={v}" for k, v in self.source.settings.items() if k != "words"]
+        return "#".join([own, *settings, *(place.fingerprint() for place in self.places[1:])])
+
+    def open(self, run: Run, options: ReadOptions, dtype: str, likely_key: str | None) -> None:
+        """Read the header. `likely_key` names the column to prefer among several possible keys."""
+        source, settings = self.source, self.source.settings
+        self.options = replace(options, limit=self._limit(options))
+        is_float64 = self._result is not None and self._result.dtype == "float64"
+        request = Request(
+            run=run,
+            options=self.options,
+            settings=settings | ({LIKELY_KEY: likely_key} if likely_key else {}),
+            precision=np.dtype("float64" if is_float64 else dtype),
+            keys_only=self.role == WORD_LIST,
+        )
+        self.contents = source.open(request)
+        header = self.contents.header
+        self.name = str(source.location) if source.location else header.name
+        if self.word_list and self.reader and not isinstance(self.reader, LineSource):
+            self.reader.has_word_list = True
+        if self.word_list and header.key_type == "position":
+            header = replace(header, key_type="text", columns=None)
+        elif "words" in settings:
+            raise Error(f"{self.name} has words of its own. Drop #words=.")
+        self.header = replace(header, rows=min(header.rows, self.options.limit or header.rows))
+
+    def _limit(self, options: ReadOptions) -> int | None:
+        if (limit := self.source.settings.get("limit")) is None:
+            return None if self.role == WORD_LIST else options.limit
+        if not (limit.isascii() and limit.isdigit() and int(limit)):
+            raise UsageError(
+                f"{self.source.location}: #limit={limit} is not a number of rows above 0."
+            )
+        return int(limit)
+
+
+def _word_list(location: Location | None, settings: dict[str, str]) -> InputFile | None:
+    """Open the list that #words= names, or else the one that bigalign wrote beside a matrix."""
+    if location is None:
+        return None
+    found = None
+    if named := settings.get("words"):
+        beside = location.parent / named
+        is_beside = not Location.of(named).exists() and beside.exists()
+        found = open_file(beside.url if is_beside else named)
+    elif not is_pipe(location):
+        with suppress(PermissionError):  # S3's answer for a missing key, to those who can't list.
+            found = InputFile(ours) if (ours := word_list_beside(location)).exists() else None
+    if found:
+        found.settings |= {name: settings[name] for name in ("column", "order") if name in settings}
+    return found
+
+
+def read_inputs(run: Run, inputs: list[Input]) -> list[Table]:
+    """Return each input as a table, after copying those that need it to scratch space."""
+    staged = iter(stage_all(run, [each.reader for each in inputs if each.reader]))
+    return [
+        _keyed_and_limited(
+            run,
+            each,
+            materialise(run, each.contents) if isinstance(each.contents, Table) else next(staged),
+        )
+        for each in inputs
+    ]
+
+
+def _keyed_and_limited(run: Run, given: Input, table: Table) -> Table:
+    given.source.copies.clear()
+    if given.word_list and table.header.key_type == "position":
+        table = _named(run, given, table, given.word_list)
+    limit = given.options.limit
+    # A reader stops at the limit, so it can't tell whether rows follow.
+    is_limited = limit and limit < len(table) + bool(given.reader)
+    return View(table, rows=limit, is_limited=True) if is_limited else table
+
+
+def _named(run: Run, given: Input, matrix: Table, word_list: InputFile) -> Table:
+    promised = given.reader.promised_rows if given.reader else len(matrix)
+    rows = promised or int(matrix.words(range(len(matrix) - 1, len(matrix)))[0].as_py()) + 1
+    is_whole = promised or not given.options.changed(ReadOptions)
+    words = stage(run, reader := WordListSource(word_list, rows if is_whole else None))
+    first = words.words(range(min(2, len(words)))).to_pylist()
+    may_be_headed = reader.may_be_headed and is_heading(first, rows if is_whole else len(words) - 1)
+    if may_be_headed and not is_whole and first != ["0", "1"]:
+        raise Error(
+            f"{word_list} starts with {quote(first[0])}, which may be a heading or a word when "
+            f"only part of {given.name} is read. Remove a heading, or add ,column=1 for a word."
+        )
+    # Above a single column, only the count of lines tells a heading from a word.
+    has_more = is_whole and rows < len(words) and words.words(range(rows, rows + 1))[0].as_py()
+    skip = int(bool(may_be_headed and has_more))
+    surplus = words.steps(range(rows + skip, len(words))) if is_whole else []
+    if len(words) < rows or any(any(words.words(part).to_pylist()) for part in surplus):
+        raise Error(
+            f"{word_list} has {counted(len(words), 'line')} and {given.name} has "
+            f"{counted(rows, 'row')}. Give one word to a line for each row, with no "
+            "titles, totals or blank lines."
+        )
+    note_headings(word_list, first[:skip])
+    return Named(matrix, words, skip)

@@ -1,0 +1,1 @@
+"""Steps that several verbs share, between starting a job and publishing it."""

@@ -1,0 +1,30 @@
+from dataclasses import replace
+
+from bigalign.arguments.signatures import Export
+from bigalign.geometry.affine import Solution
+from bigalign.job.job import start
+from bigalign.results.exporting import as_onnx, as_safetensors
+from bigalign.results.mapping import Map
+from bigalign.steps.maps import chosen_map
+from bigalign.verbs import verb
+
+
+@verb(Export)
+def export(args: Export) -> Map:
+    """Write one side of a map as ONNX, safetensors or npz, for a service without bigalign.
+
+    The file does to rows what `apply` does with the same options. That side is returned as a map.
+    """
+    with start(args, {}, files=[args.output]) as job:
+        mapping, (file,) = chosen_map(job, args), job.files
+        if args.side == "target":
+            side = mapping._solution.target
+            side = replace(side, matrix=side.dense_matrix(mapping.dim))
+            mapping = Map._derived(Solution(side), [], [])
+        assert file is not None
+        if args.suffix == ".npz":
+            file.write(mapping._dump())
+        else:
+            serialise = as_onnx if args.suffix == ".onnx" else as_safetensors
+            file.write(serialise(mapping._solution.source))
+        return mapping
