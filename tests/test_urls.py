@@ -5,8 +5,10 @@ import os
 import re
 import socket
 import threading
+import time
 import zipfile
 from contextlib import suppress
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,7 +21,7 @@ import bigalign
 from bigalign.storage import faults, location
 from bigalign.storage.location import Location
 from tests.servers import LOOPBACK, free_ports
-from tests.support import Data, assert_holds, cli, listing, related, shrunk
+from tests.support import Data, assert_holds, cli, listing, process, related, shrunk
 
 DATA, OTHER = related(np.random.default_rng(0), dtype=np.float32)
 
@@ -27,7 +29,8 @@ DATA, OTHER = related(np.random.default_rng(0), dtype=np.float32)
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         site, (name, _, query) = self.server.site, self.path.partition("?")
-        path = Path(name[1:])
+        path = Path(re.sub("^http://[^/]+", "", name)[1:])  # A proxy is given the whole URL.
+        site.requests.append((time.time(), name))
         if status := (site.statuses.pop(0) if site.statuses else 403 * (query != site.query)):
             return self.send_error(status)
         if not path.is_file():
@@ -51,6 +54,11 @@ class Handler(BaseHTTPRequestHandler):
 
     do_HEAD = do_GET
 
+    def end_headers(self):
+        if self.server.site.retry_after:
+            self.send_header("Retry-After", self.server.site.retry_after)
+        super().end_headers()
+
     def log_message(self, *arguments):
         pass
 
@@ -64,6 +72,7 @@ def site(monkeypatch):
             url=f"http://{LOOPBACK}:{server.server_port}", ranges=True, lengths=True, cut=None
         )
         vars(server.site).update(statuses=[], query="", missing=404, folder=404)
+        vars(server.site).update(requests=[], retry_after=None)
         threading.Thread(target=server.serve_forever, args=(0.005,)).start()
         yield server.site
         server.shutdown()
@@ -103,6 +112,57 @@ def test_a_closed_port_is_not_a_missing_file(site):
 def test_a_busy_server_is_asked_again(site):
     site.statuses = [503, 429]
     assert_holds(f"{site.url}/{DATA.save('a.vec')}", DATA)
+
+
+@pytest.mark.parametrize("form", ["seconds", "date"])
+def test_a_busy_server_is_left_alone_for_as_long_as_it_asks(site, form):
+    url, earliest = f"{site.url}/{DATA.save('a.bin')}", int(time.time()) + 2
+    site.statuses = [429]
+    site.retry_after = "1" if form == "seconds" else formatdate(earliest, usegmt=True)
+    assert_holds(url, DATA)
+    (first, _), (second, _) = site.requests[:2]
+    assert second >= (first + 1 if form == "seconds" else earliest)
+
+
+def test_a_long_wait_is_reported_at_once(site):
+    site.statuses, site.retry_after = [503], "3600"
+    done = cli(f"info {site.url}/a.vec")
+    assert done.status == 1 and "a wait of 3,600 s" in done.err and len(site.requests) == 1
+
+
+def test_a_proxy_carries_every_request(site):
+    zarr.create_array("a.zarr", data=DATA.vectors)
+    origin = f"http://{LOOPBACK}:{free_ports(1)[0]}"  # Nothing listens there.
+    proxy = {"http_proxy": site.url, "HTTP_PROXY": site.url, "no_proxy": "", "NO_PROXY": ""}
+    assert process(f"convert {origin}/a.zarr -o out.npy", env=os.environ | proxy).returncode == 0
+    assert (np.load("out.npy") == DATA.vectors).all()
+    assert f"{origin}/a.zarr/c/0/0" in [name for _, name in site.requests]
+
+
+@pytest.mark.parametrize("server", ["ranges", "no ranges", "no lengths"])
+@pytest.mark.parametrize("layout", [{"zarr_format": 2}, {"shards": (60, 6)}])
+def test_another_tools_array_opens_on_any_server(site, server, layout):
+    site.ranges, site.lengths = server == "ranges", server != "no lengths"
+    site.query, site.missing, site.folder = "until=00%3A00&sig=a%2Fb%2Bc%3D", 403, 403
+    zarr.create_array("a.zarr", data=DATA.vectors, chunks=(20, 6), **layout)
+    found = bigalign.convert(f"{site.url}/a.zarr?{site.query}#limit=90")
+    assert (found.to_numpy() == DATA.vectors[:90]).all()
+
+
+def test_a_refused_chunk_is_not_read_as_zeros(site):
+    zarr.create_array("a.zarr", data=DATA.vectors, chunks=(20, 6))
+    os.remove("a.zarr/c/1/0")
+    site.missing = 403
+    done = cli(f"convert {site.url}/a.zarr -o out.npy")
+    assert done.status == 1 and "c/1/0: The server answered 403" in done.err
+
+
+def test_a_group_opens_once_its_metadata_is_consolidated(site):
+    group = zarr.open_group("a.zarr", mode="w")
+    group.create_array("vectors", data=DATA.vectors)
+    assert "consolidate_metadata" in cli(f"info {site.url}/a.zarr").err
+    zarr.consolidate_metadata("a.zarr")
+    assert (bigalign.open(f"{site.url}/a.zarr").to_numpy() == DATA.vectors).all()
 
 
 def test_a_broken_download_goes_on_where_it_stopped_or_fails(site):

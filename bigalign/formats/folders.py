@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from contextlib import suppress
-from urllib.parse import quote as escape
+from functools import reduce
+from posixpath import dirname
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bigalign.messages.errors import Error, quote
 from bigalign.storage.location import Location
 
 SUCCESS, UNFINISHED = "_SUCCESS", "_UNFINISHED"
-_NULL = "__HIVE_DEFAULT_PARTITION__"
 _HIDDEN = re.compile(r"(^|/)(\.|_(?![^/]*=))")  # `_name=value` is a partition.
 _NAMED = re.compile(r"(?i)\.(parquet|parq|pq)(\.(gzip|snappy|zstd?|lz4|br))?$")
 _LEFT_OVER = re.compile(r"(?i)(\.(tmp|temp|bak|old|orig|part|partial|crdownload|_COPYING_)|~)$")
@@ -74,11 +76,18 @@ def parts_of(folder: Location) -> list[Location]:
 
 
 def partition_columns(paths: list[str]) -> dict[str, pa.Array]:
-    """For each `name=value/` in the parts' paths, its value for every part."""
-    found = [dict(re.findall(r"([^/=]+)=([^/]*)/", path)) for path in paths]
+    """Read the `name=value/` folders in the parts' paths as columns, with a value for each part."""
+    names = dict.fromkeys(
+        map(unquote, re.findall(r"([^/=]+)=[^/]*/", "/".join(map(dirname, paths)) + "/"))
+    )
+    if not names:
+        return {}
+    import pyarrow.dataset as ds
+
+    hive = ds.HivePartitioning(pa.schema(dict.fromkeys(names, pa.string())))
+    found = [ds.get_partition_keys(hive.parse(path)) for path in paths]
     return {
-        unquote(name): _typed([each.get(name, _NULL) for each in found])
-        for name in dict.fromkeys(name for each in found for name in each)
+        name: _typed(pa.array([each.get(name) for each in found], pa.string())) for name in names
     }
 
 
@@ -87,25 +96,27 @@ def part_name(number: int) -> str:
 
 
 def rows_by_folder(partitions: pa.Table) -> dict[str, np.ndarray]:
-    """The inverse of `partition_columns`: each `name=value/` path, and the rows that it takes."""
-    names = [escape(name, safe="") for name in partitions.column_names]
+    """Group rows by their partition columns. Return each `name=value/` path with its rows."""
+    import pyarrow.dataset as ds
+
+    names = partitions.column_names
+    hive = ds.HivePartitioning(pa.schema(dict.fromkeys(names, pa.string())))
+
+    def path(*values: str | None) -> str:
+        fields = zip(map(pc.field, names), values, strict=True)
+        tests = (field.is_null() if value is None else field == value for field, value in fields)
+        return hive.format(reduce(operator.and_, tests))[0] + "/"
+
+    # The columns go by number, since a user's may be named "row".
     texts = {f"{n}": column.cast(pa.string()) for n, column in enumerate(partitions.columns)}
     numbered = pa.table(texts | {"row": np.arange(len(partitions))})
     groups = numbered.group_by(list(texts), use_threads=False).aggregate([("row", "list")])
-    paths = (
-        "".join(
-            f"{name}={_NULL if value is None else escape(value, safe='')}/"
-            for name, value in zip(names, values.values(), strict=True)
-        )
-        for values in groups.select(list(texts)).to_pylist()
-    )
-    rows = (each.values.to_numpy() for each in groups["row_list"])
-    return dict(zip(paths, rows, strict=True))
+    paths = map(path, *(groups[number].to_pylist() for number in texts))
+    return dict(zip(paths, (rows.values.to_numpy() for rows in groups["row_list"]), strict=True))
 
 
-def _typed(values: list[str]) -> pa.Array:
-    """The first type that gives the same text back, so that `007` stays a string."""
-    texts = pa.array([None if value == _NULL else unquote(value) for value in values], pa.string())
+def _typed(texts: pa.Array) -> pa.Array:
+    """Cast to the first type that gives the same text back. Arrow's own guess makes 7 of `007`."""
     for kind in (pa.int32(), pa.int64(), pa.date32(), pa.bool_()):
         with suppress(pa.ArrowInvalid):
             if (typed := texts.cast(kind)).cast(pa.string()).equals(texts):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import string
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -10,8 +11,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import DTypeLike
 
-from bigalign.formats.schemas import OUR_COLUMNS, is_spark_vector, item_type, unnested
+from bigalign.formats.schemas import (
+    OUR_COLUMNS,
+    PRINTED_LIST,
+    is_spark_vector,
+    is_text,
+    item_type,
+    unnested,
+)
 from bigalign.messages.errors import Error, counted, quote
 from bigalign.model.keys import as_keys, as_words, key_type_of
 from bigalign.model.table import (
@@ -29,11 +38,23 @@ from bigalign.model.table import (
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 
 
+def _parsed_lists(texts: pa.Array) -> pa.Array:
+    """Parse cells such as "[0.1, 0.2]". Any other cell becomes null."""
+    texts = texts.cast(pa.large_string())
+    texts = pc.if_else(pc.match_substring_regex(texts, PRINTED_LIST), texts, None)
+    cells = pc.split_pattern(pc.ascii_trim(texts, "[](){}" + string.whitespace), ",")
+    numbers = pc.ascii_trim_whitespace(cells.values).cast(pa.float64())
+    return pa.ListArray.from_arrays(cells.offsets, numbers, mask=cells.is_null())
+
+
 def _lists(name: str, columns: Columns, table: pa.Table) -> pa.Array:
+    """Return the table's vectors as one array of lists, however its columns hold them."""
     if columns.dimensions:
         values = [table[n].cast(pa.float64(), safe=False).to_numpy() for n in columns.dimensions]
         return as_lists(np.stack(values, axis=1))
     lists = table[columns.vector].combine_chunks()
+    if is_text(lists.type):
+        return _parsed_lists(lists)
     if not is_spark_vector(lists.type):
         return getattr(lists, "storage", lists)
     if pc.any(pc.equal(pc.struct_field(lists, "type"), 0)).as_py():
@@ -50,11 +71,20 @@ def batches_in(schema: pa.Schema) -> tuple[BatchMark, ...]:
     return batch_marks(json.loads(names), json.loads(digests))
 
 
-def header_of(name: str, rows: int, columns: Columns, sample: Iterable[pa.Table]) -> Header:
-    """The dimension is the commonest length in the first table of `sample` that has vectors."""
-    schema = columns.schema
+def header_of(
+    name: str,
+    rows: int,
+    columns: Columns,
+    sample: Iterable[pa.Table],
+    precision: DTypeLike = np.float32,
+) -> Header:
+    """Describe a table of `rows` rows from its columns and a sample. Text is read in `precision`.
+
+    The dimension is the commonest length in the first table of `sample` that has vectors.
+    """
+    schema, printed = columns.schema, pa.from_numpy_dtype(precision)
     items = [schema.field(n).type for n in columns.dimensions]
-    items = items or [item_type(schema.field(columns.vector).type)]
+    items = items or [item_type(schema.field(columns.vector).type) or printed]
     size = max(item.bit_width // 8 if pa.types.is_floating(item) else 4 for item in items)
     key_type = None if columns.key is None else key_type_of(schema.field(columns.key).type)
     for table in sample:
@@ -63,7 +93,10 @@ def header_of(name: str, rows: int, columns: Columns, sample: Iterable[pa.Table]
             dim, dtype = lengths.most_common(1)[0][0], np.dtype(f"f{size}")
             header = Header(name, rows, dim, dtype, key_type or "position", columns=columns)
             return replace(header, batches=batches_in(schema))
-    raise Error(f"{name}: the column {quote(columns.vector)} is empty. Export it again.")
+    raise Error(
+        f"{name}: the column {quote(columns.vector)} is empty, or has no lists of numbers such as "
+        "[0.1, 0.2]. Export it again."
+    )
 
 
 def decode(
@@ -93,6 +126,8 @@ def decode(
             return "the key is null"
         if word_lengths[row] > MAX_WORD_BYTES:
             return f"the key is longer than {MAX_WORD_BYTES:,} bytes"
+        if not lengths[row] and is_text(table[columns.vector].type):
+            return f"{quote(columns.vector)} is not a list of numbers, such as [0.1, 0.2]"
         if not usable[row]:
             return f"found {counted(int(lengths[row]), 'value')}, expected {dim}"
         return None

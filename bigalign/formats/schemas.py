@@ -19,9 +19,17 @@ UNNAMED_INDEX = "__index_level_0__"  # As pandas stores it.
 
 LIKELY_KEY = "likely key"  # A setting that no path can have: the key of the table being updated.
 
+_NUMBER = r"\s*[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)\s*"
+PRINTED_LIST = rf"(?i)^\s*[\[({{]{_NUMBER}(,{_NUMBER})*[\])}}]\s*$"  # As in "[0.1, 0.2]".
+
 
 def is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    views = pa.ListViewType | pa.LargeListViewType
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType | views)
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def is_spark_vector(kind: pa.DataType) -> bool:
@@ -90,12 +98,35 @@ def _numbered_columns(fields: list[pa.Field]) -> dict[str, tuple[str, ...]]:
     return {k: tuple(n for _, n in sorted(group)) for k, group in groups.items() if len(group) > 1}
 
 
+def _printed_lists(name: str, fields: list[pa.Field], sample: Iterable[pa.Table]) -> list[str]:
+    """Return the text columns in which most of the first cells are lists, such as "[0.1, 0.2]"."""
+    texts = [field.name for field in fields if is_text(field.type)]
+    if not texts or (table := next(iter(sample), None)) is None:
+        return []
+    table = unnested(name, table, texts)
+    found = {n: pc.match_substring_regex(table[n].cast(pa.string()), PRINTED_LIST) for n in texts}
+    return [column for column, matches in found.items() if (pc.mean(matches).as_py() or 0) > 0.5]
+
+
 def _find_vector(
-    name: str, settings: dict[str, str], fields: list[pa.Field], recorded: str | None
+    name: str,
+    settings: dict[str, str],
+    fields: list[pa.Field],
+    recorded: str | None,
+    sample: Iterable[pa.Table],
 ) -> tuple[str, tuple[str, ...]]:
+    """Return the vector's column, or the name of a group of columns and the columns in it."""
+    if any(field.name == settings.get("vector") and is_text(field.type) for field in fields):
+        return settings["vector"], ()
     items = {field.name: item for field in fields if (item := item_type(field.type))}
+    items = items or dict.fromkeys(_printed_lists(name, fields, sample), pa.float64())
     groups = _numbered_columns([field for field in fields if field.name != settings.get("key")])
     if not items and not groups:
+        if nested := [f.name for f in fields if is_list(f.type) and item_type(f.type.value_type)]:
+            raise Error(
+                f"{name}: {quote(nested[0])} holds a list of lists, where one vector is expected. "
+                "Save one key and one vector to a row; in JSON, one object to a line."
+            )
         floats = [f.name for f in fields if pa.types.is_floating(f.type)]
         if len(floats := [n for n in floats if not KEY_NAME.fullmatch(n)]) > 1:
             groups = {"*": tuple(floats)}
@@ -151,8 +182,16 @@ def find_key(
 
 
 def find_columns(
-    name: str, settings: dict[str, str], schema: pa.Schema, partitions: Collection[str] = ()
+    name: str,
+    settings: dict[str, str],
+    schema: pa.Schema,
+    partitions: Collection[str] = (),
+    sample: Iterable[pa.Table] = (),
 ) -> Columns:
+    """Find the key's and the vector's columns, or refuse with the setting that would settle it.
+
+    The first table of `sample` is read only if no column holds lists, to seek them in text.
+    """
     leaves = list(_leaves(schema))
     if len({field.name for field in leaves}) < len(leaves):
         raise Error(f"{name} has two columns of the same name. Rename one.")
@@ -161,7 +200,7 @@ def find_columns(
     except (KeyError, ValueError, TypeError):
         key = vector = ""
     names = {json.dumps(field.name): field.name for field in leaves} | {'"*"': "*"}
-    vector, dimensions = _find_vector(name, settings, leaves, names.get(vector))
+    vector, dimensions = _find_vector(name, settings, leaves, names.get(vector), sample)
     paths = dimensions or (vector,)
     rest = [field for field in schema if field.name not in paths]
     settings = {"key": ""} | settings if key == "null" else settings

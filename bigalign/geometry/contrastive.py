@@ -36,7 +36,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Pool:
+class TrainingRows:
     """Each side's frequent and paired rows, and the pairs among them."""
 
     rows: list[np.ndarray]
@@ -48,7 +48,7 @@ class Pool:
 
 
 def solve_contrastive(
-    pool: Pool,
+    pool: TrainingRows,
     whitened: Callable[[np.ndarray], Solution],
     settings: Settings,
     stepped: Callable[[], None],
@@ -81,13 +81,13 @@ def solve_contrastive(
     return best, settings
 
 
-def _induced(pool: Pool, solution: Solution) -> np.ndarray:
+def _induced(pool: TrainingRows, solution: Solution) -> np.ndarray:
     """Mutual neighbours by CSLS, for source words that have no pair yet."""
     found = np.stack(mutual_neighbours(*map(standardised, pool.mapped(solution))))
     return found[:, ~np.isin(found[0], pool.pairs[0])]
 
 
-def _held_out_score(pool: Pool, solution: Solution) -> float:
+def _held_out_score(pool: TrainingRows, solution: Solution) -> float:
     """The mean reciprocal rank of a right partner among the pool's target rows."""
     if not pool.held_out.size:
         return 0.0
@@ -100,7 +100,7 @@ def _held_out_score(pool: Pool, solution: Solution) -> float:
     return float(np.mean(1 / (1 + sum(each.sum(axis=1) for each in beaten))))
 
 
-def _descent(pool: Pool, start: Solution, settings: Settings) -> Iterator[Solution]:
+def _descent(pool: TrainingRows, start: Solution, settings: Settings) -> Iterator[Solution]:
     """Each step's map. What is learnt is a correction after `start`, whose outputs are well
     conditioned where the inputs need not be."""
     moving = range(1 + start.two_sided)

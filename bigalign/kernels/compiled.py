@@ -1,24 +1,41 @@
 """What the Numba kernels share. Indices are unsigned, which spares a check for negative ones."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
 from numba import uint64
+from numba.core.caching import FunctionCache
 
 inlined = numba.njit(inline="always")
 MAX_POWER = 80
 _POWERS = np.array([float(f"1e{power}") for power in range(-MAX_POWER, MAX_POWER + 1)])
 
 
+class _ForgivingCache(FunctionCache):
+    """Numba's cache on disk, except that a damaged file or a full disk only costs a compilation."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # A damaged pickle can raise anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, code: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, code)
+
+
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use, keep the result on disk, and release the GIL while it runs."""
-    options = {"nogil": True, "error_model": "numpy"}
-    try:
-        return numba.njit(function, cache=True, **options)
-    except RuntimeError:  # Neither the install folder nor the user's cache can be written.
-        return numba.njit(function, **options)
+    kernel = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # Neither the install folder nor the user's cache can be written.
+        kernel._cache = _ForgivingCache(function)  # What `cache=True` does, with Numba's own class.
+    return kernel
 
 
 @inlined

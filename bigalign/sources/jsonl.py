@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from bigalign.arguments.options import ReadOptions
+from bigalign.engine.running.task import advance
 from bigalign.formats import records
 from bigalign.formats.lines import Lines, head_lines, read_lines
 from bigalign.formats.records import Decoded
@@ -22,9 +26,11 @@ from bigalign.sources.base import NOT_FINITE, Block, BlockSource
 from bigalign.storage.files import InputFile, as_utf8
 
 _SAMPLE_LINES = 200
+_LONG_INTEGER = re.compile(rb"[\s:,\[-]\d{19}")
 
 
 def _parse(lines: list[bytes], schema: pa.Schema | None = None, others: str = "infer") -> pa.Table:
+    """Parse lines into a table with a row for each, or raise an ArrowException."""
     import pyarrow.json as pj
 
     text = b"\n".join(lines)
@@ -39,19 +45,76 @@ def _parse(lines: list[bytes], schema: pa.Schema | None = None, others: str = "i
     return table
 
 
-def _retyped(field: pa.Field, path: str, floats: set[str]) -> pa.Field:
-    """Arrow takes strings like 2024-01-31 for times, and a vector's first zeros for integers."""
+def _pieces(lines: list[bytes], schema: pa.Schema, others: str) -> Iterator[tuple[pa.Table, str]]:
+    """Parse lines as consecutive tables. A bad line yields a row of nulls, and its fault.
+
+    Arrow fails a whole block for one line, and each call is costly. So bad lines are found by
+    halving, and the good ones between them are still parsed in bulk.
+    """
+    advance(0)  # Lets a run that is being stopped end here.
+    try:
+        piece = _parse(lines, schema, others), ""
+    except pa.ArrowException as error:
+        fault = re.sub(r"\.? in row \d+|\.$", "", str(error))
+        piece = pa.Table.from_pylist([{}], schema), fault
+    if piece[1] and (half := len(lines) // 2):
+        yield from _pieces(lines[:half], schema, others)
+        yield from _pieces(lines[half:], schema, others)
+    else:
+        yield piece
+
+
+def _sample(lines: list[bytes], schema: pa.Schema) -> Iterator[pa.Table]:
+    """Yield the lines as one table, parsing them only if it is asked for."""
+    yield pa.concat_tables(table for table, _ in _pieces(lines, schema, "ignore"))
+
+
+def _retyped(field: pa.Field, path: str, types: dict[str, pa.DataType]) -> pa.Field:
+    """Give the numbers at some dotted paths other `types`, and keep dates as the text they are."""
     kind = field.type
     if pa.types.is_struct(kind):
-        return field.with_type(pa.struct([_retyped(f, f"{path}.{f.name}", floats) for f in kind]))
+        return field.with_type(pa.struct([_retyped(f, f"{path}.{f.name}", types) for f in kind]))
     if pa.types.is_list(kind):
-        return field.with_type(pa.list_(_retyped(kind.value_field, path, floats)))
-    if path in floats:
-        return field.with_type(pa.float64())
-    return field.with_type(pa.string()) if pa.types.is_timestamp(kind) else field
+        return field.with_type(pa.list_(_retyped(kind.value_field, path, types)))
+    is_text = pa.types.is_timestamp(kind) or pa.types.is_string(kind)
+    return field.with_type(pa.string() if is_text else types.get(path, kind))
+
+
+def _with_types(schema: pa.Schema, types: dict[str, pa.DataType]) -> pa.Schema:
+    return pa.schema([_retyped(field, field.name, types) for field in schema])
+
+
+def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """Yield every scalar in a parsed JSON value, after its dotted path."""
+    if isinstance(value, dict):
+        for name, each in value.items():
+            yield from _leaves(each, (*path, name))
+    elif isinstance(value, list):
+        for each in value:
+            yield from _leaves(each, path)
+    elif value is not None:
+        yield ".".join(path), value
+
+
+def _wide_integer_types(lines: list[bytes]) -> dict[str, pa.DataType]:
+    """Return an exact type for each field with integers beyond int64, which Arrow would round."""
+    values = defaultdict(list)
+    for line in lines if any(map(_LONG_INTEGER.search, lines)) else ():
+        with suppress(ValueError):
+            for path, value in _leaves(json.loads(line)):
+                values[path].append(value)
+    types = {}
+    for path, found in values.items():
+        if all(type(value) is int for value in found):
+            least, most = min(found), max(found)
+            if least < -(2**63) or most >= 2**63:
+                is_unsigned = least >= 0 and most < 2**64
+                types[path] = pa.uint64() if is_unsigned else pa.decimal256(76)
+    return types
 
 
 def _schema_of(file: InputFile, lines: list[bytes]) -> pa.Schema:
+    """Infer the fields and their types from a file's first lines, passing over bad ones."""
     with suppress(pa.ArrowException):
         return _parse(lines).schema
     schemas: list[pa.Schema] = []
@@ -76,39 +139,37 @@ class JsonLinesSource(BlockSource):
         super().__init__(file, options, precision)
         name, lines = str(file), [line for line in head_lines(file) if line.strip()]
         try:
-            schema = pa.schema([_retyped(f, f.name, set()) for f in _schema_of(file, lines)])
+            schema = _with_types(_schema_of(file, lines), _wide_integer_types(lines))
         except (UnicodeError, RecursionError):
             raise Error(f"{file}: a field is not UTF-8, or is nested too deeply.") from None
-        found = find_columns(name, file.settings, schema)
-        floats = set(found.dimensions or [found.vector])
-        self._schema = pa.schema([_retyped(field, field.name, floats) for field in schema])
+        lines, rows = lines[:_SAMPLE_LINES], (file.size or 0) * len(lines) // len(file.head)
+        found = find_columns(name, file.settings, schema, sample=_sample(lines, schema))
+        # A vector's first values may all be zeros, which Arrow takes for integers.
+        floats = dict.fromkeys(found.dimensions or [found.vector], pa.float64())
+        self._schema = _with_types(schema, floats)
         self._needed = pa.schema([f for f in self._schema if leads_to(f.name, found.used)])
-        columns = replace(
-            found, schema=pa.schema(_retyped(f, f.name, floats) for f in found.schema)
-        )
-        rows = (file.size or 0) * len(lines) // len(file.head)
-        sample = self._tables(lines[:_SAMPLE_LINES])[0]
-        self.header = replace(records.header_of(name, rows, columns, [sample]), dtype=precision)
+        columns = replace(found, schema=_with_types(found.schema, floats))
+        header = records.header_of(name, rows, columns, _sample(lines, self._needed))
+        self.header = replace(header, dtype=precision)
 
-    def _tables(self, rows: list[bytes]) -> tuple[pa.Table, dict[int, str]]:
-        """A row that can't be parsed is all nulls, and has its fault listed."""
+    def _table(self, rows: list[bytes]) -> tuple[pa.Table, dict[int, str]]:
+        """Parse rows into a table, in which a bad one is all nulls. Return their faults too."""
         schema, others = (self._schema, "error") if self.keeps_extras else (self._needed, "ignore")
-        with suppress(pa.ArrowException):
-            return _parse(rows, schema, others), {}
-        tables, faults = [], {}
-        for number, row in enumerate(rows):
-            try:
-                tables.append(_parse([row], schema, others))
-            except pa.ArrowException as error:
-                faults[number] = re.sub(r"\.? in row \d+|\.$", "", str(error))
-                tables.append(_parse([b"{}"], schema))
+        tables, faults, row = [], {}, 0
+        for table, fault in _pieces(rows, schema, others):
+            if fault:
+                faults[row] = fault
                 with suppress(pa.ArrowException):
-                    _parse([row], self._needed, "ignore")
+                    _parse([rows[row]], self._needed, "ignore")
                     raise Error(
                         f"{self.file}: a later line has other fields or types than the first "
-                        f"lines ({faults[number]}). Give all the same fields, or write a format "
-                        "that keeps no columns, such as .zarr."
-                    ) from None
+                        f"lines ({fault}). Give all the same fields, or write a format that keeps "
+                        "no columns, such as .zarr."
+                    )
+            tables.append(table)
+            row += len(table)
+            if fault and not self.options.skip_bad_rows:  # The run ends here.
+                break
         return pa.concat_tables(tables), faults
 
     def blocks(self, segment: int) -> Iterator[Block]:
@@ -124,7 +185,7 @@ class JsonLinesSource(BlockSource):
                 return
 
     def _decode(self, lines: Lines, rows: dict[int, bytes], first_row: int) -> Decoded:
-        table, faults = self._tables(list(rows.values()))
+        table, faults = self._table(list(rows.values()))
         decoded, cause = records.decode(self.header, table, first_row, extras=self.keeps_extras)
         if not self.options.skip_bad_rows and len(bad := non_finite_rows(decoded.batch.vectors)):
             row = int(bad[0])

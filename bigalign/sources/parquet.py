@@ -24,6 +24,8 @@ from bigalign.sources.base import Block, BlockSource
 from bigalign.storage.files import InputFile
 from bigalign.storage.location import Location
 
+_SAMPLE_ROWS = 64
+
 
 def _with_index(schema: pa.Schema, name: str) -> pa.Schema:
     """As if pandas had stored its RangeIndex in a column."""
@@ -68,7 +70,10 @@ class Parts:
             if not other.equals(schema):
                 with suppress(pa.ArrowException):  # What can't be cast is refused when it is read.
                     schema = pa.unify_schemas([schema, other], promote_options="permissive")
-        found = partition_columns([part.label.removeprefix(file.label) for part in file.parts])
+        try:
+            found = partition_columns([part.label.removeprefix(file.label) for part in file.parts])
+        except (pa.ArrowInvalid, UnicodeError) as error:
+            raise Error(f"{file}: a folder's name can't be read ({error}). Rename it.") from None
         self.in_paths = list(found)
         self.partitions = {n: values for n, values in found.items() if n not in schema.names}
         for name, values in self.partitions.items():
@@ -93,6 +98,11 @@ class Parts:
                 raise Error(
                     f"{name} is cut or corrupt Parquet ({cause}). Download or export it again."
                 ) from None
+
+    def sample(self, paths: list[str] | None) -> Iterator[pa.Table]:
+        """Read the table a few rows at a time, for callers that need only its start."""
+        for part in range(len(self.files)):
+            yield from self.tables(part, paths, _SAMPLE_ROWS)
 
     def tables(self, part: int, paths: list[str] | None, most_rows: int) -> Iterator[pa.Table]:
         """One file's rows, with the columns that lead to `paths`, or else all."""
@@ -124,14 +134,16 @@ class ParquetSource(BlockSource):
     def __init__(self, file: InputFile, options: ReadOptions, precision: np.dtype) -> None:
         super().__init__(file, options, precision)
         self._parts = parts = Parts(file)
-        columns = find_columns(str(file), file.settings, parts.schema, parts.in_paths)
+        columns = find_columns(
+            str(file), file.settings, parts.schema, parts.in_paths, parts.sample(None)
+        )
         folders = tuple(name for name in parts.in_paths if name in columns.others)
         unstored = tuple(name for name in folders if name in parts.partitions)
         columns = replace(columns, partitions=folders, only_in_paths=unstored)
-        self._used, count = columns.used, len(parts.files)
-        sample = (table for n in range(count) for table in parts.tables(n, self._used, 64))
-        self.header = records.header_of(str(file), parts.firsts[-1], columns, sample)
-        self.segments = 1 if options.limit else count
+        self._used = columns.used
+        sample = parts.sample(self._used)
+        self.header = records.header_of(str(file), parts.firsts[-1], columns, sample, precision)
+        self.segments = 1 if options.limit else len(parts.files)
 
     def blocks(self, segment: int) -> Iterator[Block]:
         parts, paths = self._parts, None if self.keeps_extras else self._used

@@ -1,10 +1,12 @@
-"""Getting local outputs onto the disk: begun while they are written, and awaited once."""
+"""Flushing local outputs to the disk, so that they outlast a power loss."""
 
 import errno
 import io
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 _WRITE_BACK_BYTES = 4 * 2**20
@@ -12,7 +14,7 @@ _FLUSHES_AT_ONCE = 16  # They share the file system's journal commits.
 
 
 class WriteBackFile(io.FileIO):
-    """Has the kernel start writing each few megabytes, without waiting for it."""
+    """A file that has the kernel write out each few megabytes, so that the final flush is short."""
 
     _begun = 0
 
@@ -25,14 +27,24 @@ class WriteBackFile(io.FileIO):
         return written
 
 
-def flush(path: str) -> None:
+def _sync(descriptor: int, empty_drive_cache: bool) -> None:
+    if sys.platform == "darwin" and empty_drive_cache:  # There fsync stops at the drive's cache.
+        import fcntl
+
+        with suppress(OSError):  # Network mounts have only fsync.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
+
+def flush(path: str, *, empty_drive_cache: bool = True) -> None:
     """Wait until a file's bytes, or a folder's names, are on the disk."""
     if os.name == "nt" and os.path.isdir(path):
         return
     try:
         descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            _sync(descriptor, empty_drive_cache)
         finally:
             os.close(descriptor)
     except OSError as error:
@@ -42,7 +54,8 @@ def flush(path: str) -> None:
 
 
 def flush_tree(path: str) -> None:
-    """`flush` a file, or a folder with all that it holds."""
+    """Wait until a file, or a folder with all that it holds, is on the disk."""
     paths = [os.path.join(top, name) for top, *kinds in os.walk(path) for k in kinds for name in k]
     with ThreadPoolExecutor(_FLUSHES_AT_ONCE) as pool:
-        list(pool.map(flush, [*paths, path]))
+        list(pool.map(partial(flush, empty_drive_cache=False), paths))
+    flush(path)  # Emptying the drive's cache is slow, and once is enough for all.

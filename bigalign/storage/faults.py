@@ -13,6 +13,7 @@ from bigalign.messages.errors import Error
 T = TypeVar("T")
 
 RETRY_DELAYS = (0.2, 1.0, 3.0, 10.0)
+LONGEST_WAIT = 120  # Seconds. A server that asks for more is reported at once.
 _FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.ENAMETOOLONG, errno.EINVAL)
 _FATAL_KINDS = (
     BrokenPipeError,
@@ -22,6 +23,12 @@ _FATAL_KINDS = (
     NotADirectoryError,
     PermissionError,
 )
+
+
+class Busy(OSError):
+    """A server's refusal that says how many seconds to wait before asking again."""
+
+    seconds = 0.0
 
 
 def redact(text: str) -> str:
@@ -60,9 +67,10 @@ def with_retries(work: Callable[[], T]) -> T:
         except Exception as error:
             if not _is_transient(error):
                 raise
-            if (delay := next(delays, None)) is None:
+            asked = error.seconds if isinstance(error, Busy) else 0
+            if (delay := next(delays, None)) is None or asked > LONGEST_WAIT:
                 raise explain(error) from error  # No caller retries it again.
-        time.sleep(delay)
+        time.sleep(max(delay, asked))
 
 
 def is_storage_error(error: BaseException) -> bool:

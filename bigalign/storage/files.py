@@ -80,9 +80,9 @@ class InputFile:
         self.is_pipe = is_pipe(location)
         self._has_ranges = location.has_ranges()
         raw = sys.stdin.buffer if location.label == "-" else self._open_raw()
-        start = raw.read(16)
+        start = raw.read(compression.MAGIC_BYTES)
         self.is_zip = start.startswith((b"PK\x03\x04", b"PK\x05\x06"))
-        self.compression = compression.by_content(start)
+        self._recognise_compression(start)
         if self.is_pipe:
             self._read_pipe_head(io.BufferedReader(_PrefixedStream(start, raw)))
         else:
@@ -98,6 +98,16 @@ class InputFile:
     @property
     def is_seekable(self) -> bool:
         return self._has_ranges and not (self.is_pipe or self.is_zip or self.compression)
+
+    @property
+    def decoder_bytes(self) -> int:
+        """The memory that decompressing the file takes. A window fills no further than the file."""
+        return min(self._window_bytes, self.size or self._window_bytes)
+
+    def _recognise_compression(self, start: bytes) -> None:
+        self.compression = compression.by_content(start)
+        with self._decompression_errors():
+            self._window_bytes = compression.window_bytes(start)
 
     def _open_raw(self) -> IO[bytes]:
         if self.is_pipe:  # The resolved path of /dev/fd/63 names no file.
@@ -119,7 +129,7 @@ class InputFile:
                 self.member = self.name = entry.filename
                 self.size = entry.file_size
                 with zipfile.ZipFile(raw).open(entry) as member:
-                    self.compression = compression.by_content(member.read(16))
+                    self._recognise_compression(member.read(compression.MAGIC_BYTES))
         elif "member" in self.settings:
             raise Error(f"{self} is not a zip archive, so it has no members. Drop #member=.")
         with self._streams() as (raw, plain):

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial, wraps
+from pathlib import PurePath
 from typing import IO, Any, Literal, TypeVar, cast
 from uuid import uuid4
 
@@ -51,6 +52,13 @@ def _retried(operation: Operation) -> Operation:
         return attempt() if location.is_local else with_retries(attempt)
 
     return cast(Operation, retried)
+
+
+def _is_same_file(one: str, other: PurePath) -> bool:
+    try:
+        return os.path.samefile(one, other)
+    except OSError:
+        return False
 
 
 @dataclass(frozen=True)
@@ -128,7 +136,12 @@ class Location:
         return Location(os.path.dirname(path) + query, os.path.dirname(self.label) or ".")
 
     def holds(self, other: Location) -> bool:
-        return other._as_prefix().startswith(self._as_prefix())
+        """Return whether `other` is this place or lies below it, however the two are spelt."""
+        if other._as_prefix().startswith(self._as_prefix()):
+            return True
+        # Only the disk knows whether it ignores case, or shows one folder under two names.
+        places = (path := PurePath(other.url), *path.parents)
+        return self.is_local and other.is_local and any(_is_same_file(self.url, p) for p in places)
 
     def _as_prefix(self) -> str:
         """One spelling for one place: without fsspec's caches, and on Windows without case."""
@@ -140,8 +153,7 @@ class Location:
 
     @property
     def storage_options(self) -> dict[str, Any]:
-        if self.is_http:
-            return {"params": self.path_and_query[1][1:]}
+        """The options with which fsspec opens this place."""
         if self.is_local or self.url.startswith("sftp://"):  # It hands all options to SSH.
             return {}
         # Other processes write beside us, so a cached listing would be a stale one.

@@ -1,5 +1,7 @@
-"""Reading files over HTTP. fsspec's own file system takes every failure for a missing file, and
-relies on the server for ranges and lengths."""
+"""The one client through which every file is read over HTTP.
+
+fsspec's own takes any failure for a missing file, and needs a server with ranges and lengths.
+"""
 
 from __future__ import annotations
 
@@ -7,8 +9,10 @@ import errno
 import io
 import re
 import string
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -19,11 +23,12 @@ from fsspec.asyn import sync
 from fsspec.implementations.http import HTTPFileSystem
 
 from bigalign.messages.errors import Error
-from bigalign.storage.faults import errno_of_status, redact, with_retries
+from bigalign.storage.faults import Busy, errno_of_status, redact, with_retries
 
 _RANGE_BYTES = 16 * 2**20
 _PIECE_BYTES = 2**20
 _ZARR_MARKERS = ("zarr.json", ".zgroup", ".zarray")
+_ZARR_METADATA = (*_ZARR_MARKERS, ".zattrs", ".zmetadata")
 _SESSION = {
     # A download may take hours, and aiohttp would end it after five minutes.
     "timeout": aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=60),
@@ -31,6 +36,7 @@ _SESSION = {
     "auto_decompress": False,
     "headers": {"Accept-Encoding": "identity"},
     "requote_redirect_url": False,  # It would spoil a signature.
+    "trust_env": True,  # For http_proxy, https_proxy and no_proxy.
 }
 
 
@@ -54,8 +60,7 @@ class WebFileSystem(HTTPFileSystem):
         response = await (await self.set_session()).get(exact, headers=headers)
         if response.status >= 300 and response.status != 416:  # That is the end of the file.
             response.close()
-            cause = f"The server answered {response.status} {response.reason or ''}".strip()
-            raise OSError(errno_of_status(response.status), cause, redact(url))
+            raise _refusal(url, response)
         return response
 
     async def _describe(self, url: str) -> dict[str, Any]:
@@ -93,7 +98,7 @@ class WebFileSystem(HTTPFileSystem):
         return _Download(self, url)
 
     def cat_file(self, url: str, start: int | None = None, end: int | None = None) -> bytes:
-        with io.BufferedReader(self.open(url)) as file:
+        with io.BufferedReader(_Download(self, url, end)) as file:
             file.seek(start or 0)
             return file.read(-1 if end is None else end - (start or 0))
 
@@ -101,6 +106,34 @@ class WebFileSystem(HTTPFileSystem):
         raise Error(f"{redact(url)}: a folder can't be listed over HTTP. Download it first.")
 
     find = ls
+
+
+def _refusal(url: str, response: aiohttp.ClientResponse) -> OSError:
+    """Return the error for a response with a failing status."""
+    code = errno_of_status(response.status)
+    # Some hosts refuse what they lack, and Zarr's metadata is found by trying its names. But a
+    # refused chunk must not pass for a missing one, which would read as the fill value.
+    if response.status == 403 and url.partition("?")[0].endswith(_ZARR_METADATA):
+        code = errno.ENOENT
+    cause = f"The server answered {response.status} {response.reason or ''}".strip()
+    if code != errno.EIO or (seconds := _seconds_to_wait(response)) <= 0:
+        return OSError(code, cause, redact(url))
+    busy = Busy(code, f"{cause}, and asks for a wait of {seconds:,.0f} s", redact(url))
+    busy.seconds = seconds
+    return busy
+
+
+def _seconds_to_wait(response: aiohttp.ClientResponse) -> float:
+    """Read the Retry-After header, which holds seconds or a date. Return 0 if it holds neither."""
+    asked = response.headers.get("Retry-After", "")
+    try:
+        return (
+            float(asked)
+            if asked.isdigit()
+            else parsedate_to_datetime(asked).timestamp() - time.time()
+        )
+    except ValueError:
+        return 0
 
 
 def _size(response: aiohttp.ClientResponse) -> int | None:
@@ -114,9 +147,10 @@ class _Download(io.RawIOBase):
     """A seekable stream that goes on after a broken connection. A server without ranges starts
     every answer at byte 0, and what precedes the position is dropped."""
 
-    def __init__(self, filesystem: WebFileSystem, url: str) -> None:
+    def __init__(self, filesystem: WebFileSystem, url: str, stop: int | None = None) -> None:
         self._filesystem, self._wait, self._url = filesystem, partial(filesystem.wait, url), url
         self._position = 0
+        self._stop = stop or 0  # Where the reader means to end, if it knows.
         self._size: int | None = None
         self._response: aiohttp.ClientResponse | None = None
         self._offset = 0  # Of the response's next byte.
@@ -153,6 +187,7 @@ class _Download(io.RawIOBase):
             response, self._response = self._response, None  # After a failure, connect again.
             if is_new := response is None:
                 stop = self._position + _RANGE_BYTES
+                stop = self._stop if self._position < self._stop < stop else stop
                 response = await self._filesystem.request(self._url, self._position, stop)
                 self._offset = 0 if response.status == 200 else self._position
                 self._size = _size(response) or self._size

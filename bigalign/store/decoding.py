@@ -34,11 +34,23 @@ def _decoded(work: Callable[[], T]) -> T:
             return work()
         except Exception as error:  # Each codec has errors of its own, and gzip's are OSErrors.
             is_codec = isinstance(error, BadGzipFile | ValueError)
-            if isinstance(error, MemoryError) or (is_storage_error(error) and not is_codec):
+            if isinstance(error, MemoryError | Error) or (is_storage_error(error) and not is_codec):
                 raise
             raise Undecodable(str(error) or type(error).__name__) from None
 
     return with_retries(attempt)
+
+
+def _store_at(location: Location) -> Any:
+    from zarr.storage import FsspecStore, LocalStore
+
+    from bigalign.store.web import WebStore
+
+    if location.is_local:  # Zarr would take a local path with "::" for a chain of URLs.
+        return LocalStore(location.url, read_only=True)
+    if location.is_http:
+        return WebStore(location)
+    return FsspecStore.from_url(location.url, location.storage_options, read_only=True)
 
 
 def arrays_in(location: Location) -> dict[str, ZarrArray]:
@@ -47,12 +59,8 @@ def arrays_in(location: Location) -> dict[str, ZarrArray]:
 
     def find() -> dict[str, Any]:
         node = zarr.open(
-            # Zarr would take a local path with "::" for a chain of URLs.
-            zarr.storage.LocalStore(location.url, read_only=True)
-            if location.is_local
-            else location.path_and_query[0],
+            _store_at(location),
             mode="r",
-            storage_options=location.storage_options or None,
             # Consolidated metadata may be stale, but HTTP has no other way to list a group.
             use_consolidated=None if location.is_http else False,
         )

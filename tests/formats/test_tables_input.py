@@ -283,3 +283,14 @@ def test_a_bad_row_among_plain_ones_is_no_longer_word(row):
     Path("a.csv").write_text(f"word,d0,d1\n{rows}{row}\n")
     with pytest.raises(bigalign.Error, match="line 102"):
         bigalign.open("a.csv")
+
+
+def test_any_partition_value_comes_back_from_its_folders_name():
+    values = ["a/b", "50%", "x=y", "é ü", "", None, "007", ".."]
+    words = [f"w{n}" for n in range(len(values))]
+    table = pa.table({"word": words, "v": [[1.0, 2.0]] * len(words), "a b": values})
+    pq.write_to_dataset(table, "parts", partition_cols=["a b"])
+    bigalign.convert("parts", "again/")
+    assert {p.name for p in Path("again").glob("*=*")} == {p.name for p in Path("parts").iterdir()}
+    bigalign.convert("again", "whole.parquet")
+    assert pq.read_table("whole.parquet").sort_by("word")["a b"].to_pylist() == values

@@ -9,6 +9,7 @@ import pytest
 import bigalign
 from bigalign.algorithms import search
 from bigalign.engine.searching import approximate
+from bigalign.engine.searching.inverted import InvertedFile
 from bigalign.geometry import ivf
 from bigalign.store.reading import Store
 from tests.support import Data, cli, listing, related, shrunk
@@ -50,6 +51,21 @@ def test_an_inverted_file_reaches_the_recall_asked_for(
     true = recall_of(found, scores_by_numpy(source.vectors, target.vectors, retrieval), k)
     assert recall - 0.01 <= true < 1
     assert found.recall == pytest.approx(true, abs=0.06) and len(found.results) == k * ROWS
+
+
+def test_an_index_of_several_buckets_finds_every_rows_twin(clustered, monkeypatch):
+    monkeypatch.setattr(approximate, "LEAST_QUERIES", 100)
+    scan, buckets = InvertedFile.scan, set()
+    monkeypatch.setattr(
+        InvertedFile, "scan", lambda index, *a: buckets.add(len(index._sorted)) or scan(index, *a)
+    )
+    source = clustered[0]
+    twins = Data([f"t{n}" for n in range(ROWS)][::-1], source.vectors[::-1])
+    with shrunk(20_000):
+        found = bigalign.neighbors(source.embeddings, twins.embeddings, all=True, k=3, recall=0.95)
+    assert buckets == {source.vectors.nbytes // 20_000} == {8}
+    assert [each.neighbor for each in found.results[::3]] == [f"t{n}" for n in range(ROWS)]
+    assert recall_of(found, scores_by_numpy(source.vectors, source.vectors, "cosine"), 3) >= 0.94
 
 
 def test_every_word_gets_k_neighbours_however_short_its_lists(clustered, monkeypatch):

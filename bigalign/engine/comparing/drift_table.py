@@ -31,7 +31,7 @@ SCHEMA = pa.schema(
 )
 COLUMNS = SCHEMA.names
 _RECORD_BYTES = 120  # Beside its word, while it is sorted.
-_SPLITTERS = 64
+_SAMPLES_PER_RANGE = 64
 
 
 @dataclass(frozen=True)
@@ -55,17 +55,28 @@ def sort_drift(run: Run, gathered: Gathered, solution: Solution) -> SortedDrift:
     group_rows = run.group_rows(source, record_bytes)
     groups = math.ceil(len(source) / group_rows)
     scratch = run.scratch(gathered.count * RECORD.itemsize)
-    work = partial(_send_records, gathered, solution, scratch, group_rows, groups)
+    ranges = math.ceil(2 * gathered.count * record_bytes / run.plan.largest_group)
+    stride = max(1, gathered.count // (_SAMPLES_PER_RANGE * ranges))
+    work = partial(_send_records, gathered, solution, scratch, group_rows, groups, stride)
     spills, samples = zip(*run.map("Measuring drift", work, gathered.groups), strict=True)
     by_row = Shuffle(spills, scratch)
 
-    ranges = math.ceil(2 * gathered.count * record_bytes / run.plan.largest_group)
-    splitters = np.quantile(-np.concatenate(samples), np.arange(1, ranges) / ranges)
+    sample = np.sort(np.concatenate(samples))
+    splitters = sample[np.arange(1, ranges) * len(sample) // ranges]
     scratch = run.scratch(gathered.count * record_bytes // 2)
     nonempty = [group for group in range(groups) if by_row.size(group)]
     add_words = partial(_add_words, source, by_row, scratch, splitters)
     spills = run.map("Sorting drift", add_words, nonempty, unit="groups")
     return SortedDrift(Shuffle(spills, scratch), ranges)
+
+
+def _sort_keys(table: pa.Table) -> np.ndarray:
+    """Return a key for each record that sorts by falling distance, and then by source row.
+
+    By distance alone, all pairs that didn't move would fall into one range. NumPy orders complex
+    numbers by their real part first.
+    """
+    return -numbers(table, "cosine_distance") + 1j * numbers(table, "source_row")
 
 
 def _send_records(
@@ -74,6 +85,7 @@ def _send_records(
     scratch: Scratch | None,
     group_rows: int,
     groups: int,
+    stride: int,
     group: range,
 ) -> tuple[Spill, np.ndarray]:
     records = np.concatenate(
@@ -83,8 +95,7 @@ def _send_records(
         ]
     )
     table = pa.table({name: records[name] for name in COLUMNS[1:]})
-    stride = max(1, gathered.count // (_SPLITTERS * len(gathered.groups)))
-    sample = records["cosine_distance"][::stride].copy()
+    sample = _sort_keys(table)[::stride].copy()
     return spill_by(scratch, table, records["source_row"] // group_rows, groups), sample
 
 
@@ -94,5 +105,5 @@ def _add_words(
     table = pa.concat_tables(by_row.segments(group)).sort_by("source_row")
     words = read_rows(source, numbers(table, "source_row"), source.words)
     table = table.add_column(0, "word", words)
-    ranges = np.searchsorted(splitters, -numbers(table, "cosine_distance"))
+    ranges = np.searchsorted(splitters, _sort_keys(table))
     return spill_by(scratch, table, ranges, len(splitters) + 1)
