@@ -12,9 +12,18 @@ import pytest
 from scipy.stats import spearmanr
 
 import bigalign
+from bigalign.geometry.methods import METHODS
+from bigalign.storage.files import SETTINGS
 from tests.support import ROOT, Data, aligned_by_numpy, assert_holds, cli, reference_fit, unit
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+WITH_EXAMPLES = [
+    page
+    for page in PAGES
+    for blocks in [BLOCK.findall(page.read_text())]
+    if any(kind == "python" or re.search("^bigalign ", text, re.M) for kind, text in blocks)
+]
 RATINGS = [("dog", "cat", 8), ("dog", "car", 2), ("man", "woman", 7)]
 
 
@@ -211,7 +220,18 @@ def check_reference(printed, variables):
     assert_holds("named.zarr", Data([f"w{row}" for row in range(500)], variables["old"]), 1e-6)
 
 
+def check_clusters(printed, variables):
+    """Its command names servers, so it is run here on this machine's files and cores."""
+    (line,) = re.findall("^bigalign (.*)", (ROOT / "docs/clusters.md").read_text(), re.MULTILINE)
+    new, old = load("new.vec"), load("old.vec")
+    new.save("new.zarr"), old.save("old.zarr")
+    line = re.sub(r"s3://bucket/|--scheduler \S+", "", line)
+    assert "://" not in line and cli(line).status == 0
+    assert_holds("aligned.zarr", aligned_by_numpy(new, old), atol=1e-3)
+
+
 CHECKS = {
+    "clusters.md": check_clusters,
     "README.md": check_readme,
     "tutorial.md": check_tutorial,
     "searching.md": check_searching,
@@ -223,12 +243,12 @@ CHECKS = {
 
 
 @pytest.mark.filterwarnings("error::bigalign.DataWarning")
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 @pytest.mark.slow
 def test_what_a_page_shows_runs(page, downloads):
     shutil.copytree(downloads, ".", dirs_exist_ok=True)
     outputs, variables, last = {}, {}, ""
-    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.M | re.S):
+    for language, block in BLOCK.findall(page.read_text()):
         if language == "python":
             exec(block, variables)
         elif language == "text":
@@ -246,8 +266,11 @@ def test_what_a_page_shows_runs(page, downloads):
         (output,) = (output for line, output in outputs.items() if part_of_command in line)
         return output
 
-    if outputs or variables or page.name in CHECKS:
-        CHECKS[page.name](printed, variables)
+    CHECKS[page.name](printed, variables)
+
+
+def test_every_check_has_its_page():
+    assert {page.name for page in WITH_EXAMPLES} == CHECKS.keys()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -272,10 +295,39 @@ def help_of(verb):
     return done.out
 
 
+def verbs():
+    return [name for name in dir(bigalign) if name in re.findall(r"^ +(\w+)", help_of(""), re.M)]
+
+
+@pytest.fixture(scope="module")
+def real_names():
+    """For each kind of name that a page may quote: its pattern, and the names that exist."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COLUMNS", "1000")  # Or help would break a flag at its hyphen.
+        helps = "".join(map(help_of, ["", *verbs()]))
+    folders = ("bigalign", "tests", "benchmarks", "examples", "deploy")
+    files = [path.parts for folder in folders for path in (ROOT / folder).rglob("*.py")]
+    scripts = "".join(path.read_text() for path in (ROOT / "benchmarks").glob("*.py"))
+    return {
+        r"--[a-z][a-z-]*[a-z]": flags_in(helps + scripts),
+        r"--method ([a-z]+)": {"auto", *METHODS},
+        r"#(?!name=value)([a-z]+)=": set(SETTINGS),
+        r"\bbigalign[. ]([A-Za-z_]+)\b(?!\.)": set(dir(bigalign)),
+        r"[\w/]+\.py\b": {"/".join(parts[n:]) for parts in files for n in range(len(parts))},
+    }
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_flags_settings_names_and_files_in_a_pages_prose_exist(page, real_names):
+    quoted = "\n".join(re.findall(r"`([^`]+)`", BLOCK.sub("", page.read_text())))
+    found = {pattern: set(re.findall(pattern, quoted)) for pattern in real_names}
+    assert any(found.values())
+    assert [name for pattern in found for name in found[pattern] - real_names[pattern]] == []
+
+
 def test_the_reference_names_every_flag_and_public_name(monkeypatch):
     monkeypatch.setenv("COLUMNS", "1000")  # Or help would break a flag at its hyphen.
     reference = (ROOT / "docs/reference.md").read_text()
-    verbs = [name for name in dir(bigalign) if name in re.findall(r"^ +(\w+)", help_of(""), re.M)]
-    assert len(verbs) >= 12
-    assert flags_in("".join(map(help_of, verbs))) - flags_in(reference) <= {"--help"}
+    assert len(verbs()) >= 12
+    assert flags_in("".join(map(help_of, verbs()))) - flags_in(reference) <= {"--help"}
     assert [name for name in dir(bigalign) if not re.search(rf"\b{name}\b", reference)] == []

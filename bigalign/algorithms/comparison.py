@@ -1,4 +1,4 @@
-"""How and where two embeddings in one space differ."""
+"""Measuring how and where two embeddings in one space differ."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Overlap:
 
 @dataclass(frozen=True)
 class Band:
-    """The pairs whose target row, or its length, is from `start` up to `stop`."""
+    """The error of the pairs whose target row number, or its length, is from `start` to `stop`."""
 
     start: float
     stop: float
@@ -56,6 +56,8 @@ class Band:
 
 @dataclass(frozen=True)
 class Moved:
+    """A word that lies far from its partner after mapping, with its neighbours on each side."""
+
     word: str
     cosine_distance: float
     residual: float
@@ -67,6 +69,8 @@ class Moved:
 
 @dataclass(frozen=True)
 class Comparison:
+    """The result of `compare`: how far apart two embeddings are, overall and word by word."""
+
     source: str
     target: str
     pairs: int
@@ -85,13 +89,14 @@ class Comparison:
     chance_cosine: float = 0.0  # The mean between a source word and a random other's partner.
 
     def to_pandas(self) -> Any:
-        """The words that moved most."""
+        """Return the words that moved most, as a pandas frame."""
         return pa.Table.from_pylist(list(map(vars, self.moved))).to_pandas()
 
 
 def compare_pairs(
     run: Run, gathered: Gathered, solution: Solution, held_out: HeldOut, warnings: list[str]
 ) -> tuple[Comparison, engine.DriftSummary]:
+    """Measure the distances and shared neighbours of all pairs under a map."""
     source, target = gathered.source.header, gathered.target.header
     frequent_rows = min(_FREQUENT_ROWS, math.ceil(target.rows / 10))
     measure = engine.DriftMeasure(
@@ -137,8 +142,11 @@ def _by_rank(drift: engine.DriftSummary, rows: int) -> list[Band]:
 
 
 def with_adjusted_scores(records: SortedDrift, by_rank: np.ndarray) -> Iterator[pa.Table]:
-    """Rare words always move more. The score is the standard deviations by which a word's cosine
-    distance exceeds that of words of like rank in the target."""
+    """Add the column `adjusted`: each word's drift relative to words about as frequent.
+
+    Rare words always move more. The score is the standard deviations by which a word's cosine
+    distance exceeds that of words of like rank in the target.
+    """
     totals: list[np.ndarray] = []  # Bins are joined until each holds enough pairs.
     pending = np.zeros(5)
     for number, row in enumerate(by_rank):
@@ -155,7 +163,7 @@ def with_adjusted_scores(records: SortedDrift, by_rank: np.ndarray) -> Iterator[
 
 
 def _by_norm(drift: engine.DriftSummary) -> list[Band]:
-    """Neighbouring bins joined into ranges of about equal count."""
+    """Group pairs by their target row's length, into bands of about equal count."""
     bins = np.flatnonzero(drift.by_length[:, 0])
     counts = drift.by_length[bins, 0]
     ranges = (np.cumsum(counts) - counts) * _LENGTH_RANGES // counts.sum()
@@ -178,6 +186,7 @@ def _vectors(run: Run, gathered: Gathered, records: np.ndarray) -> tuple[np.ndar
 def _neighbourhoods(
     run: Run, gathered: Gathered, drift: engine.DriftSummary
 ) -> tuple[list[Overlap], list[Moved], list[Moved]]:
+    """Return the overlap of neighbours, and the most moved of all words and of frequent ones."""
     parts = drift.first, drift.sampled[:SAMPLE_WORDS], drift.moved, drift.moved_frequent
     records, width = np.concatenate(parts), len(gathered.target)
     found = engine.neighbourhoods(
@@ -238,6 +247,7 @@ def _neighbourhoods(
 def picture(
     run: Run, gathered: Gathered, solution: Solution, drift: engine.DriftSummary
 ) -> tuple[list[str], list[np.ndarray]]:
+    """Return a few sampled words, and their points for a plot before and after mapping."""
     records = drift.sampled[:_PICTURE_WORDS] if len(drift.sampled) else drift.first[:_PICTURE_WORDS]
     source, target = _vectors(run, gathered, records)
     words = fetch_words(run, gathered.source, records["source_row"])

@@ -30,7 +30,7 @@ _LOGS = {
 
 
 def _refuse_logged(folder: Location, files: list[str]) -> None:
-    """A table with a log keeps files that are no longer part of it."""
+    """Refuse a folder of a Delta, Iceberg or similar table, whose files include deleted rows."""
     root = folder
     while "=" in root.name:
         root = root.parent
@@ -53,7 +53,7 @@ def _starts_as_parquet(file: Location) -> bool:
 
 
 def parts_of(folder: Location) -> list[Location]:
-    """The Parquet files below a folder, in the order of their numbers."""
+    """List the Parquet files below a folder by their numbers. Refuse an unfinished folder."""
     files = folder.files()
     if UNFINISHED in files:
         raise Error(f"{folder} is unfinished. Run the command that writes it again.")

@@ -1,4 +1,4 @@
-"""Arrow tables as batches of words and vectors, and back, whatever holds the tables."""
+"""Converting between Arrow tables and batches of words and vectors."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import string
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -66,6 +67,7 @@ def _lists(name: str, columns: Columns, table: pa.Table) -> pa.Array:
 
 
 def batches_in(schema: pa.Schema) -> tuple[BatchMark, ...]:
+    """Return the names and digests of the updates that a schema's metadata records."""
     metadata = schema.metadata or {}
     names, digests = (metadata.get(f"bigalign.{name}".encode(), b"{}") for name in batch_fields(()))
     return batch_marks(json.loads(names), json.loads(digests))
@@ -102,7 +104,10 @@ def header_of(
 def decode(
     header: Header, table: pa.Table, first_row: int, *, extras: bool
 ) -> tuple[Decoded, Callable[[int], str | None]]:
-    """The rows, with NaN in each that is unusable, and a function that says why one is."""
+    """Convert a table to a batch, with NaN in each unusable row.
+
+    Also return a function that says why a row is unusable.
+    """
     columns, dim, count = header.columns, header.dim, len(table)
     assert columns is not None
     table = unnested(header.name, table, columns.used)
@@ -146,8 +151,16 @@ def decode(
     return Decoded(Batch(words, vectors, others), anomalies), cause
 
 
+def _holding_objects(described: dict[str, Any], name: str) -> str:
+    """Return pandas's metadata, changed so that it won't turn this column's lists into strings."""
+    for column in described.get("columns", []):
+        if column.get("field_name") == name:
+            column |= {"pandas_type": "object", "numpy_type": "object", "metadata": None}
+    return json.dumps(described)
+
+
 def output_columns(header: Header, *, as_list: bool = False) -> Columns:
-    """The input's columns, if it had any, with a vector of this header's type and dimension."""
+    """Return an output table's columns: the input's, with this header's vector type and size."""
     item = pa.from_numpy_dtype(header.dtype)
     kind = pa.list_(item, header.dim)
     key = pa.int64() if header.key_type == "integer" else pa.string()
@@ -167,7 +180,9 @@ def output_columns(header: Header, *, as_list: bool = False) -> Columns:
         fields, dimensions = [*fields, pa.field(vector, kind)], set()
     else:
         old = columns.schema.field(vector).type
-        if is_spark_vector(old) and not as_list:
+        if is_text(old) and b"pandas" in metadata:
+            metadata[b"pandas"] = _holding_objects(columns.schema.pandas_metadata, vector)
+        elif is_spark_vector(old) and not as_list:
             kind = old
             kept += [] if b"num_attrs" in metadata.get(_SPARK_SCHEMA, b"") else [_SPARK_SCHEMA]
         elif pa.types.is_fixed_size_list(old):
@@ -188,7 +203,7 @@ def output_columns(header: Header, *, as_list: bool = False) -> Columns:
 
 
 def encode(name: str, columns: Columns, batch: Batch) -> pa.Table:
-    """The inverse of `decode`, for what `output_columns` gave."""
+    """Convert a batch to a table with the columns that `output_columns` gave."""
     schema, count = columns.schema, len(batch)
     values = {n: batch.extras[n] for n in columns.others if batch.extras is not None}
     if columns.dimensions:
@@ -212,5 +227,7 @@ EMPTY_WORD = "empty words, kept"
 
 @dataclass
 class Decoded:
+    """A batch that was read from a file, with counts of the oddities that were tolerated in it."""
+
     batch: Batch
     anomalies: Counter[str] = field(default_factory=Counter)

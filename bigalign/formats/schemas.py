@@ -1,4 +1,4 @@
-"""Which columns of an Arrow schema hold the key and the vector."""
+"""Finding the columns of an Arrow schema that hold the key and the vector."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def is_number(kind: pa.DataType) -> bool:
 
 
 def item_type(kind: pa.DataType) -> pa.DataType | None:
-    """The type of the numbers, if this is a type of vectors."""
+    """Return the type of the numbers in a column of vectors, or None for any other column."""
     kind = kind.field("values").type if is_spark_vector(kind) else kind
     kind = getattr(kind, "storage_type", kind)
     if not is_list(kind):
@@ -65,11 +65,12 @@ def _leaves(fields: Iterable[pa.Field]) -> Iterator[pa.Field]:
 
 
 def leads_to(column: str, paths: Iterable[str | None]) -> bool:
+    """Return whether the column is one of the dotted paths, or a struct that contains one."""
     return any(f"{path}.".startswith(f"{column}.") for path in paths if path is not None)
 
 
 def unnested(name: str, table: pa.Table, paths: Collection[str | None]) -> pa.Table:
-    """The table with structs spread into columns, as far as is needed to reach dotted paths."""
+    """Spread the table's structs into columns, as far as is needed to reach some dotted paths."""
     for index, field in enumerate(table.schema):
         if leads_to(field.name, paths) and (children := _children(field)):
             column = table[index].combine_chunks()
@@ -89,7 +90,7 @@ def unnested(name: str, table: pa.Table, paths: Collection[str | None]) -> pa.Ta
 
 
 def _numbered_columns(fields: list[pa.Field]) -> dict[str, tuple[str, ...]]:
-    """Groups such as d0, d1, d2, in the order of their numbers, under names such as `d*`."""
+    """Find groups of columns such as d0, d1, d2. Return each in order, under a name like `d*`."""
     groups = defaultdict(list)
     for field in fields:
         found = re.fullmatch(r"(.*?)(\d{1,9})(\D*)", field.name)
@@ -151,7 +152,7 @@ def find_key(
     partitions: Collection[str] = (),
     setting: str = "key",
 ) -> str | None:
-    """None if there is no key, or if an empty `#key=` asks for positions."""
+    """Return the name of the key's column, or None to pair by position. Refuse if it is unclear."""
     if settings.get(setting) == "":
         return None
     types = {field.name: field.type for field in _leaves(fields)}

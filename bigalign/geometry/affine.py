@@ -1,4 +1,4 @@
-"""The transform that every method produces."""
+"""The affine transform that every method produces, and arithmetic on rows."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 
 
 def working_type(*dtypes: np.dtype) -> np.dtype:
-    """Arithmetic is done in the data's own precision, and at least in float32."""
+    """Return the type to compute in: the data's own precision, and at least float32."""
     return np.result_type(np.float32, *dtypes)
 
 
@@ -22,8 +22,7 @@ def squared_lengths(rows: np.ndarray) -> np.ndarray:
 
 
 def nonzero(rows: np.ndarray) -> np.ndarray:
-    """Which rows aren't all zeros, which stands for a missing word. For most rows the first value
-    is enough to tell."""
+    """Return which rows aren't all zeros. A row of zeros stands for a missing word."""
     found = rows[:, 0] != 0
     undecided = np.flatnonzero(~found)
     found[undecided] = rows[undecided].any(axis=1)
@@ -31,8 +30,10 @@ def nonzero(rows: np.ndarray) -> np.ndarray:
 
 
 def _factored(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | float]:
-    """Rows, their lengths, and a factor that was taken out of both where a row's squares would
-    overflow or vanish."""
+    """Return rows and their lengths, both divided by a factor, and that factor.
+
+    The factor is 1 unless a row's squares would overflow or vanish.
+    """
     rows = widened(rows)
     squares, limits = squared_lengths(rows), np.finfo(rows.dtype)
     extreme = (squares < limits.tiny / limits.eps) | np.isinf(squares)
@@ -50,12 +51,13 @@ def lengths(rows: np.ndarray) -> np.ndarray:
 
 
 def unit(rows: np.ndarray) -> np.ndarray:
-    """Rows scaled to length 1. A row of zeros stays zeros."""
+    """Scale rows to length 1. A row of zeros stays zeros."""
     rows, length, _ = _factored(rows)
     return rows / np.where(length > 0, length, 1)[..., None]
 
 
 def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the cosine between each row of `first` and the same row of `second`."""
     return np.einsum("ij,ij->i", unit(first), unit(second))
 
 
@@ -68,7 +70,7 @@ def share_outside_span(rows: np.ndarray, spanning: np.ndarray) -> float:
 
 @dataclass(frozen=True)
 class Affine:
-    """`rows @ matrix + offset`, where None stands for the identity and for zero."""
+    """The transform `rows @ matrix + offset`. None stands for the identity, and for no offset."""
 
     matrix: np.ndarray | None = None
     offset: np.ndarray | None = None
@@ -85,14 +87,14 @@ class Affine:
         return unit(rows) if self.normalize_output else rows
 
     def of_words(self, rows: np.ndarray) -> np.ndarray:
-        """The same for an embedding's rows, where no offset may give a missing word a vector."""
+        """Transform an embedding's rows, leaving rows of zeros (missing words) as zeros."""
         moved = self(rows)
         if self.offset is not None:
             moved[~nonzero(rows)] = 0
         return moved
 
     def astype(self, dtype: np.dtype) -> Affine:
-        """The same transform, ready for many chunks of this type."""
+        """Return the transform with its matrix cast once, so that no chunk has to cast it."""
         matrix = None if self.matrix is None else self.matrix.astype(dtype, copy=False)
         return Affine(matrix, self.offset, self.normalize_input, self.normalize_output)
 
@@ -116,7 +118,7 @@ IDENTITY = Affine()
 
 @dataclass(frozen=True)
 class Solution:
-    """How each side moves. A one-sided map leaves `target` as the identity."""
+    """A fitted map: a transform for each side. A one-sided map leaves `target` as the identity."""
 
     source: Affine
     target: Affine = IDENTITY
@@ -127,6 +129,6 @@ class Solution:
         return self.target.matrix is not None or self.target.offset is not None
 
     def normalized(self) -> Solution:
-        """The same, with unit-length rows out of each side that moves."""
+        """Return this map, changed so that each side that moves gives rows of length 1."""
         target = replace(self.target, normalize_output=self.two_sided)
         return Solution(replace(self.source, normalize_output=True), target, self.scale)

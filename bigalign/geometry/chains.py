@@ -27,7 +27,7 @@ def _inverted(transform: Affine) -> Affine:
 
 
 def inverse(solution: Solution) -> Solution:
-    """The inverse of each side's transform."""
+    """Return the map that undoes each side's transform, or refuse if there is none."""
     source, target = _inverted(solution.source), _inverted(solution.target)
     assert source.matrix is not None
     dim, original_dim = source.matrix.shape
@@ -40,8 +40,11 @@ def inverse(solution: Solution) -> Solution:
 
 
 def dual(transform: Affine) -> Affine:
-    """The inverse transpose. If x goes through `transform` and y through this, ⟨x, y⟩ changes only
-    by a term that is the same for every x."""
+    """Return the transform's inverse transpose, for vectors that are scored by inner product.
+
+    If x goes through `transform` and y through this, ⟨x, y⟩ changes only by a term that is the same
+    for every x.
+    """
     try:
         matrix = _inverted(transform).matrix
     except Error:
@@ -53,6 +56,7 @@ def dual(transform: Affine) -> Affine:
 
 
 def followed_by(first: Affine, second: Affine) -> Affine:
+    """Return one transform that applies `first` and then `second`."""
     # Scaling a row between the two is harmless only if the end result ignores its scale.
     rescales = first.normalize_output or second.normalize_input
     if rescales and not (second.normalize_output and second.offset is None):
@@ -67,6 +71,7 @@ def followed_by(first: Affine, second: Affine) -> Affine:
 
 
 def compose(first: Solution, second: Solution) -> Solution:
+    """Return one map that applies two one-sided maps in turn."""
     if first.two_sided or second.two_sided:
         raise Error(
             "A two-sided map moves its target out of the space that the next map starts from, so "

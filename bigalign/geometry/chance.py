@@ -22,14 +22,17 @@ class HeldOut:
 
 
 def share_interval(share: float, count: int) -> list[float]:
-    """Wilson's 95% interval."""
+    """Return Wilson's 95% confidence interval for a share of `count` trials."""
     square = _Z**2 / count
     half = math.sqrt(square * share * (1 - share) + square**2 / 4)
     return [min(1, max(0, (share + square / 2 + side) / (1 + square))) for side in (-half, half)]
 
 
 def spearman_interval(correlation: float, count: int) -> list[float] | None:
-    """The 95% interval by Fisher's transform, with Bonett and Wright's variance."""
+    """Return a 95% confidence interval for Spearman's correlation, or None for under 4 pairs.
+
+    It uses Fisher's transform, with Bonett and Wright's variance.
+    """
     if count <= 3:
         return None
     centre = math.atanh(max(-1 + 1e-12, min(1 - 1e-12, correlation)))

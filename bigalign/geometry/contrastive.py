@@ -27,6 +27,8 @@ _QUERIES_IN_CACHE = 16
 
 @dataclass(frozen=True)
 class Settings:
+    """The contrastive solver's hyperparameters."""
+
     induces: bool = True
     steps: int = 40
     rate: float = 1.0  # For 300 dimensions. A step's effect falls with the dimension.
@@ -37,7 +39,7 @@ class Settings:
 
 @dataclass(frozen=True)
 class TrainingRows:
-    """Each side's frequent and paired rows, and the pairs among them."""
+    """The rows that the solver learns from: each side's frequent and paired rows, and the pairs."""
 
     rows: list[np.ndarray]
     pairs: np.ndarray  # Source rows above target rows.
@@ -53,13 +55,19 @@ def solve_contrastive(
     settings: Settings,
     stepped: Callable[[], None],
 ) -> tuple[Solution, Settings]:
-    """`whitened` solves for the given pairs and some more of the pool's. Held-out pairs, if there
-    are any, decide how far to go: the settings returned say how far that was."""
+    """Fit the contrastive map. Return it, and settings that say how far training went.
+
+    `whitened` solves in closed form for the given pairs and some more. Held-out pairs, if there are
+    any, stop the training when it does harm.
+    """
     start = whitened(np.empty((2, 0), np.int64))
     record = _held_out_score(pool, start)
 
     def holds_up(solution: Solution) -> bool:
-        """Held-out pairs are too few to confirm a small gain, so they only veto a clear loss."""
+        """Return whether the held-out score is about as good as the best so far.
+
+        Held-out pairs are too few to confirm a small gain, so they only veto a clear loss.
+        """
         nonlocal record
         record = max(record, score := _held_out_score(pool, solution))
         return score >= record - _TOLERANCE
@@ -82,13 +90,13 @@ def solve_contrastive(
 
 
 def _induced(pool: TrainingRows, solution: Solution) -> np.ndarray:
-    """Mutual neighbours by CSLS, for source words that have no pair yet."""
+    """Find new pairs: mutual neighbours by CSLS, for source words that have no pair yet."""
     found = np.stack(mutual_neighbours(*map(standardised, pool.mapped(solution))))
     return found[:, ~np.isin(found[0], pool.pairs[0])]
 
 
 def _held_out_score(pool: TrainingRows, solution: Solution) -> float:
-    """The mean reciprocal rank of a right partner among the pool's target rows."""
+    """Return the mean reciprocal rank of held-out words' partners among the target rows."""
     if not pool.held_out.size:
         return 0.0
     words, slots = np.unique(pool.held_out[0], return_inverse=True)
@@ -101,8 +109,11 @@ def _held_out_score(pool: TrainingRows, solution: Solution) -> float:
 
 
 def _descent(pool: TrainingRows, start: Solution, settings: Settings) -> Iterator[Solution]:
-    """Each step's map. What is learnt is a correction after `start`, whose outputs are well
-    conditioned where the inputs need not be."""
+    """Take gradient steps on the contrastive loss, and yield the map after each.
+
+    What is learnt is a correction after `start`, whose outputs are well conditioned where the
+    inputs need not be.
+    """
     moving = range(1 + start.two_sided)
     rows = pool.mapped(start)
     sizes = [lengths(side[paired]).mean() for side, paired in zip(rows, pool.pairs, strict=True)]
@@ -137,7 +148,7 @@ def _descent(pool: TrainingRows, start: Solution, settings: Settings) -> Iterato
 
 @dataclass(frozen=True)
 class Negatives:
-    """For one side's paired rows, the nearest rows of the other side."""
+    """The wrong answers to train against: the other side's nearest rows to each paired row."""
 
     queries: np.ndarray
     slots: np.ndarray  # Of each pair, in `queries`.
@@ -160,7 +171,7 @@ class Negatives:
 def info_nce_gradients(
     rows: list[np.ndarray], pairs: np.ndarray, negatives: list[Negatives], temperature: float
 ) -> list[np.ndarray]:
-    """The gradient at each unit row of the InfoNCE loss, averaged over pairs and directions."""
+    """Return the InfoNCE loss's gradient at each unit row, averaged over pairs and directions."""
     from scipy.sparse import coo_array
 
     right = np.exp(np.einsum("ij,ij->i", rows[0][pairs[0]], rows[1][pairs[1]]) / temperature)

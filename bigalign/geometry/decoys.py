@@ -1,4 +1,4 @@
-"""Whether a map is worth anything: does a held-out word land closer to its partner than to decoys?
+"""Testing a map against chance: does a held-out word land closer to its partner than to decoys?
 
 P@1 can't tell. An honest fit may score 1%, and so may keys that are shifted by a row, because rows
 that lie together are alike. So the decoys are those very rows.

@@ -1,4 +1,4 @@
-"""Trustworthiness and continuity (Venna and Kaski), by Euclidean distance."""
+"""Measuring how well a projection keeps neighbours: Venna and Kaski's two scores."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from bigalign.geometry.affine import squared_lengths
 
 
 def _ranks(rows: np.ndarray) -> np.ndarray:
-    """How near each row is to each other, from 1. A row ranks itself last."""
+    """Rank all rows by Euclidean distance from each row, from 1. A row ranks itself last."""
     rows = rows - rows.mean(axis=0, dtype=float)
     distances = squared_lengths(rows) - 2 * rows @ rows.T
     np.fill_diagonal(distances, np.inf)
@@ -18,8 +18,11 @@ def _ranks(rows: np.ndarray) -> np.ndarray:
 def faithfulness(
     original: np.ndarray, embedded: np.ndarray, sizes: Sequence[int]
 ) -> tuple[list[float], list[float]]:
-    """Trustworthiness penalises neighbours that the embedding gains, and continuity those that it
-    loses. Sizes must be below half the number of rows."""
+    """Return the trustworthiness and the continuity of `embedded`, for each neighbourhood size.
+
+    Trustworthiness penalises neighbours that the embedding gains, and continuity those that it
+    loses. Sizes must be below half the number of rows.
+    """
     count, before, after = len(original), _ranks(original), _ranks(embedded)
 
     def score(ranks: np.ndarray, chosen: np.ndarray, k: int) -> float:

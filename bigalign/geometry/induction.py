@@ -21,14 +21,14 @@ _ROWS_PER_DRAW = 64
 
 
 def standardised(rows: np.ndarray, centre_of: np.ndarray | None = None) -> np.ndarray:
-    """Unit length, centred, and unit length again."""
+    """Scale rows to length 1, centre them, and scale them to length 1 again."""
     rows = unit(rows).astype(np.float32, copy=False)
     centre = (rows if centre_of is None else unit(centre_of)).mean(axis=0, dtype=np.float32)
     return unit(Affine(None, -centre).of_words(rows))
 
 
 def mutual_neighbours(source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs of unit rows that are each other's best by CSLS. A tile serves both directions."""
+    """Return the source and target row numbers of unit rows that are each other's best by CSLS."""
 
     def both_ways(k: int, penalties: list[np.ndarray] | None) -> list[Best]:
         forward, backward = Best(len(source), k), Best(len(target), k)
@@ -48,8 +48,11 @@ def mutual_neighbours(source: np.ndarray, target: np.ndarray) -> tuple[np.ndarra
 
 
 def rotation_from_shapes(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """A first guess. A word's similarities to all others, sorted, depend neither on the axes nor
-    on the order of the words, so they are much alike for a word and its translation."""
+    """Guess a rotation between two embeddings without any known pairs.
+
+    A word's similarities to all others, sorted, depend neither on the axes nor on the order of the
+    words, so they are much alike for a word and its translation.
+    """
     count = min(len(source), len(target))
 
     def profiles(rows: np.ndarray) -> np.ndarray:
@@ -66,8 +69,10 @@ def rotation_from_shapes(source: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 
 def _rough_density(scores: np.ndarray) -> np.ndarray:
-    """For each column, the mean of the best in each of ten sets of rows: near enough to the mean of
-    the ten best, in one pass."""
+    """Estimate the mean of each column's ten best scores, in one pass.
+
+    The estimate is the mean of the best in each of ten sets of rows.
+    """
     sets = min(CSLS_NEIGHBOURS, len(scores))
     return np.mean([scores[start::sets].max(axis=0) for start in range(sets)], axis=0)
 
@@ -75,7 +80,7 @@ def _rough_density(scores: np.ndarray) -> np.ndarray:
 def _candidate_pairs(
     scores: np.ndarray, kept: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's best column by CSLS, and each column's best row, among a random share of them."""
+    """Pair each row and each column with its best by CSLS, among a random share `kept` of them."""
 
     def best_of_each_row(scores: np.ndarray) -> np.ndarray:
         penalty, width = _rough_density(scores) / 2, scores.shape[1]
@@ -98,8 +103,11 @@ def self_learn(
     seed: list[int],
     stepped: Callable[[], None],
 ) -> np.ndarray:
-    """Propose pairs and fit a rotation in turn. Hiding most candidates at first keeps the search
-    out of poor optima; more are shown whenever it stalls."""
+    """Improve a rotation by proposing pairs and fitting on them, in turn.
+
+    Hiding most candidates at first keeps the search out of poor optima. More are shown whenever it
+    stalls.
+    """
     rng, rounds = np.random.default_rng(seed), 0
     scores = np.empty((len(source), len(target)), np.float32)
     for kept in _KEPT_SHARES:
@@ -118,6 +126,6 @@ def self_learn(
 
 
 def agreement(source: np.ndarray, target: np.ndarray, rotations: list[np.ndarray]) -> float:
-    """The share of source rows that two rotations take to the same nearest target row."""
+    """Return the share of source rows that two rotations take to the same nearest target row."""
     one, other = (top_k(source @ each.astype(np.float32), target, 1).ids for each in rotations)
     return float(np.mean(one == other))

@@ -14,16 +14,21 @@ _TILE = 512
 
 
 def list_count(rows: int) -> int:
-    """Lists grow faster than the usual root, which keeps the time for n×n far from quadratic."""
+    """Return how many lists an index of so many rows gets.
+
+    The count grows faster than the usual root, which keeps the time for n×n far from quadratic.
+    """
     return max(1, round(rows**0.75 / 6.4))
 
 
 def nearest_list(rows: np.ndarray, centroids: np.ndarray) -> np.ndarray:
+    """Return the number of each unit row's nearest centroid."""
     tiles = (rows[n : n + _TILE] @ centroids.T for n in range(0, len(rows), _TILE))
     return np.concatenate([np.empty(0, np.int64), *(tile.argmax(axis=1) for tile in tiles)])
 
 
 def list_sums(rows: np.ndarray, lists: np.ndarray, count: int) -> np.ndarray:
+    """Return the sum of the rows in each of `count` lists."""
     from scipy.sparse import csr_array
 
     members = np.ones(len(rows), rows.dtype), (lists, np.arange(len(rows)))
@@ -31,7 +36,7 @@ def list_sums(rows: np.ndarray, lists: np.ndarray, count: int) -> np.ndarray:
 
 
 def train_centroids(sample: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """Spherical k-means on unit rows."""
+    """Cluster unit rows by spherical k-means, and return the centroids."""
     centroids = sample[np.random.default_rng(seed).permutation(len(sample))[:count]]
     for _ in range(_ROUNDS):
         centroids = unit(list_sums(sample, nearest_list(sample, centroids), len(centroids)))
@@ -39,8 +44,11 @@ def train_centroids(sample: np.ndarray, count: int, seed: int) -> np.ndarray:
 
 
 def closeness(centroids: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    """Lists by queries: 1 for a query's nearest centroid, and 0 for an average one. A bound on
-    this, unlike a fixed count, scans more lists for a query that no list stands out for."""
+    """Score each list for each query: 1 for its nearest centroid, and 0 for an average one.
+
+    The result is lists by queries. A bound on it, unlike a fixed count, scans more lists for a
+    query that no list stands out for.
+    """
     scores = centroids @ queries.T
     scores -= centroids.mean(axis=0) @ queries.T
     scores /= np.maximum(scores.max(axis=0), 1e-20)
@@ -48,7 +56,7 @@ def closeness(centroids: np.ndarray, queries: np.ndarray) -> np.ndarray:
 
 
 def probes(centroids: np.ndarray, queries: np.ndarray, bound: float) -> np.ndarray:
-    """For each list, a bit for each query that scans it."""
+    """Choose the lists that each query scans. Return a row of packed bits for each list."""
     least, found = min(_LEAST_PROBES, len(centroids)), []
     for start in range(0, len(queries), _TILE):
         near = closeness(centroids, unit(queries[start : start + _TILE]).astype(np.float32))
@@ -67,7 +75,7 @@ def scan_list(
     ids: np.ndarray,
     penalty: np.ndarray | None,
 ) -> None:
-    """Offer a list's rows to the queries that are `asking`."""
+    """Score one list's rows against the queries numbered in `asking`, and update `best`."""
     step = max(64, min(_TILE, 2**21 // len(rows)))  # A tile's queries stay in the cache.
     scores = np.empty((len(rows), step), queries.dtype)
     improved, their_scores = [], []

@@ -12,7 +12,7 @@ _BATCH = 1024
 def latent_coefficients(
     shared: list[np.ndarray], centres: list[np.ndarray], radii: list[float], count: int, seed: int
 ) -> np.ndarray:
-    """Up to `count` distinct rows of −1, 0 and +1, over the neighbours that both sides have.
+    """Draw up to `count` latent words, as coefficients of −1, 0 and +1 on shared neighbours.
 
     The same coefficients make the latent word on both sides, and it must fall inside both
     neighbourhoods. Few terms are used: a sum over all neighbours with random signs points anywhere.

@@ -28,7 +28,7 @@ def weighted_lengths(weighting: str, source: np.ndarray, target: np.ndarray) -> 
 
 @dataclass(frozen=True)
 class LengthLimits:
-    """What a sample says of how long a pair's rows may be. Each limit is for source and target."""
+    """Limits on the lengths of a pair's two rows, beyond which a fit leaves the pair out."""
 
     weighting: str
     influential: np.ndarray  # A longer row is left out if its partner's length doesn't suit it,
@@ -37,6 +37,7 @@ class LengthLimits:
 
     @classmethod
     def of(cls, weighting: str, source: np.ndarray, target: np.ndarray, pairs: int) -> LengthLimits:
+        """Estimate the limits from a sample, for a fit on `pairs` pairs in all."""
         found, limits = weighted_lengths(weighting, source, target), []
         for rows, sizes in zip((source, target), found, strict=True):
             is_usual = sizes <= _EXPLODED * np.median(sizes)
@@ -53,6 +54,7 @@ class LengthLimits:
         return cls(weighting, influential, longest, (usual - margin, usual + margin))
 
     def admits(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """Return which pairs are within the limits."""
         found = weighted_lengths(self.weighting, source, target).T
         ratios = np.log(found[:, 0] / found[:, 1])
         is_odd = np.stack([ratios > self.ratios[1], ratios < self.ratios[0]], axis=1)

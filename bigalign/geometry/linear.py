@@ -8,12 +8,12 @@ from bigalign.geometry.moments import Moments
 
 
 def in_frame(moments: Moments, options: FitOptions) -> Moments:
-    """Moments about the means for a map with an offset, and otherwise about the origin."""
+    """Return the moments to solve from: about the means if the map has an offset, else about 0."""
     return moments if options.shift or options.center else moments.about_origin()
 
 
 def scale_for(rule: str, source_spread: float, target_spread: float, agreement: float) -> float:
-    """From Σw‖bM‖², Σw‖a‖² and Σw⟨bM, a⟩."""
+    """Return the factor for a matrix M under a --scale rule, from Σw‖bM‖², Σw‖a‖² and Σw⟨bM, a⟩."""
     if rule == "none" or source_spread <= 0 or target_spread <= 0:
         return 1.0
     return float(
@@ -24,7 +24,7 @@ def scale_for(rule: str, source_spread: float, target_spread: float, agreement: 
 def finished(
     matrix: np.ndarray, moments: Moments, framed: Moments, options: FitOptions
 ) -> Solution:
-    """Scale `matrix`, in place, and give it the offsets that the options ask for."""
+    """Make a map of `matrix`: scale it in place, and add the offsets that the options ask for."""
     spread, agreement = framed.source.spread_after(matrix), float(np.vdot(matrix, framed.cross))
     scale = scale_for(options.scale, spread, framed.target.spread, agreement)
     matrix *= scale

@@ -13,7 +13,10 @@ _MARGIN = 1e-9  # An eigenvalue this near to 1 − μ can't be told from the man
 
 
 def _truncated_svd(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The SVD over σ > 1. With R = U·diag(1 − σ⁻²)·Uᵀ, (I − R)ᵀ(I − R) = I − U·diag(1 − σ⁻⁴)·Uᵀ."""
+    """Return the SVD of the rows, without the singular values σ that are 1 or less.
+
+    With R = U·diag(1 − σ⁻²)·Uᵀ, the paper's (I − R)ᵀ(I − R) is I − U·diag(1 − σ⁻⁴)·Uᵀ.
+    """
     u, singular, vt = np.linalg.svd(rows.astype(float, copy=False), full_matrices=False)
     kept = singular > 1
     return u[:, kept], singular[kept], vt[kept]
@@ -22,8 +25,11 @@ def _truncated_svd(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray
 def dense(
     first: np.ndarray, second: np.ndarray, pairs: np.ndarray, dim: int, mu: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The lowest eigenvectors of (1 − μ)M + 2μL after the first: each side's rows, in unit columns,
-    and the eigenvalues. `pairs` holds rows of the first above rows of the second."""
+    """Embed two matrices jointly in `dim` dimensions. Return each one's rows, and the eigenvalues.
+
+    The columns are the lowest unit eigenvectors of (1 − μ)M + 2μL after the first. `pairs` holds
+    row numbers of the first matrix above those of the second.
+    """
     from scipy.linalg import eigh
 
     count = len(first)
@@ -40,20 +46,24 @@ def dense(
 
 
 def dense_bytes(rows: int, dim: int) -> int:
+    """Return the memory that `dense` needs for so many rows in all."""
     return 8 * rows * (2 * rows + 4 * dim)
 
 
 @dataclass(frozen=True)
 class Reduced:
+    """A low-rank alignment as a linear map for each side, and a correction for paired rows."""
+
     solution: Solution  # Each side's linear map.
     pull: np.ndarray  # For each column: how far a paired row moves towards its partner's image.
 
 
 def reduced(moments: Moments, dim: int, mu: float) -> Reduced | None:
-    """For one-to-one pairs; None if fewer than `dim` + 1 eigenvalues are below 1 − μ.
+    """Solve low-rank alignment from the moments of one-to-one pairs, without the rows.
 
-    Those eigenvectors lie in the span of [X Y] on both sides. In an orthonormal basis of that span
-    the problem is the same one again, on at most dx + dy rows that have the same Gram matrix.
+    Return None if fewer than `dim` + 1 eigenvalues are below 1 − μ. Those eigenvectors lie in the
+    span of [X Y] on both sides. In an orthonormal basis of that span the problem is the same one
+    again, on at most dx + dy rows that have the same Gram matrix.
     """
     sums = moments.about_origin()
     assert sums.source.gram is not None and sums.target.gram is not None
@@ -85,14 +95,20 @@ def reduced(moments: Moments, dim: int, mu: float) -> Reduced | None:
 
 
 def settled_signs(columns: np.ndarray) -> np.ndarray:
-    """An eigenvector's sign is free, so its largest entry is made positive."""
+    """Return for each column the sign that makes its largest entry positive.
+
+    An eigenvector's sign is free, and results must not depend on it.
+    """
     return np.where(columns.max(axis=0) >= -columns.min(axis=0), 1.0, -1.0)
 
 
 def pulled(
     pull: np.ndarray, own: np.ndarray, weights: np.ndarray, partner: np.ndarray, _: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A paired row's exact value, from its image and its partner's. Rows of zeros don't pair."""
+    """Move each mapped row towards its mapped partner, which gives its exact joint embedding.
+
+    Rows of zeros don't pair, and the weights are returned unchanged.
+    """
     if not own.shape[1]:
         return own, weights
     counts = own.any(axis=1, keepdims=True) & partner.any(axis=1, keepdims=True)

@@ -13,6 +13,8 @@ from bigalign.geometry.whitened import solve_whitened
 
 @dataclass(frozen=True)
 class Method:
+    """A fitting method: its solver, and what the solver needs of the pairs."""
+
     solve: Callable[..., Solution]  # From sums, options and any settings.
     grams: tuple[bool, bool] = (False, False)  # Whether it needs XᵀX of the source, of the target.
     unit_rows: bool = False  # Whether it takes rows scaled to length 1.
@@ -31,6 +33,7 @@ METHODS = {
 
 
 def summation_for(options: FitOptions, source_dim: int, target_dim: int) -> Summation:
+    """Return the way to sum pairs that gives the chosen method all that it needs."""
     method = METHODS[options.method]
     # A map into fewer dimensions changes lengths, by an amount that only the Gram matrix tells.
     grams = method.grams[0] or source_dim > target_dim, method.grams[1]

@@ -22,13 +22,16 @@ class Side:
         return Side(np.zeros_like(self.mean), self.spread + weight * self.mean @ self.mean, gram)
 
     def spectrum(self) -> tuple[np.ndarray, np.ndarray, float]:
-        """The Gram matrix's eigenvalues, its eigenvectors, and a positive mean eigenvalue."""
+        """Return the Gram matrix's eigenvalues and eigenvectors, and a positive mean eigenvalue."""
         assert self.gram is not None
         values, axes = np.linalg.eigh(self.gram.astype(float, copy=False))
         return np.maximum(values, 0), axes, self.spread / len(values) or 1.0
 
     def spread_after(self, matrix: np.ndarray | None) -> float:
-        """Σ w‖(x − mean)·matrix‖². Without a Gram matrix, `matrix` must keep angles."""
+        """Return the spread after mapping: Σ w‖(x − mean)·matrix‖².
+
+        Without a Gram matrix, `matrix` must keep angles.
+        """
         if matrix is None:
             return self.spread
         if self.gram is None:
@@ -38,7 +41,10 @@ class Side:
 
 @dataclass(frozen=True)
 class Moments:
-    """Kept about the means, in float64, so that merging them cancels no digits."""
+    """The means and second moments of pairs of rows.
+
+    They are kept about the means, in float64, so that merging them cancels no digits.
+    """
 
     count: int
     weight: float
@@ -54,7 +60,7 @@ class Moments:
         weights: np.ndarray | None = None,
         grams: tuple[bool, bool] = (False, False),
     ) -> Moments:
-        """The moments of one batch. Its large products stay in the rows' own precision."""
+        """Compute the moments of one batch. Its large products stay in the rows' own precision."""
         count = len(source)
         weight = float(count if weights is None else weights.sum(dtype=np.float64))
         shares = np.full(count, 1 / count) if weights is None else weights / weight
@@ -79,7 +85,7 @@ class Moments:
         )
 
     def __add__(self, other: Moments) -> Moments:
-        """Chan's update: the sums of both, plus what the step between their means adds."""
+        """Merge the moments of two batches, by Chan's update."""
         weight = self.weight + other.weight
         factor = self.weight * other.weight / weight
         source_step = other.source.mean - self.source.mean
@@ -105,20 +111,23 @@ class Moments:
         )
 
     def is_within(self, least: float, most: float) -> bool:
-        """Whether each side's sum of squares is."""
+        """Return whether each side's sum of squares lies between `least` and `most`."""
         squares = (s.spread + self.weight * s.mean @ s.mean for s in (self.source, self.target))
         return all(least < each < most for each in squares)
 
     def about_origin(self) -> Moments:
-        """The same sums without centring, for maps that have no offset."""
+        """Return these moments without centring, for maps that have no offset."""
         cross = np.outer(self.weight * self.source.mean, self.target.mean)
         cross += self.cross
         source, target = (side.about_origin(self.weight) for side in (self.source, self.target))
         return Moments(self.count, self.weight, source, target, cross)
 
     def mean_squared_error(self, solution: Solution) -> tuple[float, float]:
-        """The mean squared distance within pairs after mapping, and the size of the terms whose
-        difference it is: it can be trusted only while it isn't tiny beside them."""
+        """Return the mean squared distance within pairs after mapping, and a size to judge it by.
+
+        The distance is a difference of terms of that size, so it can't be trusted when it is tiny
+        beside them.
+        """
         source, target = solution.source, solution.target
         assert source.matrix is not None
         cross = self.cross if target.matrix is None else self.cross @ target.matrix

@@ -9,7 +9,7 @@ from bigalign.geometry.sums import Sums
 
 
 def best_rotation(cross: np.ndarray, *, reflection: bool = True) -> np.ndarray:
-    """The R with orthonormal rows or columns that maximises tr(Rᵀ·cross)."""
+    """Return the R with orthonormal rows or columns that maximises tr(Rᵀ·cross)."""
     u, _, vt = np.linalg.svd(cross.astype(float, copy=False), full_matrices=False)
     if not reflection and np.linalg.slogdet(u).sign * np.linalg.slogdet(vt).sign < 0:
         u[:, -1] *= -1  # Give up the weakest direction.
@@ -17,6 +17,7 @@ def best_rotation(cross: np.ndarray, *, reflection: bool = True) -> np.ndarray:
 
 
 def solve_orthogonal(sums: Sums, options: FitOptions) -> Solution:
+    """Fit the rotation, with any scale and offset, that brings the pairs closest."""
     framed = in_frame(sums.moments, options)
     rotation = best_rotation(framed.cross, reflection=not options.no_reflection)
     return finished(rotation, sums.moments, framed, options)

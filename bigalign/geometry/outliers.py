@@ -27,7 +27,7 @@ _DISTANT = 0.25  # Times the residual of unrelated rows.
 
 @dataclass(frozen=True)
 class Boundary:
-    """The line, in `log_residuals` against log sizes, beyond which a pair doesn't agree."""
+    """A line that parts agreeing pairs from outliers, in the plane of log residual and log size."""
 
     slope: float
     threshold: float
@@ -36,7 +36,10 @@ class Boundary:
 
     @classmethod
     def of(cls, residuals: np.ndarray, sizes: np.ndarray, unrelated: float) -> "Boundary | None":
-        """Part two populations of pairs, if there are two. `unrelated` is chance's residual."""
+        """Find the line between two populations of pairs, or return None if there is only one.
+
+        `unrelated` is the log residual of rows that are paired by chance.
+        """
         # Noise may grow with a row's length or not, so the data say how far length counts.
         centred = sizes - sizes.mean()
         slope = float(np.clip(centred @ residuals / (centred @ centred + 1e-6 * len(sizes)), -1, 0))
@@ -54,7 +57,7 @@ class Boundary:
 
 @dataclass(frozen=True)
 class Consensus:
-    """A map that most pairs agree on."""
+    """A map that most pairs agree on, and the boundary beyond which a pair is an outlier."""
 
     solution: Solution
     boundary: Boundary
@@ -64,8 +67,10 @@ class Consensus:
 
 
 def log_residuals(solution: Solution, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """The logarithms of each pair's residual over its rows' size, and of that size. Otherwise long
-    rows could form a population of their own."""
+    """Return the logarithms of each pair's relative residual, and of its rows' size.
+
+    The residual is divided by that size, or long rows could form a population of their own.
+    """
     moved, fixed = solution.source(source), solution.target(target)
     size = (lengths(moved) + lengths(fixed)) / 2
     size = np.where(size > 0, size, 1)
@@ -80,7 +85,7 @@ def _unrelated_residual(solution: Solution, target: np.ndarray) -> float:
 
 
 def outlier_threshold(residuals: np.ndarray) -> float | None:
-    """None unless the residuals fall into two distinct populations."""
+    """Return the value that parts the residuals into two distinct populations, or else None."""
     ordered = np.sort(residuals).astype(float)
     # Expectation-maximisation finds a small population only from a start near it.
     starts = (max(1, int(share * len(ordered))) for share in (0.01, 0.2, 0.5, 0.8))
@@ -101,8 +106,10 @@ def _densities(
 
 
 def _mixture(ordered: np.ndarray, upper: int) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-    """Two normal distributions, starting from the `upper` highest values and the rest: their
-    log-likelihood, shares, means and standard deviations."""
+    """Fit two normal distributions. Return the log-likelihood, shares, means and deviations.
+
+    The fit starts from the `upper` highest values in one, and the rest in the other.
+    """
     is_upper = np.arange(len(ordered)) >= len(ordered) - upper
     membership, least_spread = np.stack([~is_upper, is_upper]).astype(float), 0.01
     for _ in range(40):
@@ -118,7 +125,10 @@ def _mixture(ordered: np.ndarray, upper: int) -> tuple[float, np.ndarray, np.nda
 
 
 def consensus_on(solution: Solution, source: np.ndarray, target: np.ndarray) -> Consensus | None:
-    """Judged by a map that is fitted already, where these pairs are too few to fit another."""
+    """Find the outliers under a map that is fitted already, or return None if there are none.
+
+    This serves where the pairs are too few for `find_consensus`.
+    """
     residuals, sizes = log_residuals(solution, source, target)
     unrelated = _unrelated_residual(solution, target)
     # A map with a dimension for each pair fits some closely by chance, but hardly most of them.
@@ -131,8 +141,9 @@ def consensus_on(solution: Solution, source: np.ndarray, target: np.ndarray) -> 
 def find_consensus(
     source: np.ndarray, target: np.ndarray, fit: Callable[[np.ndarray, np.ndarray], Solution]
 ) -> Consensus | None:
-    """Fit again and again on the pairs with the smallest residuals: half of them, if that will do.
+    """Fit a map that ignores outlying pairs, or return None if there are none.
 
+    It fits again and again on the pairs with the smallest residuals: half of them, if that will do.
     A pair's residual always comes from a fit on other folds. Otherwise the half that a map was
     fitted on would look like a population of its own.
     """

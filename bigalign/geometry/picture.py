@@ -6,7 +6,7 @@ from bigalign.geometry.affine import unit
 
 
 def before_and_after(source: np.ndarray, moved: np.ndarray, target: np.ndarray) -> list[np.ndarray]:
-    """The rows' directions on the target's two principal axes: target, source, moved source."""
+    """Project the target, source and moved rows, in that order, on the target's two main axes."""
     dim = max(2, target.shape[1])
     padded = [
         np.pad(unit(rows).astype(float), [(0, 0), (0, dim)])[:, :dim]

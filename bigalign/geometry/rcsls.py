@@ -25,7 +25,10 @@ def _mean_neighbour(queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def loss_and_gradient(
     matrix: np.ndarray, pairs: Sides, negatives: Sides
 ) -> tuple[float, np.ndarray]:
-    """For fixed neighbours the loss is linear in the matrix, so it is ⟨matrix, gradient⟩."""
+    """Return the relaxed CSLS loss of a matrix, and its gradient.
+
+    For fixed neighbours the loss is linear in the matrix, so it is ⟨matrix, gradient⟩.
+    """
     source, target = pairs
     near_targets = _mean_neighbour(source @ matrix, negatives[1])
     near_sources = _mean_neighbour(target @ matrix.T, negatives[0])
@@ -40,7 +43,10 @@ def solve_rcsls(
     steps: int = STEPS,
     rate: float = LEARNING_RATE,
 ) -> Solution:
-    """`negatives` are each side's frequent rows, as unit float32 arrays that may be overwritten."""
+    """Fit a map by gradient descent on the relaxed CSLS loss, starting from a rotation.
+
+    `negatives` are each side's frequent rows, as unit float32 arrays that may be overwritten.
+    """
     means = [rows.mean(axis=0, dtype=float).astype(np.float32) for rows in negatives]
     source, target = (
         unit(unit(rows).astype(np.float32) - mean) for rows, mean in zip(pairs, means, strict=True)

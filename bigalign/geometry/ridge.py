@@ -15,6 +15,7 @@ PENALTIES = np.logspace(-8, 2, 31)
 
 
 def solve_ridge(sums: Sums, options: FitOptions, penalty: float = 1e-3) -> Solution:
+    """Fit the linear map with the least penalised squared error."""
     framed = in_frame(sums.moments, options)
     values, axes, unit_penalty = framed.source.spectrum()
     matrix = (axes / (values + penalty * unit_penalty)) @ (axes.T @ framed.cross)
@@ -24,7 +25,7 @@ def solve_ridge(sums: Sums, options: FitOptions, penalty: float = 1e-3) -> Solut
 def choose_penalty(
     sums: Sums, options: FitOptions, source: np.ndarray, target: np.ndarray
 ) -> dict[str, float]:
-    """The penalty with the least squared error on these held-out pairs."""
+    """Return the ridge penalty with the least squared error on these held-out pairs."""
     framed = in_frame(sums.moments, options)
     values, axes, unit_penalty = framed.source.spectrum()
     rows, wanted = (source - framed.source.mean) @ axes, target - framed.target.mean

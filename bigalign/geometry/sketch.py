@@ -1,4 +1,4 @@
-"""A small summary of an embedding, by which another can be told to lie in its space or not."""
+"""Telling whether two embeddings lie in one space, from a small summary of each."""
 
 from __future__ import annotations
 
@@ -22,7 +22,11 @@ _LEAST_ROWS, _LEAST_DIM = 30, 16  # To compare patterns, and the second for angl
 
 @dataclass(frozen=True)
 class Sketch:
-    """Witnesses settle it where two embeddings share keys, and the pattern where they don't."""
+    """A small summary of an embedding's space: a few keyed rows, and how coordinates correlate.
+
+    The rows (witnesses) are compared where two embeddings share keys, and the correlations (the
+    pattern) where they don't.
+    """
 
     hashes: np.ndarray  # Of the witnesses' keys.
     witnesses: np.ndarray  # Their unit rows, with neighbouring coordinates added up.
@@ -88,7 +92,10 @@ class Sketch:
 
 
 def relation(found: Sketch, expected: Sketch, opposite: Sketch) -> str:
-    """Return "opposite" or "other" if that is the space of `found`, and otherwise "expected"."""
+    """Return which space `found` lies in: "expected", "opposite" or, if neither, "other".
+
+    Without clear evidence the answer is "expected".
+    """
     agreement = expected.agreement(found)
     if opposite.agreement(found) > max(_SAME, agreement + 0.1):
         return "opposite"

@@ -14,6 +14,8 @@ _FLOAT32_SQUARES = 1e-25, 1e35  # Sums of squares within which float32 keeps all
 
 @dataclass(frozen=True)
 class Sums:
+    """The moments of a fit's pairs: as they are, and weighted if the solver needs that."""
+
     plain: Moments | None = None  # Unweighted, of the rows as the map takes them: for its RMSE.
     weighted: Moments | None = None  # For the solver, if it needs weights or unit rows.
 
@@ -78,7 +80,7 @@ class Summation:
         )
 
     def bytes(self, source_dim: int, target_dim: int) -> int:
-        """The memory that one `Sums` takes."""
+        """Return the memory that one `Sums` takes."""
         cells = source_dim * target_dim
         cells += self.grams[0] * source_dim**2 + self.grams[1] * target_dim**2
         return 8 * cells * (1 + self._has_weighted)

@@ -29,11 +29,14 @@ class Best:
         self.ids = np.full((queries, k), NO_ID, np.int64)
 
     def offer(self, scores: np.ndarray, ids: np.ndarray) -> None:
-        """Take a tile of scores, queries by candidates."""
+        """Keep the best of a tile of scores, which is queries by candidates, and of those held."""
         self.offer_all([(scores, ids)])
 
     def offer_all(self, tiles: Iterable[tuple[np.ndarray, np.ndarray]]) -> None:
-        """A merge costs as much as all that is held, so it waits for enough to merge."""
+        """Keep the best of many tiles of scores, each with its candidates' ids.
+
+        A merge costs as much as all that is held, so candidates wait until there are enough.
+        """
         pending: list[Candidates] = []
         for scores, ids in tiles:
             if self.ids.shape[1] == 1 and scores.flags.c_contiguous and (np.diff(ids) > 0).all():
@@ -52,8 +55,10 @@ class Best:
         old_scores[wins], old_ids[wins] = top[wins], ids[columns[wins]]
 
     def _passing(self, scores: np.ndarray, ids: np.ndarray) -> Candidates:
-        """Few beat the k-th best, so one comparison discards the rest, at a fraction of the cost
-        of a partition."""
+        """Return the candidates in a tile that may be among their query's k best.
+
+        Few beat the k-th best, so one comparison discards the rest, far faster than a partition.
+        """
         k, width, threshold = self.ids.shape[1], scores.shape[1], self.scores[:, -1]
         if width >= 4 * k and np.isneginf(threshold).any():
             # The best of each of k groups are k candidates, so the k-th best is no lower.
@@ -96,7 +101,7 @@ class Best:
         return both
 
     def __getitem__(self, queries: np.ndarray | slice) -> Best:
-        """As with arrays, a slice is a view."""
+        """Return the results of some queries. As with arrays, a slice gives a view."""
         return Best.of(self.scores[queries], self.ids[queries])
 
     @classmethod
@@ -106,7 +111,7 @@ class Best:
         return best
 
     def density(self) -> np.ndarray:
-        """CSLS's mean cosine to the ten nearest, or to all if there are fewer."""
+        """Return each query's mean score over its ten nearest rows, which is CSLS's penalty."""
         nearest = self.scores[:, :CSLS_NEIGHBOURS]
         found = np.isfinite(nearest)
         return nearest.sum(axis=1, where=found) / np.maximum(found.sum(axis=1), 1).astype(
@@ -115,7 +120,7 @@ class Best:
 
 
 def top_k(queries: np.ndarray, rows: np.ndarray, k: int) -> Best:
-    """The highest of ⟨query, row⟩, for arrays in memory."""
+    """Find the k rows with the highest inner product for each query, in memory."""
     best = Best(len(queries), k, queries.dtype)
     offer_products(best, queries, rows, np.arange(len(rows)))
     return best
@@ -128,6 +133,7 @@ def offer_products(
     ids: np.ndarray,
     penalty: np.ndarray | None = None,
 ) -> None:
+    """Update `best` with the inner products of queries and rows, less each row's penalty."""
     for block, tile in product(tiles(len(queries)), tiles(len(rows))):
         scores = queries[block] @ rows[tile].T
         if penalty is not None:
@@ -136,6 +142,7 @@ def offer_products(
 
 
 def stacked(parts: list[Best]) -> Best:
+    """Join the results of consecutive blocks of queries."""
     return Best.of(
         np.vstack([part.scores for part in parts]), np.vstack([part.ids for part in parts])
     )
@@ -147,10 +154,10 @@ def penalties(
     reference: Iterable[np.ndarray],
     limits: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Each unit candidate's penalty for being near the unit rows of `reference`.
+    """Return each candidate's hubness penalty: how near it is to the rows of `reference`.
 
-    A penalty only grows as more rows are seen. So a candidate is dropped, with an infinite one, as
-    soon as it passes its limit, and reading stops when none is left.
+    All rows have length 1. A penalty only grows as more rows are seen. So a candidate is dropped,
+    with an infinite one, as soon as it passes its limit, and reading stops when none is left.
     """
     count, is_csls = len(candidates), retrieval == "csls"
     remaining, result = np.arange(count), np.full(count, np.inf, candidates.dtype)

@@ -21,7 +21,10 @@ SHRINKAGE = 1.0  # Towards the identity, times dimensions over pairs.
 
 
 def _powers(side: Side, moments: Moments, shrinkage: float) -> Callable[[float], np.ndarray]:
-    """Powers of a side's covariance, which few pairs can't be trusted to estimate alone."""
+    """Return a function that raises a side's covariance to a power.
+
+    The covariance is shrunk towards the identity, since few pairs estimate it poorly.
+    """
     values, axes, mean_value = side.spectrum()
     values = (
         values + mean_value * (shrinkage * len(values) / moments.count + 1e-9)
@@ -36,6 +39,7 @@ def solve_whitened(
     restoring_power: float = RESTORING_POWER,
     shrinkage: float = SHRINKAGE,
 ) -> Solution:
+    """Fit the whitened map, which moves both sides unless the options fix the target."""
     moments = sums.moments
     source, target = moments.source, moments.target
     source_to, target_to = (_powers(side, moments, shrinkage) for side in (source, target))

@@ -23,7 +23,7 @@ _MOST_GROWTH = 1.08
 
 
 def gzip_numbers(content: Any, general: Callable[[Any], bytes]) -> Any:
-    """A gzip member. Where a sample shows that matches pay, it is the `general` compressor's."""
+    """Compress printed numbers into a gzip member, with `general` if that is clearly smaller."""
     text = np.frombuffer(content, np.uint8)
     if len(text) < 2 * _SAMPLE_BYTES:
         return general(content)
@@ -37,8 +37,11 @@ def gzip_numbers(content: Any, general: Callable[[Any], bytes]) -> Any:
 
 @compiled
 def _code_lengths(counts: np.ndarray) -> np.ndarray:
-    """Every symbol gets a code. The one that gains most for its room is shortened, until the code
-    is complete."""
+    """Return the length in bits of each symbol's Huffman code, given the symbols' counts.
+
+    Every symbol gets a code. The one that gains most for its room is shortened, until the code is
+    complete.
+    """
     lengths = np.full(len(counts), _MOST_BITS)
     room = 2**_MOST_BITS - len(counts)
     while room:
@@ -70,7 +73,10 @@ def _reversed(code: int, length: int) -> int:
 
 @compiled
 def _append(out: np.ndarray, state: tuple, code: int, length: int) -> tuple:
-    """`state` is the next byte's place, the bits that await it, and how many they are."""
+    """Write the low `length` bits of `code` to `out`, and return the new state.
+
+    `state` is the next byte's place, the bits that await it, and how many they are.
+    """
     at, bits, count = state
     bits |= uint64(code) << count
     count += uint64(length)
@@ -82,6 +88,7 @@ def _append(out: np.ndarray, state: tuple, code: int, length: int) -> tuple:
 def _deflate(
     text: np.ndarray, lengths: np.ndarray, fields: np.ndarray, out: np.ndarray, start: int
 ) -> int:
+    """Write the text to `out` as one Huffman-coded block, and return where the block ends."""
     state = uint64(start), uint64(0), uint64(0)
     for value, length in fields:
         state = _append(out, state, value, length)

@@ -18,7 +18,10 @@ def _is_blank(byte: int) -> bool:
 
 @inlined
 def _digits(text: np.ndarray, at: int, value: float) -> tuple[int, float]:
-    """Append a run of digits to `value`. Text ends in a newline, so every run ends."""
+    """Append a run of digits to `value`. Return where the run ends, and the new value.
+
+    Text ends in a newline, so every run ends.
+    """
     whole = 0
     start = at
     while uint64(text[uint64(at)] - _ZERO) < 10 and at - start < 18:
@@ -33,13 +36,16 @@ def _digits(text: np.ndarray, at: int, value: float) -> tuple[int, float]:
 
 @inlined
 def _times(packed: int, factor: int, shift: int) -> int:
-    """The product wraps around, which only an unsigned one may."""
+    """Multiply modulo 2⁶⁴ and shift right. Only an unsigned product may wrap around."""
     return int64(uint64(packed) * uint64(factor) >> uint64(shift))
 
 
 @inlined
 def _eight_bytes(text: np.ndarray, at: int) -> tuple[int, int]:
-    """The bytes as digits, and the lowest bit of the first one that is no digit, or 0."""
+    """Load eight characters as digit values. Also return a bit that marks the first non-digit.
+
+    The bit is the lowest of that byte, or 0 if all are digits.
+    """
     digits = get8(text, at) ^ uint64(0x3030303030303030)
     others = int64(((digits + uint64(0x7676767676767676)) | digits) >> uint64(7))
     others &= 0x0101010101010101
@@ -53,7 +59,7 @@ def _count_before(mark: int) -> int:
 
 @inlined
 def _number(digits: int, count: int) -> int:
-    """That of the first 1 to 8 digits, which are one to a byte."""
+    """Return the number that the first `count` digits spell. They are packed one to a byte."""
     twos = _times(digits << uint64(64 - 8 * count), 10 << 8 | 1, 8) & 0x00FF00FF00FF00FF
     fours = _times(twos, 100 << 16 | 1, 16) & 0x0000FFFF0000FFFF
     return _times(fours, 10000 << 32 | 1, 32)
@@ -61,8 +67,10 @@ def _number(digits: int, count: int) -> int:
 
 @inlined
 def _parse_usual(text: np.ndarray, at: int, row: np.ndarray, column: int) -> tuple[int, int]:
-    """Fill the row for as long as values are like " -0.0123", eight digits at a time. A file's
-    values often have equal lengths, so that the processor can run ahead to the next."""
+    """Parse values like " -0.0123" into `row`. Return the byte and column where they end.
+
+    A file's values often have equal lengths, so that the processor can run ahead to the next.
+    """
     usual_mark, usual_places = 1 << 32, 4
     while column < len(row) and at + _ROOM < len(text):
         negative = text[uint64(at + 1)] == _MINUS
@@ -95,7 +103,7 @@ def _parse_usual(text: np.ndarray, at: int, row: np.ndarray, column: int) -> tup
 
 @inlined
 def _parse_values(text: np.ndarray, at: int, end: int, row: np.ndarray) -> bool:
-    """Fill `row` from text[at:end]. False unless that is all it holds and each value is exact."""
+    """Parse text[at:end] into `row`. Return False unless it holds just that many exact values."""
     at, column = _parse_usual(text, at, row, 0)
     while column < len(row):
         if at >= end or not _is_blank(text[uint64(at)]):

@@ -16,8 +16,11 @@ _HALF_ULPS = np.array([2.0 ** (max(exponent, 1) - 151) for exponent in range(256
 
 @compiled
 def _scale(row: np.ndarray, powers: np.ndarray, scaled: np.ndarray, slack: np.ndarray) -> None:
-    """Each |value| with nine digits before the point, and how far that may move and still read
-    back as the same float32."""
+    """Scale each |value| to nine digits before the point, filling the other three arrays.
+
+    `powers` gets its power of ten, and `slack` how far the scaled value may move and still read
+    back as the same float32.
+    """
     bits = row.view(np.uint32)
     for column in range(len(row)):
         value, exponent = abs(np.float64(row[column])), uint64(bits[column] >> 23 & 255)
@@ -32,7 +35,7 @@ def _scale(row: np.ndarray, powers: np.ndarray, scaled: np.ndarray, slack: np.nd
 
 @compiled
 def _round(row: np.ndarray, digits: int, scaled: np.ndarray, slack: np.ndarray) -> None:
-    """As many digits as can be become zeros: all past `digits`, or all that aren't needed."""
+    """Round `scaled` in place to `digits` digits, or at 9 to the fewest that read back exactly."""
     if digits < 9:
         down, up = ten_to(digits - 9), ten_to(9 - digits)
         for column in range(len(row)):
@@ -53,7 +56,7 @@ def _round(row: np.ndarray, digits: int, scaled: np.ndarray, slack: np.ndarray) 
 
 @inlined
 def _spread(number: int) -> int:
-    """The four digits of a number below 10^4, one to a byte, with the first in the lowest."""
+    """Return the four digits of a number below 10⁴, one to a byte, with the first in the lowest."""
     high = uint32(number * 10486) >> 20
     twos = uint32(high | (number - high * 100) << 16)
     high = uint32(twos * 103) >> 10 & 0x000F000F
@@ -69,7 +72,10 @@ def _without_zeros(digits: int) -> int:
 def _split(
     scaled: np.ndarray, powers: np.ndarray, firsts: np.ndarray, rests: np.ndarray, kept: np.ndarray
 ) -> None:
-    """Each number's first digit, the other eight, and how many of those precede trailing zeros."""
+    """Split nine-digit numbers into the first digit and the other eight, as characters.
+
+    `kept` gets how many of the eight precede trailing zeros.
+    """
     for column in range(len(scaled)):
         carried = scaled[column] >= 1e9
         number = uint32(np.int32(1e8 if carried else scaled[column]))
@@ -110,7 +116,7 @@ def _print_value(out: np.ndarray, at: int, first: int, rest: int, kept: int, pow
 def print_lines(
     words: np.ndarray, bounds: np.ndarray, vectors: np.ndarray, separator: int, digits: int
 ) -> np.ndarray:
-    """One line for each word and its finite float32 vector."""
+    """Print a line for each word and its finite float32 vector, and return the bytes."""
     rows, dim = vectors.shape
     out = np.empty(len(words) + rows * (dim * MAX_PRINTED_BYTES + 1) + 32, np.uint8)
     scaled, slack, rests = np.empty(dim), np.empty(dim), np.empty(dim, np.uint64)

@@ -11,7 +11,10 @@ _FNV_OFFSET, _FNV_PRIME = 2166136261, 16777619
 def hash_ngrams(
     text: np.ndarray, bounds: np.ndarray, shortest: int, longest: int, buckets: int
 ) -> np.ndarray:
-    """For each n-gram of each `<word>`: its bucket in the high 32 bits, its word in the low."""
+    """Hash the character n-grams of each `<word>` into buckets, as fastText does.
+
+    Each result holds an n-gram's bucket in its high 32 bits, and its word's number in the low.
+    """
     found = np.empty(len(text) * max(0, longest - shortest + 1), np.int64)
     count = 0
     for word in range(len(bounds) - 1):

@@ -33,7 +33,10 @@ class _Piece:
 def write_partitioned(
     run: Run, table: Table, writer: Encoder, root: Location, file_rows: int, title: str
 ) -> list[str]:
-    """The names of the files. A folder gets a second only when its first has `file_rows`."""
+    """Write the table into `name=value` folders below `root`, and return the files' names.
+
+    A folder gets a second file only when its first has `file_rows` rows.
+    """
     columns = table.header.columns
     assert columns is not None
     fields = [field for field in columns.schema if field.name not in columns.only_in_paths]
@@ -59,6 +62,7 @@ def _encoded(table: Table, writer: Encoder, rows: range) -> pa.Table:
 def _scatter(
     table: Table, writer: Encoder, names: tuple[str, ...], scratch: Scratch | None, group: range
 ) -> list[_Piece]:
+    """Split some chunks' rows by folder, and spill the chunks that go to more than one."""
     pieces: list[_Piece] = []
 
     def segments() -> Iterator[pa.Table]:
@@ -82,6 +86,7 @@ def _scatter(
 
 
 def _write(table: Table, writer: Encoder, root: Location, file: tuple[str, list[_Piece]]) -> None:
+    """Write one file from its pieces, joining small ones into row groups."""
     name, pieces = file
 
     def row_groups() -> Iterator[pa.Table]:

@@ -96,7 +96,10 @@ class FastTextSource(BlockSource):
                 text, at = text[at:] + self._read(stream, 1) + stream.read(2**16), 0
 
     def _index_segments(self, stream: IO[bytes], words: int, entries: int) -> list[tuple[int, int]]:
-        """The row and the byte at which each segment's words start. Leaves the stream past them."""
+        """Split the vocabulary into tasks, and return the row and byte at which each starts.
+
+        The stream is left past the vocabulary.
+        """
         position, starts, load = stream.tell(), [], SEGMENT_BYTES
         per_byte = _NGRAM_BYTES * max(1, self._longest - self._shortest + 1)
         for row, word in enumerate(islice(self._words(stream), entries)):

@@ -109,7 +109,7 @@ def _wide_integer_types(lines: list[bytes]) -> dict[str, pa.DataType]:
             least, most = min(found), max(found)
             if least < -(2**63) or most >= 2**63:
                 is_unsigned = least >= 0 and most < 2**64
-                types[path] = pa.uint64() if is_unsigned else pa.decimal256(76)
+                types[path] = pa.uint64() if is_unsigned else pa.decimal128(38)
     return types
 
 

@@ -28,7 +28,7 @@ _SAMPLE_ROWS = 64
 
 
 def _with_index(schema: pa.Schema, name: str) -> pa.Schema:
-    """As if pandas had stored its RangeIndex in a column."""
+    """Add a column for pandas's RangeIndex to the schema, as if pandas had stored it."""
     described = schema.pandas_metadata
     column = {"name": None if name == UNNAMED_INDEX else name, "field_name": name}
     column |= {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}
@@ -105,7 +105,7 @@ class Parts:
             yield from self.tables(part, paths, _SAMPLE_ROWS)
 
     def tables(self, part: int, paths: list[str] | None, most_rows: int) -> Iterator[pa.Table]:
-        """One file's rows, with the columns that lead to `paths`, or else all."""
+        """Read one file, `most_rows` at a time, with the columns for `paths` or else all."""
         with self._opened(self.files[part]) as file:
             metadata, row, names = file.metadata, 0, file.schema_arrow.names
             if paths is not None:

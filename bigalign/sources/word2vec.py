@@ -25,7 +25,7 @@ class Word2vecSource(BlockSource):
 
     @staticmethod
     def recognises(file: InputFile) -> bool:
-        """Whether binary rows follow the line of counts, which the text format has too."""
+        """Return whether the file has a line of counts followed by binary rows, and not by text."""
         first, _, rest = file.head[: 2**18].partition(b"\n")
         if not COUNTS.fullmatch(first):
             return False

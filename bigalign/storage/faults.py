@@ -38,7 +38,7 @@ def redact(text: str) -> str:
 
 
 def errno_of_status(status: int) -> int:
-    """What an HTTP status means for a file. Only EIO is retried."""
+    """Return the errno that an HTTP status means for a file. Only EIO is retried."""
     if status in (404, 410):
         return errno.ENOENT
     if status in (400, 401, 403):  # Some servers answer a wrong signature with 400.
@@ -74,7 +74,7 @@ def with_retries(work: Callable[[], T]) -> T:
 
 
 def is_storage_error(error: BaseException) -> bool:
-    """Whether this is an OSError, or an error from an object store's client library."""
+    """Return whether this is an OSError, or an error from a storage client's library."""
     library = type(error).__module__.partition(".")[0]
     return isinstance(error, OSError) or library in (
         "aiobotocore",
@@ -85,7 +85,7 @@ def is_storage_error(error: BaseException) -> bool:
 
 
 def explain(error: Exception) -> Error:
-    """A storage failure as a message for the user."""
+    """Turn a storage failure into an Error that names the place, the cause and a remedy."""
     if not isinstance(error, OSError):
         return Error(redact(f"{error}. Check the storage's address and credentials."))
     remedy = {
@@ -104,6 +104,7 @@ def explain(error: Exception) -> Error:
 
 @contextmanager
 def explained() -> Iterator[None]:
+    """Turn storage failures inside the block into Errors for the user."""
     try:
         yield
     except Exception as error:

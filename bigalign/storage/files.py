@@ -28,7 +28,7 @@ _NOT_VECTORS = re.compile(
 
 
 def split_settings(name: str) -> tuple[str, dict[str, str]]:
-    """`PATH#name=value,...` as its two parts. An existing file's name is never split."""
+    """Split `PATH#name=value,...` into the path and its settings, unless a file has that name."""
     path, _, tail = name.rpartition("#")
     if not path or not re.match(r"\w+=", tail) or os.path.exists(name):
         return name, {}
@@ -42,17 +42,17 @@ def split_settings(name: str) -> tuple[str, dict[str, str]]:
 
 
 def as_text(start: bytes) -> str:
-    """The start of a file, decoded. Bytes that are not UTF-8 become lone surrogates."""
+    """Decode the start of a file. Bytes that are not UTF-8 become lone surrogates."""
     return start.decode("utf-8-sig", "surrogateescape")
 
 
 def as_utf8(start: bytes) -> bytes:
-    """The same text for the parsers, which work on bytes."""
+    """Return the start of a file without its byte order mark, for parsers that work on bytes."""
     return as_text(start).encode(errors="surrogateescape")
 
 
 class _PrefixedStream(io.RawIOBase):
-    """The bytes already read from a pipe, followed by the rest of it."""
+    """A stream of the bytes already read from a pipe, followed by the rest of the pipe."""
 
     def __init__(self, start: bytes, rest: IO[bytes]) -> None:
         self._start, self._rest = io.BytesIO(start), rest
@@ -65,7 +65,7 @@ class _PrefixedStream(io.RawIOBase):
 
 
 class InputFile:
-    """Holds the first plain bytes in `head`, and opens the stream again on demand."""
+    """An input file, pipe or zip member, read as decompressed bytes. `head` holds the first."""
 
     def __init__(
         self, location: Location, settings: dict[str, str] | None = None, label: str | None = None
@@ -141,6 +141,7 @@ class InputFile:
                 self.size = size * len(self.head) // raw.tell() if self.compression else size
 
     def _pick_member(self, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
+        """Return the zip member that `#member=` names, or else the only one with vectors."""
         files = [entry for entry in archive.infolist() if not entry.is_dir()]
         for marker, message in OTHER_ARCHIVES.items():
             if any(entry.filename.endswith(marker) for entry in files):
@@ -162,6 +163,7 @@ class InputFile:
 
     @contextmanager
     def _decompression_errors(self) -> Iterator[None]:
+        """Turn a decompressor's exceptions inside the block into Errors that name the file."""
         kind = self.compression.name if self.compression else "zip"
         try:
             yield
@@ -191,7 +193,7 @@ class InputFile:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """The plain bytes from their start. A pipe can be opened only once."""
+        """Open the decompressed bytes at their start. A pipe can be opened only once."""
         if self._pipe:
             with self._decompression_errors():
                 yield self._pipe
@@ -211,6 +213,7 @@ def is_pipe(location: Location) -> bool:
 
 
 def require_present(location: Location) -> None:
+    """Refuse a path at which there is nothing, and suggest a similar name."""
     if not is_pipe(location) and not location.exists():
         siblings = (
             location.parent.children() if location.is_local and location.parent.is_folder() else []
@@ -221,7 +224,7 @@ def require_present(location: Location) -> None:
 
 
 def open_file(name: str | os.PathLike[str]) -> InputFile:
-    """A single file, such as a dictionary or a word list."""
+    """Open a single file, such as a dictionary or a word list, from `PATH#settings`."""
     path, settings = split_settings(os.fspath(name))
     require_present(location := Location.of(path))
     if not is_pipe(location) and location.is_folder():
@@ -230,4 +233,5 @@ def open_file(name: str | os.PathLike[str]) -> InputFile:
 
 
 def word_list_beside(matrix: Location) -> Location:
+    """Return where a bare matrix keeps its words: MATRIX.words.txt."""
     return matrix.plus(".words.txt")

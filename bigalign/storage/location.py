@@ -63,7 +63,10 @@ def _is_same_file(one: str, other: PurePath) -> bool:
 
 @dataclass(frozen=True)
 class Location:
-    """Prints as the user typed it, less credentials; compares by its resolved URL."""
+    """A file or folder, local or behind a URL.
+
+    It prints as the user typed it, less credentials, and compares by its resolved URL.
+    """
 
     url: str = field(repr=False)  # Absolute, since workers have another working directory.
     label: str = field(compare=False)
@@ -95,12 +98,13 @@ class Location:
         return Location(f"{path.rstrip('/')}/{child}{query}", f"{self.label}/{child}")
 
     def plus(self, suffix: str) -> Location:
+        """Return the location whose name is this one's with a suffix added."""
         path, query = self.path_and_query
         return Location(path + suffix + query, self.label + suffix)
 
     @property
     def path_and_query(self) -> tuple[str, str]:
-        """A query, often a token, stays at the end of every URL that is made from this one."""
+        """The URL split before its query, which is often a token that every derived URL needs."""
         path = self.url.partition("?")[0] if self.is_http else self.url
         return path, self.url[len(path) :]
 
@@ -110,7 +114,7 @@ class Location:
 
     @property
     def is_read_only(self) -> bool:
-        """Over these protocols fsspec can't make a file appear whole or not at all."""
+        """Whether the protocol is one over which a file can't appear whole or not at all."""
         return self.is_http or self.url.startswith(("sftp://", "ftp://"))
 
     def require_writable(self) -> None:
@@ -144,7 +148,7 @@ class Location:
         return self.is_local and other.is_local and any(_is_same_file(self.url, p) for p in places)
 
     def _as_prefix(self) -> str:
-        """One spelling for one place: without fsspec's caches, and on Windows without case."""
+        """Return the URL in a standard spelling that ends in a slash, for comparing places."""
         if self.is_local:
             return os.path.normcase(self.url.rstrip("/") + "/")
         if chained := re.match(r"(?:\w+::)+(.*)", self.url):
@@ -163,7 +167,7 @@ class Location:
         return options
 
     def object_store_options(self) -> dict[str, str]:
-        """What sends a client other than fsspec, such as Lance's, to the same S3 server."""
+        """Return the options that send a client other than fsspec's to the same S3 server."""
         if not self.url.startswith("s3://"):
             return {}
         filesystem, _ = self._resolve()
@@ -214,12 +218,12 @@ class Location:
         return (self._info() or {}).get("size")
 
     def has_ranges(self) -> bool:
-        """Whether a part of the file can be read without all that precedes it."""
+        """Return whether a part of the file can be read without all that precedes it."""
         return not self.is_http or (self._info() or {}).get("has_ranges", False)
 
     @_retried
     def fingerprint(self) -> str:
-        """Changes when the file does: its size with its ETag or time."""
+        """Return a string, of sizes and ETags or times, that changes when the content does."""
 
         def size_and_version(info: dict[str, Any]) -> str:
             version = next(filter(None, map(info.get, _VERSIONS)), _UNKNOWN_VERSION)
@@ -243,13 +247,17 @@ class Location:
 
     @_retried
     def files(self) -> list[str]:
-        """Every file below this folder, relative to it."""
+        """List every file below this folder, relative to it."""
         filesystem, path = self._resolve()
         found = (name[len(path) + 1 :] for name in filesystem.find(path))
         return [name for name in found if name and not name.endswith("/")]
 
     def is_empty(self) -> bool:
-        """Some object stores go on listing a subfolder after its last file is gone."""
+        """Return whether the folder holds nothing.
+
+        Some object stores go on listing a subfolder after its last file is gone, so only files
+        count there.
+        """
         return not (self.children() if self.is_local else self.files())
 
     def open(self) -> IO[bytes]:
@@ -266,13 +274,13 @@ class Location:
         return filesystem.cat_file(path, start=start, end=stop)
 
     def read_array(self, start: int = 0, stop: int | None = None) -> np.ndarray:
-        """`read`, into an array. NumPy asks for huge pages, which are far quicker to fill."""
+        """Read a range of bytes into an array, whose huge pages fill faster than a `bytes`."""
         if not self.is_local:
             return np.frombuffer(self.read(*(() if stop is None else (start, stop))), np.uint8)
         return np.fromfile(self.url, np.uint8, -1 if stop is None else stop - start, offset=start)
 
     def map_array(self) -> np.ndarray:
-        """A local file, of which only the pages that are touched are read."""
+        """Map a local file into memory, so that only the pages that are touched are read."""
         with open(self.url, "rb") as file:
             return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
 
@@ -291,7 +299,7 @@ class Location:
 
     @property
     def safe_bytes(self) -> float:
-        """How much `create` takes, with room to spare, if it isn't told what to expect."""
+        """The most bytes that can safely be written through `create` without `expected_bytes`."""
         return np.inf if self.is_local else _REMOTE_BLOCK_BYTES * _MOST_UPLOAD_PARTS // 2
 
     @contextmanager

@@ -41,6 +41,8 @@ _SESSION = {
 
 
 class WebFileSystem(HTTPFileSystem):
+    """Reads files over HTTP, and reports each failure as an OSError with a fitting errno."""
+
     def __init__(self) -> None:
         super().__init__(client_kwargs=_SESSION)
 
@@ -54,7 +56,7 @@ class WebFileSystem(HTTPFileSystem):
             raise OSError(code, redact(str(error)) or "Timed out", redact(url)) from None
 
     async def request(self, url: str, start: int, stop: int) -> aiohttp.ClientResponse:
-        """The answer to a GET, since a signed URL allows no HEAD. It may ignore the range."""
+        """Send a GET for a range of bytes, and return the response, which may ignore the range."""
         exact = yarl.URL(quote(url, string.punctuation), encoded=True)
         headers = {"Range": f"bytes={start}-{stop - 1}"}
         response = await (await self.set_session()).get(exact, headers=headers)
@@ -64,6 +66,7 @@ class WebFileSystem(HTTPFileSystem):
         return response
 
     async def _describe(self, url: str) -> dict[str, Any]:
+        """Return a file's size and version. It takes a GET, since a signed URL allows no HEAD."""
         async with await self.request(url, 0, 1) as response:
             if response.status == 206:
                 await response.read()  # So that the connection can be used again.
@@ -76,8 +79,10 @@ class WebFileSystem(HTTPFileSystem):
             }
 
     def info(self, url: str) -> dict[str, Any]:
-        """HTTP has no folders. One is known by its Zarr metadata, whether its own URL gives an
-        index page, a refusal or nothing."""
+        """Describe the file at a URL, or report a folder if Zarr's metadata lies below it.
+
+        HTTP has no folders: a folder's own URL may give an index page, a refusal or nothing.
+        """
         try:
             found = self.wait(url, self._describe, url)
         except (FileNotFoundError, PermissionError):
@@ -144,8 +149,11 @@ def _size(response: aiohttp.ClientResponse) -> int | None:
 
 
 class _Download(io.RawIOBase):
-    """A seekable stream that goes on after a broken connection. A server without ranges starts
-    every answer at byte 0, and what precedes the position is dropped."""
+    """A file behind a URL as a seekable stream, which goes on after a broken connection.
+
+    A server without ranges starts every answer at byte 0, and what precedes the position is
+    dropped.
+    """
 
     def __init__(self, filesystem: WebFileSystem, url: str, stop: int | None = None) -> None:
         self._filesystem, self._wait, self._url = filesystem, partial(filesystem.wait, url), url

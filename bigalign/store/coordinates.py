@@ -1,4 +1,4 @@
-"""Which array of a Zarr group holds a matrix's keys, by shapes and xarray's dimension names."""
+"""Finding the array of a Zarr group that holds a matrix's keys, by shapes and dimension names."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _FEATURES = re.compile(r"(?i)(.*_)?(dim(ension)?|feature|component|embedding|vec
 
 
 def along(matrix: ZarrArray, axis: int, arrays: dict[str, ZarrArray]) -> dict[str, ZarrArray]:
-    """The arrays with one value for each row, or for each column."""
+    """Return the arrays that have one value for each of the matrix's rows (axis 0) or columns."""
     name = matrix.dimensions[axis]
     return {
         key: array
@@ -25,7 +25,7 @@ def along(matrix: ZarrArray, axis: int, arrays: dict[str, ZarrArray]) -> dict[st
 def find_keys(
     name: str, settings: dict[str, str], matrix: ZarrArray, arrays: dict[str, ZarrArray]
 ) -> str | None:
-    """None if there are no keys, or if an empty `#key=` asks for positions."""
+    """Return the name of the array that holds the matrix's keys, or None to pair by position."""
     if settings.get("key") == "" or ("words" in settings and "key" not in settings):
         return None
     down, across = (dimension or "" for dimension in matrix.dimensions)

@@ -25,10 +25,12 @@ PACKING = {"scale_factor", "add_offset"}  # The attributes with which xarray pac
 
 
 class Undecodable(Exception):
-    """Zarr or a codec rejected what is stored. The caller adds the path and rows."""
+    """Raised when Zarr or a codec rejects what is stored. The caller adds the path and rows."""
 
 
 def _decoded(work: Callable[[], T]) -> T:
+    """Call Zarr with retries, and raise Undecodable for any failure that isn't the storage's."""
+
     def attempt() -> T:
         try:
             return work()
@@ -54,7 +56,7 @@ def _store_at(location: Location) -> Any:
 
 
 def arrays_in(location: Location) -> dict[str, ZarrArray]:
-    """A group's arrays by name, or the one array at this place."""
+    """Open a Zarr group's arrays by name, or the one array at this place."""
     import zarr
 
     def find() -> dict[str, Any]:
@@ -76,6 +78,8 @@ def arrays_in(location: Location) -> dict[str, ZarrArray]:
 
 
 class ZarrArray:
+    """An array that is read through Zarr, with xarray's dimension names and missing values."""
+
     def __init__(self, array: Any) -> None:
         self._array = array
         self.shape: tuple[int, ...] = array.shape
@@ -88,12 +92,15 @@ class ZarrArray:
 
     @property
     def can_hold_keys(self) -> bool:
-        """xarray stores times as integers, counted from a time that differs between files."""
+        """Whether the array holds strings, or integers that aren't times.
+
+        xarray stores times as integers, counted from a time that differs between files.
+        """
         is_time = " since " in str(self._array.attrs.get("units"))
         return self.dtype.kind in "TUSOiu" and not is_time
 
     def _missing(self, values: np.ndarray) -> np.ndarray | None:
-        """Where numbers equal what xarray writes in place of a missing one."""
+        """Return which values are xarray's mark for a missing one, or None if there is no mark."""
         attrs = self._array.attrs
         marks = [attrs.get("_FillValue"), attrs.get("missing_value")]
         if "_ARRAY_DIMENSIONS" in attrs:  # In Zarr 2 it is the fill value, whose default is 0.
@@ -115,6 +122,7 @@ class ZarrArray:
             )
 
     def step(self, header: Header) -> int:
+        """Return how many rows to read at once: whole chunks, if they are small enough."""
         theirs, ours = self._array.chunks[0], header.chunk_rows
         return ours // theirs * theirs or ours
 
@@ -126,7 +134,7 @@ class ZarrArray:
         return 2 * at_once * math.prod(chunks) * self.dtype.itemsize
 
     def keys(self, rows: range) -> list[str]:
-        """The names of the files that hold these rows."""
+        """Return the names of the chunk files that hold these rows."""
         height, *widths = self._array.shards or self._array.chunks
         down = range(rows.start // height, rows[-1] // height + 1)
         across = (range(math.ceil(n / w)) for n, w in zip(self.shape[1:], widths, strict=True))

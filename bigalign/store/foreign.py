@@ -22,8 +22,10 @@ def is_zarr(folder: Location) -> bool:
 
 
 class ForeignArray(Table):
-    """A matrix, or a group with a matrix and perhaps an array of keys. As everywhere in Zarr, a
-    missing chunk stands for the fill value."""
+    """An embedding in another tool's Zarr: a matrix, or a group with one and perhaps its keys.
+
+    As everywhere in Zarr, a missing chunk stands for the fill value.
+    """
 
     def __init__(self, location: Location, settings: dict[str, str]) -> None:
         name, arrays = str(location), arrays_in(location)

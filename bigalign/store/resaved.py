@@ -10,7 +10,10 @@ from bigalign.store.member import DamagedChunk
 
 
 class Resaved:
-    """Read like a `Member`: a missing chunk is an error, where Zarr would give the fill value."""
+    """Reads one array of a bigalign store that another tool has saved again in its own layout.
+
+    As in a `Member`, a missing chunk is an error, where Zarr would give the fill value.
+    """
 
     def __init__(self, location: Location, *, holds_words: bool) -> None:
         self.location, self._holds_words = location, holds_words

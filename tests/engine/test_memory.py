@@ -4,11 +4,14 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 import bigalign
+from bigalign.engine.running import memory
 from tests.support import COMMAND, cli
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the model is measured on Linux")
@@ -21,24 +24,42 @@ print(1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
-@pytest.fixture
-def large_stores(rng, tmp_path):
-    """The same rows under the same words, in unrelated orders."""
+@pytest.fixture(scope="module")
+def large_inputs(tmp_path_factory):
+    """The same rows under the same words in unrelated orders, with what the verbs need beside."""
+    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("large")
     vectors = rng.random((ROWS, DIM), np.float32)
     for name, order in (("a.zarr", np.arange(ROWS)), ("b.zarr", rng.permutation(ROWS))):
-        bigalign.convert(bigalign.from_arrays([f"w{n}" for n in order], vectors[order]), name)
+        embeddings = bigalign.from_arrays([f"w{n}" for n in order], vectors[order])
+        bigalign.convert(embeddings, folder / name)
+    few = bigalign.from_arrays([f"w{n}" for n in range(2000)], vectors[:2000])
+    bigalign.fit(few, few, folder / "map.npz")
+    (folder / "pairs.txt").write_text("".join(f"w{n} w{n}\n" for n in range(0, ROWS, 4000)))
+    yield folder, vectors
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def large_stores(large_inputs, tmp_path):
+    folder, vectors = large_inputs
+    for path in folder.iterdir():
+        Path(path.name).symlink_to(path)
     yield vectors
     for store in tmp_path.iterdir():
-        shutil.rmtree(store)
+        if store.is_dir() and not store.is_symlink():
+            shutil.rmtree(store)
+
+
+def peak_of(line):
+    command = [sys.executable, "-c", MEASURE, *COMMAND, *line.split()]
+    return int(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=120).stdout)
 
 
 def least_and_peak(line):
     refusal = cli(f"{line} --memory 1MB").err
     least = 10**6 * int(re.search(r"--memory (\d+)MB or more", refusal)[1])
     assert cli(f"{line} --memory {least - 1}").status == 1
-    command = [sys.executable, "-c", MEASURE, *COMMAND, *line.split(), "--memory", str(least)]
-    done = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=120)
-    return least, int(done.stdout)
+    return least, peak_of(f"{line} --memory {least}")
 
 
 @pytest.mark.slow
@@ -55,3 +76,45 @@ def test_long_keys_stay_within_the_budget(rng):
     bigalign.convert(bigalign.from_arrays(keys, rng.random((len(keys), 4))), "a.parquet")
     least, peak = least_and_peak("align a.parquet a.parquet -o out.zarr")
     assert peak <= least and list(bigalign.open("out.zarr").words) == keys
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "line",
+    [
+        "fit a.zarr b.zarr -o out.npz",
+        "apply map.npz a.zarr -o out.zarr",
+        "convert a.zarr -o out.parquet",
+        "average a.zarr b.zarr --no-align -o out.zarr",
+        "update a.zarr b.zarr --no-align --existing blend -o out.zarr",
+        "pool a.zarr -o out.zarr",
+        "joint a.zarr b.zarr -o out.zarr --target-output other.zarr",
+        "compare a.zarr b.zarr --no-align --drift out.parquet",
+        "neighbors a.zarr b.zarr --word w1 --word w2",
+        "evaluate translation a.zarr b.zarr --test pairs.txt",
+    ],
+    ids=lambda line: line.split()[0],
+)
+def test_every_verb_stays_within_the_least_memory_that_it_accepts(large_stores, line):
+    least, peak = least_and_peak(line)
+    assert peak <= least
+    assert peak < memory.LIBRARIES + large_stores.nbytes  # So no input was ever held whole.
+
+
+@pytest.mark.slow
+def test_info_and_restore_hold_no_rows(large_stores):
+    pytest.importorskip("lance")
+    bigalign.convert("a.zarr", "a.lance")
+    bigalign.update("a.lance", remove=["w1"], existing="keep")
+    for line in ("info a.zarr", "restore a.lance --version 1"):
+        assert peak_of(line) < large_stores.nbytes
+
+
+@pytest.mark.slow
+def test_drift_that_is_all_ties_is_sorted_within_the_budget(rng):
+    keys = [f"{n:02000}" for n in range(60_000)]
+    bigalign.convert(
+        bigalign.from_arrays(keys, np.eye(4)[rng.integers(4, size=len(keys))]), "a.zarr"
+    )
+    least, peak = least_and_peak("compare a.zarr a.zarr --no-align --drift drift.parquet")
+    assert peak <= least and pq.read_table("drift.parquet")["word"].to_pylist() == keys

@@ -1,4 +1,4 @@
-"""How far each pair lies apart after mapping, and how its neighbourhoods compare."""
+"""Measuring how far each pair lies apart after mapping, and how its neighbourhoods compare."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ RANK_BINS, LENGTH_BINS, BINS_PER_DOUBLING = 64, 1024, 8
 
 
 def records_of(solution: Solution, source: SourceRows, target: np.ndarray) -> np.ndarray:
+    """Map a batch of pairs, and return a RECORD of each one's distances and row numbers."""
     return _records(source, target, solution.source(source.vectors), solution.target(target))
 
 
@@ -44,7 +45,10 @@ def _farthest(records: np.ndarray, count: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class DriftSummary:
-    """Totals by bin are rows of (pairs, Σ residual², Σ cosine distance, Σ its square)."""
+    """The drift of all pairs in bounded space: totals by bin, and the records of a few pairs.
+
+    Totals are rows of (pairs, Σ residual², Σ cosine distance, Σ its square).
+    """
 
     by_rank: np.ndarray  # Bin n holds the target rows from 2^n − 1 up to 2^(n+1) − 1.
     by_length: np.ndarray
@@ -57,6 +61,8 @@ class DriftSummary:
 
 @dataclass(frozen=True)
 class DriftMeasure:
+    """Computes the `DriftSummary` of all pairs under a map, in one pass."""
+
     solution: Solution
     frequent_rows: int
     most_moved: int
@@ -113,8 +119,11 @@ class DriftMeasure:
 def neighbourhoods(
     run: Run, gathered: Gathered, queries: tuple[np.ndarray, np.ndarray], k: int
 ) -> list[Best]:
-    """The nearest pairs to some rows, in the source's space and in the target's. Only paired rows
-    count, so that the lists are comparable. An id is source row × len(target) + target row."""
+    """Find the k nearest pairs to some rows, in the source's space and in the target's.
+
+    Only paired rows count, so that the lists are comparable. An id is source row × len(target) +
+    target row.
+    """
     shards, sizes = gathered.shards(run.slots)
     work = partial(_neighbourhoods, gathered, [unit(side) for side in queries], k)
     return run.fold("Comparing neighbours", work, shards, _add_each, sizes)

@@ -36,7 +36,7 @@ _SAMPLES_PER_RANGE = 64
 
 @dataclass(frozen=True)
 class SortedDrift:
-    """A record of SCHEMA for every pair, farthest first, which any process can read."""
+    """Every pair's drift, in scratch space. Iterating gives tables of SCHEMA, farthest first."""
 
     shuffle: Shuffle
     ranges: int
@@ -48,8 +48,11 @@ class SortedDrift:
 
 
 def sort_drift(run: Run, gathered: Gathered, solution: Solution) -> SortedDrift:
-    """Records are shuffled by source row to add their words, and then into ranges of distance that
-    are small enough to sort."""
+    """Measure every pair's drift and sort the records, within the memory budget.
+
+    Records are shuffled by source row to add their words, and then into ranges of distance that are
+    small enough to sort.
+    """
     source = gathered.source
     record_bytes = _RECORD_BYTES + 3 * source.header.word_bytes
     group_rows = run.group_rows(source, record_bytes)
@@ -88,6 +91,7 @@ def _send_records(
     stride: int,
     group: range,
 ) -> tuple[Spill, np.ndarray]:
+    """Spill a group's records by source row. Also return a sample of their sort keys."""
     records = np.concatenate(
         [
             np.empty(0, RECORD),
@@ -102,6 +106,7 @@ def _send_records(
 def _add_words(
     source: Table, by_row: Shuffle, scratch: Scratch | None, splitters: np.ndarray, group: int
 ) -> Spill:
+    """Add the source's words to one bucket of records, and spill them by range of distance."""
     table = pa.concat_tables(by_row.segments(group)).sort_by("source_row")
     words = read_rows(source, numbers(table, "source_row"), source.words)
     table = table.add_column(0, "word", words)

@@ -1,4 +1,4 @@
-"""Search to a stated recall. The effort is chosen on one sample, and tested on another."""
+"""Approximate search to a stated recall, tuned on one sample of queries and tested on another."""
 
 from __future__ import annotations
 
@@ -28,8 +28,11 @@ _ROUGH_RECALL = 2 / 3  # Lower leaves too many rows that may win.
 
 
 class ApproximateSearch(Search):
-    """Many queries go through an inverted file. By CSLS, fewer go through a shortlist by cosine.
-    Otherwise exact search is the quickest."""
+    """Finds nearest neighbours to a stated recall, by whichever way is quickest.
+
+    Many queries go through an inverted file. By CSLS, fewer go through a shortlist by cosine.
+    Otherwise the search is exact.
+    """
 
     def __init__(
         self, run: Run, table: Table, retrieval: str, reference: Table, recall: float
@@ -67,17 +70,22 @@ class ApproximateSearch(Search):
         return np.random.default_rng(self._run.seed).choice(among, count, replace=count > among)
 
     def _measure(self, queries: Table, found: np.ndarray, skip: int = 0) -> None:
+        """Compare found ids with an exact search, and keep the lowest recall seen."""
         truth = self._exact.nearest(queries, range(len(queries)), found.shape[1]).ids[:, skip:]
         hits = np.array(list(map(np.isin, truth, found)))[truth != NO_ID]
         self.recall = min(self.recall, float(hits.mean()) if len(hits) else 1)
         self._is_measured = True
 
     def _share_to_miss(self, queries: int) -> float:
-        """A standard error less than the recall allows, since the sample may be a lucky one."""
+        """Return the share of true neighbours that tuning on so many queries may give up.
+
+        It is a standard error less than the recall allows, since the sample may be a lucky one.
+        """
         allowed = (1 - self._wanted) * (0.7 if self._hubness is not None else 1)
         return max(0.0, allowed - math.sqrt(allowed * (1 - allowed) / queries))
 
     def _choose_bound(self, sample: Table, k: int, skip: int) -> None:
+        """Build the index, and set how close a list must be for the sample to reach the recall."""
         run, score = self._run, Score(self._retrieval)
         if self._retrieval in GAINS and self._hubness is None:
             self._hubness = self._approximate_hubness()
@@ -93,13 +101,19 @@ class ApproximateSearch(Search):
         )
 
     def _approximate_hubness(self) -> np.ndarray:
-        """CSLS needs only each row's nearest in the reference. A softmax needs them all."""
+        """Return every row's hubness penalty: estimated for CSLS, and exact for the softmax.
+
+        CSLS needs only each row's nearest in the reference. A softmax needs them all.
+        """
         if self._retrieval != "csls":
             return self._hubness_of(self.table)
         return self._densities(self.table, max(self._wanted, 0.95))
 
     def _densities(self, table: Table, recall: float) -> np.ndarray:
-        """Never too high, since a neighbour that is missed gives way to a farther one."""
+        """Estimate each row's mean cosine to its ten nearest reference rows, at this recall.
+
+        The estimate is never too high, since a neighbour that is missed gives way to a farther one.
+        """
         if (search := self._in_reference.get(recall)) is None:
             search = ApproximateSearch(
                 self._run, self._reference, "cosine", self._reference, recall
@@ -156,8 +170,10 @@ class ApproximateSearch(Search):
         return near, best
 
     def _estimate_densities(self, near: Best, k: int) -> None:
-        """Roughly for all, and then closely for those that may win. A rough density is too low, so
-        a row that loses even with that one needs no better."""
+        """Estimate the shortlisted rows' CSLS penalties: all roughly, and likely winners closely.
+
+        A rough density is too low, so a row that loses even with that one needs no better.
+        """
         step = BLOCK_BYTES // self.table.header.row_bytes
         self._fill(self._rough, near.ids, partial(self._densities, recall=_ROUGH_RECALL), step)
         # It takes about ten missed neighbours to change one result.
@@ -169,12 +185,15 @@ class ApproximateSearch(Search):
         self._fill(self._estimates, near.ids[scores >= to_beat], closely, step)
 
     def _csls(self, listed: Best) -> np.ndarray:
-        """With the highest density found for a row, which is the nearest to the truth."""
+        """Return the shortlist's CSLS scores, from the best estimate of each row's density.
+
+        Estimates are never too high, so the highest is the nearest to the truth.
+        """
         found = [each[listed.ids] for each in (self._known, self._estimates, self._rough)]
         return GAINS["csls"] * listed.scores - np.nan_to_num(np.fmax.reduce(found))
 
     def _settled(self, listed: Best, k: int) -> Best:
-        """The k best. A winner whose lead is within its estimate's error gets an exact density."""
+        """Return each query's k best by CSLS, settling close calls with exact densities."""
 
         def best(count: int) -> Best:
             scores = self._csls(listed)
@@ -192,4 +211,5 @@ class ApproximateSearch(Search):
 
 
 def _depth(k: int) -> int:
+    """Return the length of the shortlist by cosine from which k results are chosen by CSLS."""
     return 4 * (20 + 12 * k)

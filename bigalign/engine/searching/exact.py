@@ -33,8 +33,11 @@ _ROUNDING = 1e-4  # The same product may round differently in two tiles.
 
 
 class Search:
-    """One table to search by one score. CSLS and the inverted softmax also need `reference`: the
-    rows of the queries' side, against which a candidate's hubness is measured."""
+    """Finds the exact nearest rows of one table, by one retrieval score.
+
+    CSLS and the inverted softmax also need `reference`: the rows of the queries' side, against
+    which a candidate's hubness is measured.
+    """
 
     def __init__(self, run: Run, table: Table, retrieval: str, reference: Table) -> None:
         self.table, self._run, self._retrieval, self._reference = table, run, retrieval, reference
@@ -45,19 +48,23 @@ class Search:
         )
 
     def prepare(self, queries: Table, k: int, skip: int = 0, count: int = 0) -> None:
-        """Get ready for these queries, or for `count` like them. The first `skip` of a query's `k`
-        results will be the query itself."""
+        """Compute in advance what pays off for these queries, or for `count` like them.
+
+        The first `skip` of a query's `k` results will be the query itself.
+        """
         is_many = (count or len(queries)) > 2 * TILE_ROWS  # Then few rows could be pruned.
         if self._retrieval in GAINS and is_many and self._hubness is None:
             self._hubness = self._hubness_of(self.table)
 
     def batch_rows(self, k: int) -> int:
-        """How many queries to ask at once."""
+        """Return how many queries to pass to `nearest` at once."""
         return max(1, min(8 * TILE_ROWS * self._run.slots, 2**20 // k))
 
     def nearest(self, queries: Table, rows: range, k: int) -> Best:
-        """The k best rows for some of the queries, with their scores: a cosine, a product, a
-        distance, a CSLS value or a probability."""
+        """Find the k best rows of the table for the queries numbered in `rows`.
+
+        A score is a cosine, a product, a distance, a CSLS value or a probability.
+        """
         retrieval, k = self._retrieval, min(k, len(self.table))
         if retrieval in GAINS:
             near, best = self._penalised(queries, rows, k)
@@ -69,7 +76,7 @@ class Search:
         return best
 
     def _penalised(self, queries: Table, rows: range, k: int) -> tuple[Best, Best]:
-        """The nearest by cosine, and the best after penalties."""
+        """Return each query's nearest rows by cosine, and its k best after hubness penalties."""
         if self._hubness is not None:
             best = self._scan(queries, rows, Score(self._retrieval, self._hubness), k)
             return self._scan(queries, rows, Score("cosine"), CSLS_NEIGHBOURS), best
@@ -83,7 +90,7 @@ class Search:
         return near, self._in_tasks(queries, rows, partial(work, thresholds, rows.start))
 
     def _rescored(self, near: Best, depth: int, k: int) -> Best:
-        """The k best of each query's first `depth`, whose penalties are computed in one batch."""
+        """Apply hubness penalties to each query's first `depth` rows, and return the k best."""
         ids, gain = near.ids[:, :depth], GAINS[self._retrieval]
         self._learn_penalties(ids)
         scores = gain * near.scores[:, :depth] - np.where(ids == NO_ID, 0, self._known[ids])
@@ -95,7 +102,7 @@ class Search:
     def _fill(
         self, values: np.ndarray, ids: np.ndarray, compute: Callable[[Table], np.ndarray], step: int
     ) -> None:
-        """Compute the `values` of those rows that have none yet."""
+        """Fill in `values` with `compute`, for those of the rows `ids` that still hold NaN."""
         unknown = np.unique(ids[(ids != NO_ID) & np.isnan(values[ids])])
         for part in map(within, split(range(len(unknown)), step)):
             values[unknown[part]] = compute(fetch_table(self._run, self.table, unknown[part]))
@@ -125,7 +132,7 @@ class Search:
 
 
 def _present(vectors: np.ndarray, rows: range) -> tuple[np.ndarray, np.ndarray]:
-    """The vectors that aren't zeros, and their row numbers."""
+    """Drop the rows of zeros. Return the other vectors, and their row numbers."""
     live, ids = nonzero(vectors), np.arange(rows.start, rows.stop)
     return (vectors, ids) if live.all() else (vectors[live], ids[live])
 
@@ -138,6 +145,7 @@ def _run_scan(scan: partial[Best], queries: Table, item: tuple[range, list[range
 def _scan(
     table: Table, score: Score, k: int, block: range, queries: np.ndarray, shard: list[range]
 ) -> Best:
+    """Find each query's k best rows among some of a table's chunks."""
     queries = score.queries(queries)
     dtype = working_type(queries.dtype, table.header.dtype)
     best, queries = Best(len(queries), k, dtype), queries.astype(dtype, copy=False)
@@ -181,7 +189,10 @@ def _scan_with_pruning(
     queries: np.ndarray,
     shard: list[range],
 ) -> Best:
-    """Scan, dropping a row once its penalty puts it below every query's threshold."""
+    """Find each query's k best rows in some chunks, computing hubness penalties as it goes.
+
+    A row is dropped as soon as its penalty puts it below every query's threshold.
+    """
     scaled = unit(queries) * GAINS[retrieval]
     thresholds = thresholds[within(block, first_query), None] - _ROUNDING
     first_tile = next(_unit_rows(reference))[:TILE_ROWS]

@@ -26,6 +26,8 @@ _SAMPLED_CHUNKS = 64
 
 
 class InvertedFile:
+    """An index of a table, whose rows are clustered into lists so that a query scans only a few."""
+
     def __init__(self, run: Run, table: Table, score: Score) -> None:
         header = table.header
         sampled = min(SAMPLE_BYTES // (4 * header.dim), len(table))
@@ -44,14 +46,17 @@ class InvertedFile:
         self._trained, self.centroids = trained, unit(sums)
 
     def closeness_to(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """For each query, that of the lists of some rows, which are queries by k by dimensions."""
+        """Return how close each query is to the lists that hold its `rows`, by `ivf.closeness`.
+
+        `rows` is queries by k by dimensions.
+        """
         flat = unit(rows.reshape(-1, rows.shape[2])).astype(np.float32)
         lists = ivf.nearest_list(flat, self._trained).reshape(rows.shape[:2])
         closeness = ivf.closeness(self.centroids, unit(queries).astype(np.float32))
         return np.take_along_axis(closeness.T, lists, axis=1)
 
     def scan(self, score: Score, k: int, bound: float, queries: Table, block: range) -> Best:
-        """A task: one pass over the lists, for a large block of queries."""
+        """Find each query's k best rows in the lists that it probes, in one pass over the index."""
         asked = read_vectors(queries, block, score.queries)
         probes, best = ivf.probes(self.centroids, asked, bound), Best(len(block), k, asked.dtype)
         for number, spill in enumerate(self._sorted):
@@ -76,6 +81,7 @@ def _runs(lists: np.ndarray) -> tuple[list[int], list[int]]:
 
 
 def _train(table: Table, count: int, size: int, seed: int) -> np.ndarray:
+    """Cluster a sample of `size` rows from all over the table, and return `count` centroids."""
     rng, steps = np.random.default_rng(seed), list(table.steps())
     chunks = [
         steps[n] for n in np.unique(np.linspace(0, len(steps) - 1, _SAMPLED_CHUNKS, dtype=int))
@@ -100,6 +106,7 @@ def _scatter(
     buckets: int,
     group: range,
 ) -> Scattered:
+    """Spill some rows into the buckets of their lists. Also sum each list's directions."""
     rows, ids = read_vectors(table, group, score.rows), np.asarray(group)
     if not (live := nonzero(rows)).all():
         rows, ids = rows[live], ids[live]
@@ -115,7 +122,7 @@ def _merged(one: Scattered, other: Scattered) -> Scattered:
 
 
 def _sort(shuffle: Shuffle, scratch: Scratch | None, capacity: int, bucket: int) -> Spill:
-    """A bucket that many equal rows overfill is sorted in several pieces."""
+    """Sort one bucket's rows by list, in pieces of about `capacity` bytes at most."""
 
     def pieces() -> Iterator[pa.Table]:
         held: list[pa.Table] = []
