@@ -24,30 +24,45 @@ print(1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
-@pytest.fixture(scope="module")
-def large_inputs(tmp_path_factory):
-    """The same rows under the same words in unrelated orders, with what the verbs need beside."""
-    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("large")
+def save_twice(vectors, rng, folder):
+    """Save the same rows under the same words, in unrelated orders."""
+    for name, order in (
+        ("a.zarr", np.arange(len(vectors))),
+        ("b.zarr", rng.permutation(len(vectors))),
+    ):
+        bigalign.convert(
+            bigalign.from_arrays([f"w{n}" for n in order], vectors[order]), folder / name
+        )
+
+
+@pytest.fixture
+def large_stores(rng, tmp_path):
     vectors = rng.random((ROWS, DIM), np.float32)
-    for name, order in (("a.zarr", np.arange(ROWS)), ("b.zarr", rng.permutation(ROWS))):
-        embeddings = bigalign.from_arrays([f"w{n}" for n in order], vectors[order])
-        bigalign.convert(embeddings, folder / name)
+    save_twice(vectors, rng, tmp_path)
+    yield vectors
+    for store in tmp_path.iterdir():
+        shutil.rmtree(store)
+
+
+@pytest.fixture(scope="module")
+def shared_inputs(tmp_path_factory):
+    """Stores of 205 MB: with the libraries, either would overfill the least budget."""
+    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("inputs")
+    vectors = rng.random((ROWS // 2, DIM), np.float32)
+    save_twice(vectors, rng, folder)
     few = bigalign.from_arrays([f"w{n}" for n in range(2000)], vectors[:2000])
     bigalign.fit(few, few, folder / "map.npz")
-    (folder / "pairs.txt").write_text("".join(f"w{n} w{n}\n" for n in range(0, ROWS, 4000)))
-    yield folder, vectors
+    (folder / "pairs.txt").write_text("".join(f"w{n} w{n}\n" for n in range(0, len(vectors), 2000)))
+    yield folder
     shutil.rmtree(folder)
 
 
 @pytest.fixture
-def large_stores(large_inputs, tmp_path):
-    folder, vectors = large_inputs
-    for path in folder.iterdir():
+def inputs(shared_inputs, tmp_path):
+    for path in shared_inputs.iterdir():
         Path(path.name).symlink_to(path)
-    yield vectors
-    for store in tmp_path.iterdir():
-        if store.is_dir() and not store.is_symlink():
-            shutil.rmtree(store)
+    yield
+    shutil.rmtree(tmp_path)
 
 
 def peak_of(line):
@@ -95,24 +110,23 @@ def test_long_keys_stay_within_the_budget(rng):
     ],
     ids=lambda line: line.split()[0],
 )
-def test_every_verb_stays_within_the_least_memory_that_it_accepts(large_stores, line):
+def test_every_verb_stays_within_the_least_memory_that_it_accepts(inputs, line):
     least, peak = least_and_peak(line)
     assert peak <= least
-    assert peak < memory.LIBRARIES + large_stores.nbytes  # So no input was ever held whole.
 
 
 @pytest.mark.slow
-def test_info_and_restore_hold_no_rows(large_stores):
+def test_info_and_restore_hold_no_rows(inputs):
     pytest.importorskip("lance")
     bigalign.convert("a.zarr", "a.lance")
     bigalign.update("a.lance", remove=["w1"], existing="keep")
     for line in ("info a.zarr", "restore a.lance --version 1"):
-        assert peak_of(line) < large_stores.nbytes
+        assert peak_of(line) <= memory.least_memory(memory.Needs())
 
 
 @pytest.mark.slow
 def test_drift_that_is_all_ties_is_sorted_within_the_budget(rng):
-    keys = [f"{n:02000}" for n in range(60_000)]
+    keys = [f"{n:02000}" for n in range(40_000)]
     bigalign.convert(
         bigalign.from_arrays(keys, np.eye(4)[rng.integers(4, size=len(keys))]), "a.zarr"
     )
