@@ -120,8 +120,9 @@ def _find_vector(
     if any(field.name == settings.get("vector") and is_text(field.type) for field in fields):
         return settings["vector"], ()
     items = {field.name: item for field in fields if (item := item_type(field.type))}
-    items = items or dict.fromkeys(_printed_lists(name, fields, sample), pa.float64())
     groups = _numbered_columns([field for field in fields if field.name != settings.get("key")])
+    if not items and not groups and "*" not in (settings.get("vector"), recorded):
+        items = dict.fromkeys(_printed_lists(name, fields, sample), pa.float64())
     if not items and not groups:
         if nested := [f.name for f in fields if is_list(f.type) and item_type(f.type.value_type)]:
             raise Error(
@@ -191,7 +192,7 @@ def find_columns(
 ) -> Columns:
     """Find the key's and the vector's columns, or refuse with the setting that would settle it.
 
-    The first table of `sample` is read only if no column holds lists, to seek them in text.
+    The first table of `sample` is read only if no column of numbers fits, to seek lists in text.
     """
     leaves = list(_leaves(schema))
     if len({field.name for field in leaves}) < len(leaves):

@@ -50,7 +50,7 @@ class TrainingRows:
 
 
 def solve_contrastive(
-    pool: TrainingRows,
+    training: TrainingRows,
     whitened: Callable[[np.ndarray], Solution],
     settings: Settings,
     stepped: Callable[[], None],
@@ -61,7 +61,7 @@ def solve_contrastive(
     any, stop the training when it does harm.
     """
     start = whitened(np.empty((2, 0), np.int64))
-    record = _held_out_score(pool, start)
+    record = _held_out_score(training, start)
 
     def holds_up(solution: Solution) -> bool:
         """Return whether the held-out score is about as good as the best so far.
@@ -69,17 +69,19 @@ def solve_contrastive(
         Held-out pairs are too few to confirm a small gain, so they only veto a clear loss.
         """
         nonlocal record
-        record = max(record, score := _held_out_score(pool, solution))
+        record = max(record, score := _held_out_score(training, solution))
         return score >= record - _TOLERANCE
 
     if settings.induces:
-        grown = whitened(_induced(pool, start))
+        grown = whitened(_induced(training, start))
         start = grown if holds_up(grown) else start
         settings = replace(settings, induces=start is grown)
     best, steps = start, 0
     while steps < settings.steps:  # A second stage also takes the pairs that the first one finds.
-        found = [_induced(pool, best)] if steps and settings.induces else []
-        descent = _descent(replace(pool, pairs=np.hstack([pool.pairs, *found])), best, settings)
+        found = [_induced(training, best)] if steps and settings.induces else []
+        descent = _descent(
+            replace(training, pairs=np.hstack([training.pairs, *found])), best, settings
+        )
         for step, solution in enumerate(islice(descent, settings.steps - steps), steps + 1):
             stepped()
             if step % _CHECK_EVERY == 0:
@@ -89,34 +91,38 @@ def solve_contrastive(
     return best, settings
 
 
-def _induced(pool: TrainingRows, solution: Solution) -> np.ndarray:
+def _induced(training: TrainingRows, solution: Solution) -> np.ndarray:
     """Find new pairs: mutual neighbours by CSLS, for source words that have no pair yet."""
-    found = np.stack(mutual_neighbours(*map(standardised, pool.mapped(solution))))
-    return found[:, ~np.isin(found[0], pool.pairs[0])]
+    found = np.stack(mutual_neighbours(*map(standardised, training.mapped(solution))))
+    return found[:, ~np.isin(found[0], training.pairs[0])]
 
 
-def _held_out_score(pool: TrainingRows, solution: Solution) -> float:
+def _held_out_score(training: TrainingRows, solution: Solution) -> float:
     """Return the mean reciprocal rank of held-out words' partners among the target rows."""
-    if not pool.held_out.size:
+    if not training.held_out.size:
         return 0.0
-    words, slots = np.unique(pool.held_out[0], return_inverse=True)
-    queries = unit(solution.source(pool.rows[0][words]))
-    candidates = unit(solution.target(pool.rows[1]))
+    words, slots = np.unique(training.held_out[0], return_inverse=True)
+    queries = unit(solution.source(training.rows[0][words]))
+    candidates = unit(solution.target(training.rows[1]))
     right = np.full(len(words), -1, queries.dtype)
-    np.maximum.at(right, slots, np.einsum("ij,ij->i", queries[slots], candidates[pool.held_out[1]]))
+    np.maximum.at(
+        right, slots, np.einsum("ij,ij->i", queries[slots], candidates[training.held_out[1]])
+    )
     beaten = (queries @ candidates[t].T > right[:, None] + 1e-5 for t in tiles(len(candidates)))
     return float(np.mean(1 / (1 + sum(each.sum(axis=1) for each in beaten))))
 
 
-def _descent(pool: TrainingRows, start: Solution, settings: Settings) -> Iterator[Solution]:
+def _descent(training: TrainingRows, start: Solution, settings: Settings) -> Iterator[Solution]:
     """Take gradient steps on the contrastive loss, and yield the map after each.
 
     What is learnt is a correction after `start`, whose outputs are well conditioned where the
     inputs need not be.
     """
     moving = range(1 + start.two_sided)
-    rows = pool.mapped(start)
-    sizes = [lengths(side[paired]).mean() for side, paired in zip(rows, pool.pairs, strict=True)]
+    rows = training.mapped(start)
+    sizes = [
+        lengths(side[paired]).mean() for side, paired in zip(rows, training.pairs, strict=True)
+    ]
     rows = [side / size for side, size in zip(rows, sizes, strict=True)]
     dim = rows[0].shape[1]
     corrections = [np.eye(dim, dtype=np.float32) for _ in rows]
@@ -127,8 +133,8 @@ def _descent(pool: TrainingRows, start: Solution, settings: Settings) -> Iterato
         for side, norm in zip(directions, norms, strict=True):
             side /= norm
         if step % _MINE_EVERY == 0:
-            negatives = [Negatives.of(directions, pool.pairs, n, settings) for n in range(2)]
-        gradients = info_nce_gradients(directions, pool.pairs, negatives, settings.temperature)
+            negatives = [Negatives.of(directions, training.pairs, n, settings) for n in range(2)]
+        gradients = info_nce_gradients(directions, training.pairs, negatives, settings.temperature)
         for n in moving:
             along = np.einsum("ij,ij->i", gradients[n], directions[n])[:, None]
             gradients[n] -= directions[n] * along  # Length doesn't change a cosine.
@@ -138,7 +144,7 @@ def _descent(pool: TrainingRows, start: Solution, settings: Settings) -> Iterato
         del directions, gradients
         sides = [start.source, start.target]
         for n in moving:
-            correction = corrections[n].astype(float) / norms[n][pool.pairs[n]].mean()
+            correction = corrections[n].astype(float) / norms[n][training.pairs[n]].mean()
             moved = Affine(correction)
             sides[n] = Affine(
                 moved(sides[n].dense_matrix(0)), moved(sides[n].dense_offset(dim)), True

@@ -36,6 +36,13 @@ def test_strings_that_hold_lists_are_vectors(name):
     assert np.stack(pd.read_parquet("b.parquet").emb).tolist() == DATA.vectors.tolist()
 
 
+@pytest.mark.parametrize(("names", "setting"), [(["d0", "d1"], ""), (["x", "y"], ",vector=*")])
+def test_columns_of_numbers_come_before_strings_that_hold_lists(names, setting):
+    columns = dict(zip(names, DATA.vectors.T, strict=True))
+    pq.write_table(pa.table({"word": DATA.words, "box": ["[1, 2, 3]"] * 3} | columns), "a.parquet")
+    assert_holds(f"a.parquet#key=word{setting}", DATA)
+
+
 def test_a_string_that_holds_no_list_is_a_bad_row():
     rows = zip([*DATA.words, "yew"], [*PRINTED, "[0.5, ..., 2]"], strict=True)
     Path("a.jsonl").write_text("".join(json.dumps({"word": w, "v": v}) + "\n" for w, v in rows))
