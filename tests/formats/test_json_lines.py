@@ -1,6 +1,8 @@
 """JSON Lines: exact integers, bad lines, and JSON that is not a row to a line."""
 
 import json
+import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,7 @@ import pyarrow.json
 import pytest
 
 import bigalign
-from tests.support import Data, assert_holds, cli
+from tests.support import COMMAND, Data, assert_holds, cli
 
 
 def save(rows):
@@ -46,6 +48,19 @@ def test_bad_lines_are_found_without_parsing_each_line_alone(monkeypatch):
     assert len(calls) < count / 20
     assert_holds(found, Data(list(map(str, kept)), np.c_[kept, np.full(len(kept), 0.5)]))
     assert "line 1:" in cli("convert a.jsonl -o out.zarr").err
+
+
+@pytest.mark.slow
+def test_a_run_stops_when_told_to_among_bad_lines():
+    save([*({"id": n, "v": [1.5, 2.5]} for n in range(90_000)), *['{"id": 1, "v": [0.'] * 400_000])
+    line = "convert a.jsonl -o out.parquet --skip-bad-rows --workers 2"
+    with subprocess.Popen([*COMMAND, *line.split()]) as run:
+        try:
+            time.sleep(5)  # It is then among the bad lines, which take far longer.
+            run.terminate()
+            assert run.wait(timeout=10) == 143
+        finally:
+            run.kill()
 
 
 def test_one_object_of_columns_is_refused_with_its_cause():
