@@ -1,17 +1,27 @@
-"""Arrow tables as batches of words and vectors, and back, whatever holds the tables."""
+"""Converting between Arrow tables and batches of words and vectors."""
 
 from __future__ import annotations
 
 import json
+import string
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import DTypeLike
 
-from bigalign.formats.schemas import OUR_COLUMNS, is_spark_vector, item_type, unnested
+from bigalign.formats.schemas import (
+    OUR_COLUMNS,
+    PRINTED_LIST,
+    is_spark_vector,
+    is_text,
+    item_type,
+    unnested,
+)
 from bigalign.messages.errors import Error, counted, quote
 from bigalign.model.keys import as_keys, as_words, key_type_of
 from bigalign.model.table import (
@@ -29,11 +39,23 @@ from bigalign.model.table import (
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 
 
+def _parsed_lists(texts: pa.Array) -> pa.Array:
+    """Parse cells such as "[0.1, 0.2]". Any other cell becomes null."""
+    texts = texts.cast(pa.large_string())
+    texts = pc.if_else(pc.match_substring_regex(texts, PRINTED_LIST), texts, None)
+    cells = pc.split_pattern(pc.ascii_trim(texts, "[](){}" + string.whitespace), ",")
+    numbers = pc.ascii_trim_whitespace(cells.values).cast(pa.float64())
+    return pa.ListArray.from_arrays(cells.offsets, numbers, mask=cells.is_null())
+
+
 def _lists(name: str, columns: Columns, table: pa.Table) -> pa.Array:
+    """Return the table's vectors as one array of lists, however its columns hold them."""
     if columns.dimensions:
         values = [table[n].cast(pa.float64(), safe=False).to_numpy() for n in columns.dimensions]
         return as_lists(np.stack(values, axis=1))
     lists = table[columns.vector].combine_chunks()
+    if is_text(lists.type):
+        return _parsed_lists(lists)
     if not is_spark_vector(lists.type):
         return getattr(lists, "storage", lists)
     if pc.any(pc.equal(pc.struct_field(lists, "type"), 0)).as_py():
@@ -45,16 +67,26 @@ def _lists(name: str, columns: Columns, table: pa.Table) -> pa.Array:
 
 
 def batches_in(schema: pa.Schema) -> tuple[BatchMark, ...]:
+    """Return the names and digests of the updates that a schema's metadata records."""
     metadata = schema.metadata or {}
     names, digests = (metadata.get(f"bigalign.{name}".encode(), b"{}") for name in batch_fields(()))
     return batch_marks(json.loads(names), json.loads(digests))
 
 
-def header_of(name: str, rows: int, columns: Columns, sample: Iterable[pa.Table]) -> Header:
-    """The dimension is the commonest length in the first table of `sample` that has vectors."""
-    schema = columns.schema
+def header_of(
+    name: str,
+    rows: int,
+    columns: Columns,
+    sample: Iterable[pa.Table],
+    precision: DTypeLike = np.float32,
+) -> Header:
+    """Describe a table of `rows` rows from its columns and a sample. Text is read in `precision`.
+
+    The dimension is the commonest length in the first table of `sample` that has vectors.
+    """
+    schema, printed = columns.schema, pa.from_numpy_dtype(precision)
     items = [schema.field(n).type for n in columns.dimensions]
-    items = items or [item_type(schema.field(columns.vector).type)]
+    items = items or [item_type(schema.field(columns.vector).type) or printed]
     size = max(item.bit_width // 8 if pa.types.is_floating(item) else 4 for item in items)
     key_type = None if columns.key is None else key_type_of(schema.field(columns.key).type)
     for table in sample:
@@ -63,13 +95,19 @@ def header_of(name: str, rows: int, columns: Columns, sample: Iterable[pa.Table]
             dim, dtype = lengths.most_common(1)[0][0], np.dtype(f"f{size}")
             header = Header(name, rows, dim, dtype, key_type or "position", columns=columns)
             return replace(header, batches=batches_in(schema))
-    raise Error(f"{name}: the column {quote(columns.vector)} is empty. Export it again.")
+    raise Error(
+        f"{name}: the column {quote(columns.vector)} is empty, or has no lists of numbers such as "
+        "[0.1, 0.2]. Export it again."
+    )
 
 
 def decode(
     header: Header, table: pa.Table, first_row: int, *, extras: bool
 ) -> tuple[Decoded, Callable[[int], str | None]]:
-    """The rows, with NaN in each that is unusable, and a function that says why one is."""
+    """Convert a table to a batch, with NaN in each unusable row.
+
+    Also return a function that says why a row is unusable.
+    """
     columns, dim, count = header.columns, header.dim, len(table)
     assert columns is not None
     table = unnested(header.name, table, columns.used)
@@ -93,6 +131,8 @@ def decode(
             return "the key is null"
         if word_lengths[row] > MAX_WORD_BYTES:
             return f"the key is longer than {MAX_WORD_BYTES:,} bytes"
+        if not lengths[row] and is_text(table[columns.vector].type):
+            return f"{quote(columns.vector)} is not a list of numbers, such as [0.1, 0.2]"
         if not usable[row]:
             return f"found {counted(int(lengths[row]), 'value')}, expected {dim}"
         return None
@@ -111,8 +151,16 @@ def decode(
     return Decoded(Batch(words, vectors, others), anomalies), cause
 
 
+def _holding_objects(described: dict[str, Any], name: str) -> str:
+    """Return pandas's metadata, changed so that it won't turn this column's lists into strings."""
+    for column in described.get("columns", []):
+        if column.get("field_name") == name:
+            column |= {"pandas_type": "object", "numpy_type": "object", "metadata": None}
+    return json.dumps(described)
+
+
 def output_columns(header: Header, *, as_list: bool = False) -> Columns:
-    """The input's columns, if it had any, with a vector of this header's type and dimension."""
+    """Return an output table's columns: the input's, with this header's vector type and size."""
     item = pa.from_numpy_dtype(header.dtype)
     kind = pa.list_(item, header.dim)
     key = pa.int64() if header.key_type == "integer" else pa.string()
@@ -132,7 +180,9 @@ def output_columns(header: Header, *, as_list: bool = False) -> Columns:
         fields, dimensions = [*fields, pa.field(vector, kind)], set()
     else:
         old = columns.schema.field(vector).type
-        if is_spark_vector(old) and not as_list:
+        if is_text(old) and b"pandas" in metadata:
+            metadata[b"pandas"] = _holding_objects(columns.schema.pandas_metadata, vector)
+        elif is_spark_vector(old) and not as_list:
             kind = old
             kept += [] if b"num_attrs" in metadata.get(_SPARK_SCHEMA, b"") else [_SPARK_SCHEMA]
         elif pa.types.is_fixed_size_list(old):
@@ -153,7 +203,7 @@ def output_columns(header: Header, *, as_list: bool = False) -> Columns:
 
 
 def encode(name: str, columns: Columns, batch: Batch) -> pa.Table:
-    """The inverse of `decode`, for what `output_columns` gave."""
+    """Convert a batch to a table with the columns that `output_columns` gave."""
     schema, count = columns.schema, len(batch)
     values = {n: batch.extras[n] for n in columns.others if batch.extras is not None}
     if columns.dimensions:
@@ -177,5 +227,7 @@ EMPTY_WORD = "empty words, kept"
 
 @dataclass
 class Decoded:
+    """A batch that was read from a file, with counts of the oddities that were tolerated in it."""
+
     batch: Batch
     anomalies: Counter[str] = field(default_factory=Counter)

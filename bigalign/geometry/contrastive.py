@@ -27,6 +27,8 @@ _QUERIES_IN_CACHE = 16
 
 @dataclass(frozen=True)
 class Settings:
+    """The contrastive solver's hyperparameters."""
+
     induces: bool = True
     steps: int = 40
     rate: float = 1.0  # For 300 dimensions. A step's effect falls with the dimension.
@@ -36,8 +38,8 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Pool:
-    """Each side's frequent and paired rows, and the pairs among them."""
+class TrainingRows:
+    """The rows that the solver learns from: each side's frequent and paired rows, and the pairs."""
 
     rows: list[np.ndarray]
     pairs: np.ndarray  # Source rows above target rows.
@@ -48,30 +50,38 @@ class Pool:
 
 
 def solve_contrastive(
-    pool: Pool,
+    training: TrainingRows,
     whitened: Callable[[np.ndarray], Solution],
     settings: Settings,
     stepped: Callable[[], None],
 ) -> tuple[Solution, Settings]:
-    """`whitened` solves for the given pairs and some more of the pool's. Held-out pairs, if there
-    are any, decide how far to go: the settings returned say how far that was."""
+    """Fit the contrastive map. Return it, and settings that say how far training went.
+
+    `whitened` solves in closed form for the given pairs and some more. Held-out pairs, if there are
+    any, stop the training when it does harm.
+    """
     start = whitened(np.empty((2, 0), np.int64))
-    record = _held_out_score(pool, start)
+    record = _held_out_score(training, start)
 
     def holds_up(solution: Solution) -> bool:
-        """Held-out pairs are too few to confirm a small gain, so they only veto a clear loss."""
+        """Return whether the held-out score is about as good as the best so far.
+
+        Held-out pairs are too few to confirm a small gain, so they only veto a clear loss.
+        """
         nonlocal record
-        record = max(record, score := _held_out_score(pool, solution))
+        record = max(record, score := _held_out_score(training, solution))
         return score >= record - _TOLERANCE
 
     if settings.induces:
-        grown = whitened(_induced(pool, start))
+        grown = whitened(_induced(training, start))
         start = grown if holds_up(grown) else start
         settings = replace(settings, induces=start is grown)
     best, steps = start, 0
     while steps < settings.steps:  # A second stage also takes the pairs that the first one finds.
-        found = [_induced(pool, best)] if steps and settings.induces else []
-        descent = _descent(replace(pool, pairs=np.hstack([pool.pairs, *found])), best, settings)
+        found = [_induced(training, best)] if steps and settings.induces else []
+        descent = _descent(
+            replace(training, pairs=np.hstack([training.pairs, *found])), best, settings
+        )
         for step, solution in enumerate(islice(descent, settings.steps - steps), steps + 1):
             stepped()
             if step % _CHECK_EVERY == 0:
@@ -81,31 +91,38 @@ def solve_contrastive(
     return best, settings
 
 
-def _induced(pool: Pool, solution: Solution) -> np.ndarray:
-    """Mutual neighbours by CSLS, for source words that have no pair yet."""
-    found = np.stack(mutual_neighbours(*map(standardised, pool.mapped(solution))))
-    return found[:, ~np.isin(found[0], pool.pairs[0])]
+def _induced(training: TrainingRows, solution: Solution) -> np.ndarray:
+    """Find new pairs: mutual neighbours by CSLS, for source words that have no pair yet."""
+    found = np.stack(mutual_neighbours(*map(standardised, training.mapped(solution))))
+    return found[:, ~np.isin(found[0], training.pairs[0])]
 
 
-def _held_out_score(pool: Pool, solution: Solution) -> float:
-    """The mean reciprocal rank of a right partner among the pool's target rows."""
-    if not pool.held_out.size:
+def _held_out_score(training: TrainingRows, solution: Solution) -> float:
+    """Return the mean reciprocal rank of held-out words' partners among the target rows."""
+    if not training.held_out.size:
         return 0.0
-    words, slots = np.unique(pool.held_out[0], return_inverse=True)
-    queries = unit(solution.source(pool.rows[0][words]))
-    candidates = unit(solution.target(pool.rows[1]))
+    words, slots = np.unique(training.held_out[0], return_inverse=True)
+    queries = unit(solution.source(training.rows[0][words]))
+    candidates = unit(solution.target(training.rows[1]))
     right = np.full(len(words), -1, queries.dtype)
-    np.maximum.at(right, slots, np.einsum("ij,ij->i", queries[slots], candidates[pool.held_out[1]]))
+    np.maximum.at(
+        right, slots, np.einsum("ij,ij->i", queries[slots], candidates[training.held_out[1]])
+    )
     beaten = (queries @ candidates[t].T > right[:, None] + 1e-5 for t in tiles(len(candidates)))
     return float(np.mean(1 / (1 + sum(each.sum(axis=1) for each in beaten))))
 
 
-def _descent(pool: Pool, start: Solution, settings: Settings) -> Iterator[Solution]:
-    """Each step's map. What is learnt is a correction after `start`, whose outputs are well
-    conditioned where the inputs need not be."""
+def _descent(training: TrainingRows, start: Solution, settings: Settings) -> Iterator[Solution]:
+    """Take gradient steps on the contrastive loss, and yield the map after each.
+
+    What is learnt is a correction after `start`, whose outputs are well conditioned where the
+    inputs need not be.
+    """
     moving = range(1 + start.two_sided)
-    rows = pool.mapped(start)
-    sizes = [lengths(side[paired]).mean() for side, paired in zip(rows, pool.pairs, strict=True)]
+    rows = training.mapped(start)
+    sizes = [
+        lengths(side[paired]).mean() for side, paired in zip(rows, training.pairs, strict=True)
+    ]
     rows = [side / size for side, size in zip(rows, sizes, strict=True)]
     dim = rows[0].shape[1]
     corrections = [np.eye(dim, dtype=np.float32) for _ in rows]
@@ -116,8 +133,8 @@ def _descent(pool: Pool, start: Solution, settings: Settings) -> Iterator[Soluti
         for side, norm in zip(directions, norms, strict=True):
             side /= norm
         if step % _MINE_EVERY == 0:
-            negatives = [Negatives.of(directions, pool.pairs, n, settings) for n in range(2)]
-        gradients = info_nce_gradients(directions, pool.pairs, negatives, settings.temperature)
+            negatives = [Negatives.of(directions, training.pairs, n, settings) for n in range(2)]
+        gradients = info_nce_gradients(directions, training.pairs, negatives, settings.temperature)
         for n in moving:
             along = np.einsum("ij,ij->i", gradients[n], directions[n])[:, None]
             gradients[n] -= directions[n] * along  # Length doesn't change a cosine.
@@ -127,7 +144,7 @@ def _descent(pool: Pool, start: Solution, settings: Settings) -> Iterator[Soluti
         del directions, gradients
         sides = [start.source, start.target]
         for n in moving:
-            correction = corrections[n].astype(float) / norms[n][pool.pairs[n]].mean()
+            correction = corrections[n].astype(float) / norms[n][training.pairs[n]].mean()
             moved = Affine(correction)
             sides[n] = Affine(
                 moved(sides[n].dense_matrix(0)), moved(sides[n].dense_offset(dim)), True
@@ -137,7 +154,7 @@ def _descent(pool: Pool, start: Solution, settings: Settings) -> Iterator[Soluti
 
 @dataclass(frozen=True)
 class Negatives:
-    """For one side's paired rows, the nearest rows of the other side."""
+    """The wrong answers to train against: the other side's nearest rows to each paired row."""
 
     queries: np.ndarray
     slots: np.ndarray  # Of each pair, in `queries`.
@@ -160,7 +177,7 @@ class Negatives:
 def info_nce_gradients(
     rows: list[np.ndarray], pairs: np.ndarray, negatives: list[Negatives], temperature: float
 ) -> list[np.ndarray]:
-    """The gradient at each unit row of the InfoNCE loss, averaged over pairs and directions."""
+    """Return the InfoNCE loss's gradient at each unit row, averaged over pairs and directions."""
     from scipy.sparse import coo_array
 
     right = np.exp(np.einsum("ij,ij->i", rows[0][pairs[0]], rows[1][pairs[1]]) / temperature)

@@ -13,6 +13,7 @@ from bigalign.messages.errors import Error
 T = TypeVar("T")
 
 RETRY_DELAYS = (0.2, 1.0, 3.0, 10.0)
+LONGEST_WAIT = 120  # Seconds. A server that asks for more is reported at once.
 _FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.ENAMETOOLONG, errno.EINVAL)
 _FATAL_KINDS = (
     BrokenPipeError,
@@ -24,6 +25,12 @@ _FATAL_KINDS = (
 )
 
 
+class Busy(OSError):
+    """A server's refusal that says how many seconds to wait before asking again."""
+
+    seconds = 0.0
+
+
 def redact(text: str) -> str:
     """Drop the user information and the query of every URL: either may be a credential."""
     text = re.sub(r"(?<=://)[^\s/]*@|(?<=://)[^\s/:]+:[^\s@]*@", "", text)
@@ -31,7 +38,7 @@ def redact(text: str) -> str:
 
 
 def errno_of_status(status: int) -> int:
-    """What an HTTP status means for a file. Only EIO is retried."""
+    """Return the errno that an HTTP status means for a file. Only EIO is retried."""
     if status in (404, 410):
         return errno.ENOENT
     if status in (400, 401, 403):  # Some servers answer a wrong signature with 400.
@@ -60,13 +67,14 @@ def with_retries(work: Callable[[], T]) -> T:
         except Exception as error:
             if not _is_transient(error):
                 raise
-            if (delay := next(delays, None)) is None:
+            asked = error.seconds if isinstance(error, Busy) else 0
+            if (delay := next(delays, None)) is None or asked > LONGEST_WAIT:
                 raise explain(error) from error  # No caller retries it again.
-        time.sleep(delay)
+        time.sleep(max(delay, asked))
 
 
 def is_storage_error(error: BaseException) -> bool:
-    """Whether this is an OSError, or an error from an object store's client library."""
+    """Return whether this is an OSError, or an error from a storage client's library."""
     library = type(error).__module__.partition(".")[0]
     return isinstance(error, OSError) or library in (
         "aiobotocore",
@@ -77,7 +85,7 @@ def is_storage_error(error: BaseException) -> bool:
 
 
 def explain(error: Exception) -> Error:
-    """A storage failure as a message for the user."""
+    """Turn a storage failure into an Error that names the place, the cause and a remedy."""
     if not isinstance(error, OSError):
         return Error(redact(f"{error}. Check the storage's address and credentials."))
     remedy = {
@@ -96,6 +104,7 @@ def explain(error: Exception) -> Error:
 
 @contextmanager
 def explained() -> Iterator[None]:
+    """Turn storage failures inside the block into Errors for the user."""
     try:
         yield
     except Exception as error:

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial, wraps
+from pathlib import PurePath
 from typing import IO, Any, Literal, TypeVar, cast
 from uuid import uuid4
 
@@ -53,9 +54,19 @@ def _retried(operation: Operation) -> Operation:
     return cast(Operation, retried)
 
 
+def _is_same_file(one: str, other: PurePath) -> bool:
+    try:
+        return os.path.samefile(one, other)
+    except OSError:
+        return False
+
+
 @dataclass(frozen=True)
 class Location:
-    """Prints as the user typed it, less credentials; compares by its resolved URL."""
+    """A file or folder, local or behind a URL.
+
+    It prints as the user typed it, less credentials, and compares by its resolved URL.
+    """
 
     url: str = field(repr=False)  # Absolute, since workers have another working directory.
     label: str = field(compare=False)
@@ -87,12 +98,13 @@ class Location:
         return Location(f"{path.rstrip('/')}/{child}{query}", f"{self.label}/{child}")
 
     def plus(self, suffix: str) -> Location:
+        """Return the location whose name is this one's with a suffix added."""
         path, query = self.path_and_query
         return Location(path + suffix + query, self.label + suffix)
 
     @property
     def path_and_query(self) -> tuple[str, str]:
-        """A query, often a token, stays at the end of every URL that is made from this one."""
+        """The URL split before its query, which is often a token that every derived URL needs."""
         path = self.url.partition("?")[0] if self.is_http else self.url
         return path, self.url[len(path) :]
 
@@ -102,7 +114,7 @@ class Location:
 
     @property
     def is_read_only(self) -> bool:
-        """Over these protocols fsspec can't make a file appear whole or not at all."""
+        """Whether the protocol is one over which a file can't appear whole or not at all."""
         return self.is_http or self.url.startswith(("sftp://", "ftp://"))
 
     def require_writable(self) -> None:
@@ -128,10 +140,15 @@ class Location:
         return Location(os.path.dirname(path) + query, os.path.dirname(self.label) or ".")
 
     def holds(self, other: Location) -> bool:
-        return other._as_prefix().startswith(self._as_prefix())
+        """Return whether `other` is this place or lies below it, however the two are spelt."""
+        if other._as_prefix().startswith(self._as_prefix()):
+            return True
+        # Only the disk knows whether it ignores case, or shows one folder under two names.
+        places = (path := PurePath(other.url), *path.parents)
+        return self.is_local and other.is_local and any(_is_same_file(self.url, p) for p in places)
 
     def _as_prefix(self) -> str:
-        """One spelling for one place: without fsspec's caches, and on Windows without case."""
+        """Return the URL in a standard spelling that ends in a slash, for comparing places."""
         if self.is_local:
             return os.path.normcase(self.url.rstrip("/") + "/")
         if chained := re.match(r"(?:\w+::)+(.*)", self.url):
@@ -140,8 +157,7 @@ class Location:
 
     @property
     def storage_options(self) -> dict[str, Any]:
-        if self.is_http:
-            return {"params": self.path_and_query[1][1:]}
+        """The options with which fsspec opens this place."""
         if self.is_local or self.url.startswith("sftp://"):  # It hands all options to SSH.
             return {}
         # Other processes write beside us, so a cached listing would be a stale one.
@@ -151,7 +167,7 @@ class Location:
         return options
 
     def object_store_options(self) -> dict[str, str]:
-        """What sends a client other than fsspec, such as Lance's, to the same S3 server."""
+        """Return the options that send a client other than fsspec's to the same S3 server."""
         if not self.url.startswith("s3://"):
             return {}
         filesystem, _ = self._resolve()
@@ -202,12 +218,12 @@ class Location:
         return (self._info() or {}).get("size")
 
     def has_ranges(self) -> bool:
-        """Whether a part of the file can be read without all that precedes it."""
+        """Return whether a part of the file can be read without all that precedes it."""
         return not self.is_http or (self._info() or {}).get("has_ranges", False)
 
     @_retried
     def fingerprint(self) -> str:
-        """Changes when the file does: its size with its ETag or time."""
+        """Return a string, of sizes and ETags or times, that changes when the content does."""
 
         def size_and_version(info: dict[str, Any]) -> str:
             version = next(filter(None, map(info.get, _VERSIONS)), _UNKNOWN_VERSION)
@@ -231,13 +247,17 @@ class Location:
 
     @_retried
     def files(self) -> list[str]:
-        """Every file below this folder, relative to it."""
+        """List every file below this folder, relative to it."""
         filesystem, path = self._resolve()
         found = (name[len(path) + 1 :] for name in filesystem.find(path))
         return [name for name in found if name and not name.endswith("/")]
 
     def is_empty(self) -> bool:
-        """Some object stores go on listing a subfolder after its last file is gone."""
+        """Return whether the folder holds nothing.
+
+        Some object stores go on listing a subfolder after its last file is gone, so only files
+        count there.
+        """
         return not (self.children() if self.is_local else self.files())
 
     def open(self) -> IO[bytes]:
@@ -254,13 +274,13 @@ class Location:
         return filesystem.cat_file(path, start=start, end=stop)
 
     def read_array(self, start: int = 0, stop: int | None = None) -> np.ndarray:
-        """`read`, into an array. NumPy asks for huge pages, which are far quicker to fill."""
+        """Read a range of bytes into an array, whose huge pages fill faster than a `bytes`."""
         if not self.is_local:
             return np.frombuffer(self.read(*(() if stop is None else (start, stop))), np.uint8)
         return np.fromfile(self.url, np.uint8, -1 if stop is None else stop - start, offset=start)
 
     def map_array(self) -> np.ndarray:
-        """A local file, of which only the pages that are touched are read."""
+        """Map a local file into memory, so that only the pages that are touched are read."""
         with open(self.url, "rb") as file:
             return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
 
@@ -279,7 +299,7 @@ class Location:
 
     @property
     def safe_bytes(self) -> float:
-        """How much `create` takes, with room to spare, if it isn't told what to expect."""
+        """The most bytes that can safely be written through `create` without `expected_bytes`."""
         return np.inf if self.is_local else _REMOTE_BLOCK_BYTES * _MOST_UPLOAD_PARTS // 2
 
     @contextmanager
