@@ -14,7 +14,7 @@ from bigalign.algorithms.pairing import join_pairs
 from bigalign.arguments.checks import refuse
 from bigalign.arguments.options import FitOptions
 from bigalign.engine.fitting.reduce import spread_of
-from bigalign.engine.merging.merge import Weighted
+from bigalign.engine.merging.merge import Merge, Weighted
 from bigalign.engine.pairing.join import Matches, join
 from bigalign.engine.pairing.select import Selected
 from bigalign.engine.running.run import Run
@@ -112,7 +112,9 @@ class Ensemble:
             pairing = (
                 self._first_pairing if is_joined else join_pairs(self._run, self._tables[n], total)
             )
-            total = with_shared_words(total, pairing, moves[n], self._weights[n], blending.mean)
+            total = with_shared_words(
+                total, pairing, Merge(moves[n], self._weights[n], blending.mean)
+            )
             if vocabulary == "union":
                 total = with_new_words(total, pairing, moves[n], self._weights[n])
         return total

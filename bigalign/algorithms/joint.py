@@ -20,7 +20,7 @@ from bigalign.arguments.checks import refuse
 from bigalign.arguments.options import FitOptions
 from bigalign.arguments.signatures import Joint
 from bigalign.engine.fitting.reduce import first_pairs, only_zeros, reduce_pairs
-from bigalign.engine.merging.merge import Merged
+from bigalign.engine.merging.merge import Merge, Merged
 from bigalign.engine.pairing.lookup import fetch_vectors, fetch_words
 from bigalign.engine.running.memory import MB, Needs
 from bigalign.engine.running.run import Run
@@ -33,6 +33,7 @@ from bigalign.geometry.sums import Summation
 from bigalign.lists.dictionary import Dictionary
 from bigalign.messages.errors import Error
 from bigalign.messages.feedback import warn
+from bigalign.model.sampling import draw
 from bigalign.model.table import Header, Table
 from bigalign.results.mapfile import Contents
 from bigalign.results.mapping import Map
@@ -111,11 +112,10 @@ class JointAligner:
             backward = pair_rows(run, images[1], images[0], forward.rows[::-1])
         pull = partial(lowrank.pulled, np.array(summary["pull"]))
         embedded: list[Table] = [
-            Merged(image, partners.gathered, IDENTITY, 1, pull)
+            Merged(image, partners.gathered, Merge(IDENTITY, 1, pull))
             for image, partners in zip(images, (backward, forward), strict=True)
         ]
-        rng = np.random.default_rng(run.seed)
-        samples = [rng.choice(len(t), min(len(t), SAMPLE_ROWS), replace=False) for t in images]
+        samples = [draw(len(image), SAMPLE_ROWS, run.seed) for image in images]
         return Embedded(embedded, summary | self._measure(self._tables, embedded, samples), mapping)
 
     def _densely_instead(self, pairing: Pairing, reason: str) -> Embedded:
@@ -182,8 +182,7 @@ class JointAligner:
             )
             for table, rows in zip(tables, solved, strict=True)
         ]
-        rng = np.random.default_rng(self._run.seed)
-        samples = [rng.permutation(np.unique(side))[:SAMPLE_ROWS] for side in pairs]
+        samples = [draw(np.unique(side), SAMPLE_ROWS, self._run.seed) for side in pairs]
         summary = {"form": "dense", "pairs": pairs.shape[1], "latent": count}
         return Embedded(embedded, summary | self._measure([*tables], embedded, samples))
 

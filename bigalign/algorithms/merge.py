@@ -10,13 +10,12 @@ import pyarrow as pa
 from bigalign.algorithms.fit_needs import fit_needs
 from bigalign.algorithms.pairing import Pairing, by_position, require_same_dim
 from bigalign.arguments.signatures import Average, Update
-from bigalign.engine.merging.merge import Conformed, Merged, Weighted
+from bigalign.engine.merging.merge import Conformed, Merge, Merged, Weighted
 from bigalign.engine.pairing.join import NO_ROW, Matches
 from bigalign.engine.pairing.select import Selected
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.tables import Appended, mapped
 from bigalign.geometry.affine import Affine
-from bigalign.geometry.blending import Combine
 from bigalign.model.table import Header, Table
 
 
@@ -27,15 +26,13 @@ def merge_needs(args: Average | Update, new: Header, base: Header) -> Needs:
     return Needs() if args.no_align else fit_needs(args, new, base)
 
 
-def with_shared_words(
-    base: Table, pairing: Pairing, transform: Affine, weight: float, combine: Combine
-) -> Table:
-    """The base, with each paired source row mapped and combined into its partner."""
-    return Merged(base, pairing.gathered, transform, weight, combine) if pairing.count else base
+def with_shared_words(base: Table, pairing: Pairing, merge: Merge) -> Table:
+    """Return the base with each paired source row merged into its partner."""
+    return Merged(base, pairing.gathered, merge) if pairing.count else base
 
 
 def with_new_words(base: Table, pairing: Pairing, transform: Affine, weight: float) -> Table:
-    """The base, then the first row of each word that only the source has."""
+    """Return the base, followed by the first row of each word that only the source has."""
     if pairing.index is None:
         return base
     return Appended(base, Conformed(new_words(pairing, transform, weight), base.header.columns))
@@ -47,7 +44,7 @@ def new_words(pairing: Pairing, transform: Affine, weight: float) -> Table:
 
 
 def with_nullable_columns(table: Table) -> Table:
-    """Rows from another table may lack some of this one's columns."""
+    """Allow nulls in a table's other columns, which rows from another table may lack."""
     if (columns := table.header.columns) is None:
         return table
     fields = [f.with_nullable(f.nullable or f.name in columns.others) for f in columns.schema]

@@ -22,7 +22,7 @@ from bigalign.engine.merging.anomalies import (
     find_anomalies,
     first_conflict,
 )
-from bigalign.engine.merging.merge import Conformed
+from bigalign.engine.merging.merge import Conformed, Merge
 from bigalign.engine.merging.revise import Movement, Revised, Revision
 from bigalign.engine.pairing.join import join
 from bigalign.engine.pairing.select import Selected, matched, unmatched, without_zeros
@@ -40,7 +40,6 @@ from bigalign.results.mapping import Map
 CHANGE = "change"
 _MOST_ARBITRARY = 0.05  # Of a row's squared length. It would be off by a third of its length.
 _LEAST_TO_COMPARE = 20  # Rows.
-_COMBINE = {"blend": blending.blend, "replace": blending.replace, "keep": None}
 
 
 @dataclass(frozen=True)
@@ -116,13 +115,9 @@ def apply_update(
                 f"{new.header.name} has {counted(found.zeros, 'row')} of zeros, which were skipped."
             )
         if pairing.count:
-            revision = Revision(
-                transform,
-                weight,
-                _COMBINE[args.existing or "keep"],
-                args.min_change,
-                args.normalize,
-            )
+            combine = blending.blend if args.existing == "blend" else blending.replace
+            merge = Merge(transform, weight, combine)
+            revision = Revision(merge, args.existing == "keep", args.min_change, args.normalize)
             table = revised = Revised(run, base, pairing.gathered, revision)
             changed, movement = revised.changed, revised.movement
         if pairing.index:

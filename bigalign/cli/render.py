@@ -49,7 +49,7 @@ def _embeddings(embeddings: Embeddings, command: Command) -> Rendered:
         "output": output,
         "rows": len(embeddings),
         "dim": embeddings.dim,
-        "dtype": embeddings.dtype.name,
+        "dtype": embeddings._table.header.integer_type or embeddings.dtype.name,
     }
     lines: list[str] = []
     summary = embeddings._summary
@@ -73,7 +73,7 @@ def _embeddings(embeddings: Embeddings, command: Command) -> Rendered:
         fields["version"] = summary["version"]
         output = with_settings(output, version=str(summary["version"]))
     shape = f"{counted(len(embeddings), 'row')}, {counted(embeddings.dim, 'dimension')}"
-    lines.append(f"{output}: {shape}, {embeddings.dtype}.")
+    lines.append(f"{output}: {shape}, {fields['dtype']}.")
     return fields, lines
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.geometry.affine import Affine, nonzero, working_type
+from bigalign.geometry.quantised import rounded
 from bigalign.messages.errors import Error, quote
 from bigalign.model.table import (
     CHUNK_BYTES,
@@ -122,7 +123,7 @@ def mapped(table: Table, transform: Affine) -> Table:
 
 class Cast(View):
     def __init__(self, base: Table, dtype: np.dtype) -> None:
-        super().__init__(base, dtype=dtype)
+        super().__init__(base, dtype=dtype, integer_type=None)
 
     def vectors(self, rows: range) -> np.ndarray:
         wide = self.base.vectors(rows)
@@ -143,6 +144,25 @@ class Cast(View):
     def origin(self, rows: range) -> Table:
         origin = self.base.origin(rows)
         return origin if np.can_cast(origin.header.dtype, self.header.dtype) else self
+
+
+class Quantised(View):
+    """A table with its values rounded to a type of integers, which formats with types then use."""
+
+    def __init__(self, base: Table, integer_type: str) -> None:
+        super().__init__(base, integer_type=integer_type)
+        self._type = integer_type
+
+    def vectors(self, rows: range) -> np.ndarray:
+        vectors, is_spoilt = rounded(self.base.vectors(rows), self._type)
+        if is_spoilt.any():
+            word = self.words(rows)[int(is_spoilt.argmax())].as_py()
+            raise Error(
+                f"{self.header.name}: the new row of {quote(word)} doesn't fit {self._type}, as it "
+                "is too long or too short. Scale it like the others, or write floats with -o OUT "
+                "--dtype float32."
+            )
+        return vectors
 
 
 class WordsOnly(View):

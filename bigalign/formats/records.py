@@ -94,7 +94,9 @@ def header_of(
         if lengths := Counter(filter(None, pc.list_value_length(lists).to_pylist())):
             dim, dtype = lengths.most_common(1)[0][0], np.dtype(f"f{size}")
             header = Header(name, rows, dim, dtype, key_type or "position", columns=columns)
-            return replace(header, batches=batches_in(schema))
+            is_quantised = len(set(items)) == 1 and pa.types.is_integer(items[0])
+            integers = str(items[0]) if is_quantised and items[0].bit_width <= 16 else None
+            return replace(header, batches=batches_in(schema), integer_type=integers)
     raise Error(
         f"{name}: the column {quote(columns.vector)} is empty, or has no lists of numbers such as "
         "[0.1, 0.2]. Export it again."
@@ -139,7 +141,7 @@ def decode(
 
     others = None
     if extras and columns.others:
-        schema = pa.schema([columns.schema.field(name) for name in columns.others])
+        schema = columns.carried
         try:
             others = pa.table([table[name] for name in schema.names], schema=schema)
         except (pa.ArrowException, ValueError) as error:
@@ -161,7 +163,7 @@ def _holding_objects(described: dict[str, Any], name: str) -> str:
 
 def output_columns(header: Header, *, as_list: bool = False) -> Columns:
     """Return an output table's columns: the input's, with this header's vector type and size."""
-    item = pa.from_numpy_dtype(header.dtype)
+    item = pa.from_numpy_dtype(np.dtype(header.integer_type or header.dtype))
     kind = pa.list_(item, header.dim)
     key = pa.int64() if header.key_type == "integer" else pa.string()
     keys = [] if header.key_type == "position" else [("word", key)]

@@ -16,6 +16,7 @@ _PATTERN_ROWS = 4096
 _SAME = 0.5  # The correlation from which witnesses are taken to be in one space.
 _LEAST_VALUES = 32  # To correlate.
 _LEAST_WITNESSES = 20  # To compare their angles.
+_LEAST_DIM_FOR_SIDES = 8  # Below it, witnesses agree with the other side by chance.
 _ALIKE_ANGLES = 0.2
 _LEAST_ROWS, _LEAST_DIM = 30, 16  # To compare patterns, and the second for angles too.
 
@@ -97,7 +98,8 @@ def relation(found: Sketch, expected: Sketch, opposite: Sketch) -> str:
     Without clear evidence the answer is "expected".
     """
     agreement = expected.agreement(found)
-    if opposite.agreement(found) > max(_SAME, agreement + 0.1):
+    is_wide = 2 * found.witnesses.shape[1] >= _LEAST_DIM_FOR_SIDES
+    if is_wide and opposite.agreement(found) > max(_SAME, agreement + 0.1):
         return "opposite"
     shares_pattern = expected.shares_pattern(found)
     is_other = expected.is_rotated(found) if shares_pattern is None else not shares_pattern

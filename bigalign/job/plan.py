@@ -18,7 +18,7 @@ from bigalign.engine.pairing.join import join
 from bigalign.engine.running import memory
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.running.run import Run
-from bigalign.engine.tables import View
+from bigalign.engine.tables import Quantised, View
 from bigalign.job.job import Job, start
 from bigalign.messages.errors import Error, byte_size, counted, quote
 from bigalign.messages.feedback import warn
@@ -102,8 +102,16 @@ class Plan:
 
     def finished(self, output: Sink, table: Table) -> Table:
         """Return a table as the output will hold it, in its type and after the output options."""
-        exact = (each.input.header.dtype for each in self._into(output) if each.exact)
-        return output.finished(table, output.dtype_for(table.header, next(exact, None)))
+        kept = next((each.input.header for each in self._into(output) if each.exact), None)
+        table = output.finished(table, output.dtype_for(table.header, kept.dtype if kept else None))
+        if not (kept and kept.integer_type and output.holds_integers) or output.options.dtype:
+            return table
+        if output.options.normalize:
+            raise Error(
+                f"{kept.name} holds {kept.integer_type}, and unit rows don't fit that. Drop "
+                "--normalize, or write floats with -o OUT --dtype float32."
+            )
+        return Quantised(table, kept.integer_type)
 
     def _into(self, output: Sink) -> list[Lineage]:
         return [each for each in self.lineages if each.output is output]

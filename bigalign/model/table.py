@@ -42,6 +42,22 @@ class Columns:
         used = set(self.used)
         return [name for name in self.schema.names if name not in used]
 
+    @property
+    def carried(self) -> pa.Schema:
+        """The other columns' types in transit, without the views that Arrow can't `take` from."""
+        return pa.schema([_without_views(self.schema.field(name)) for name in self.others])
+
+
+def _without_views(column: pa.Field) -> pa.Field:
+    kind = column.type
+    if pa.types.is_struct(kind):
+        return column.with_type(pa.struct(map(_without_views, kind)))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        listed = pa.list_ if pa.types.is_list(kind) else pa.large_list
+        return column.with_type(listed(_without_views(kind.value_field)))
+    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    return column.with_type(next((new for old, new in plain.items() if kind == old), kind))
+
 
 class BatchMark(NamedTuple):
     """An update's --batch name, and a digest of its data, which release 0.1 didn't record."""
@@ -76,6 +92,7 @@ class Header:
     batches: tuple[BatchMark, ...] = ()  # The updates that it holds.
     word_bytes: int = 16  # The mean length of a word, where words are longest.
     is_limited: bool = False  # A limit left out the input's later rows.
+    integer_type: str | None = None  # As in a quantised table. Rows are still read as floats.
 
     def __post_init__(self) -> None:
         check_dim(self.name, self.dim)
@@ -228,6 +245,11 @@ def as_matrix(lists: pa.Array) -> np.ndarray:
 def float_type(dtype: np.dtype) -> np.dtype:
     """The native float type that numbers of this type are held in."""
     return np.dtype(f"f{min(dtype.itemsize, 8)}" if dtype.kind == "f" else np.float32)
+
+
+def integer_type(dtype: np.dtype) -> str | None:
+    """Return the name of a type of 8- or 16-bit integers, and None for any other type."""
+    return dtype.name if dtype.kind in "iu" and dtype.itemsize <= 2 else None
 
 
 def check_dim(name: str, dim: int) -> None:

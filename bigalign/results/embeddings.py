@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 from uuid import UUID
@@ -18,7 +19,7 @@ from bigalign.engine.tables import InMemory, View, take
 from bigalign.formats.records import encode, output_columns
 from bigalign.messages.errors import Error, UnknownWord, quote
 from bigalign.model.keys import KEY_NAME, as_words, key_type_of
-from bigalign.model.table import Header, KeyType, Table, float_type, within
+from bigalign.model.table import Header, KeyType, Table, float_type, integer_type, within
 from bigalign.report.rendering import render
 from bigalign.results.mapping import Map
 from bigalign.storage.location import Location
@@ -216,7 +217,7 @@ def table_of(words: Any, vectors: Any, name: str) -> Table:
             f"There are {len(keys):,} words for {len(vectors):,} rows. Give one word to a row."
         )
     header = Header(name, len(vectors), vectors.shape[1], float_type(vectors.dtype), key_type)  # type: ignore[arg-type]
-    return InMemory(header, keys, vectors)
+    return InMemory(replace(header, integer_type=integer_type(vectors.dtype)), keys, vectors)
 
 
 def _labels(matrix: Any, name: str) -> Any:

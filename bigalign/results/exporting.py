@@ -43,7 +43,7 @@ def as_safetensors(transform: Affine) -> bytes:
 def as_onnx(transform: Affine) -> bytes:
     """Serialise a graph from a float32 matrix `vectors` to `mapped`, which equals `apply`."""
     onnx, tensors = _library("onnx"), _tensors(transform)
-    helper, nodes = onnx.helper, []
+    helper, nodes = onnx.helper, list[object]()
 
     def node(operator: str, *inputs: str, **attributes: object) -> str:
         output = f"{operator.lower()}_{len(nodes)}"

@@ -19,6 +19,7 @@ class Encoder(ABC):
     is_stream: ClassVar[bool] = True  # Its pieces are bytes, which can be compressed one by one.
     holds_words: ClassVar[bool] = True
     keeps_columns: ClassVar[bool] = False
+    holds_integers: ClassVar[bool] = False
     holds_batches: ClassVar[bool] = False
     escapes_formulas = False  # Text that a spreadsheet would run gets an apostrophe in front.
 

@@ -37,6 +37,7 @@ class FileSink(Sink):
         self._compression = by_name(location.name)[1]
         self.is_text, self.keeps_columns = encoder.is_text, encoder.keeps_columns
         self.dtypes, self.holds_batches = encoder.dtypes, encoder.holds_batches
+        self.holds_integers = encoder.holds_integers
         self._check_options()
         places = [location] if encoder.holds_words else [location, word_list_beside(location)]
         self.files = [DraftFile(place, run.token) for place in places if self.location]

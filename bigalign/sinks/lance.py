@@ -37,7 +37,7 @@ class LanceSink(Sink):
     """Makes a new table, or replaces all the rows of one."""
 
     location: Location
-    holds_weights = False
+    holds_weights, holds_integers = False, True
     default_dtype = "float32"
 
     def __init__(self, run: Run, options: OutputOptions, location: Location) -> None:

@@ -25,15 +25,19 @@ class _MatrixEncoder(Encoder):
     holds_words = False
 
     def encode(self, batch: Batch) -> memoryview:
-        return np.ascontiguousarray(batch.vectors, self.header.dtype.newbyteorder("<")).data.cast(
-            "B"
-        )
+        return np.ascontiguousarray(batch.vectors, self.stored_type).data.cast("B")
+
+    @property
+    def stored_type(self) -> np.dtype:
+        return np.dtype(self.header.integer_type or self.header.dtype).newbyteorder("<")
 
 
 class NpyEncoder(_MatrixEncoder):
+    holds_integers = True
+
     def preamble(self) -> bytes:
         header, stream = self.header, io.BytesIO()
-        description = header.dtype.newbyteorder("<").str
+        description = self.stored_type.str
         npy.write_array_header_1_0(
             stream,
             {"descr": description, "fortran_order": False, "shape": (header.rows, header.dim)},

@@ -15,7 +15,7 @@ from bigalign.sinks.encoder import Encoder
 
 
 class ParquetEncoder(Encoder):
-    keeps_columns = holds_batches = True
+    keeps_columns = holds_batches = holds_integers = True
     is_stream = False
 
     def __init__(self, header: Header, options: OutputOptions) -> None:

@@ -32,7 +32,8 @@ class ArrowReader(Reader):
         if not sum(part_rows):
             raise Error(f"{label} has no rows. Name a table that has some.")
         self._parts, self._first_rows = range(len(part_rows)), [0, *accumulate(part_rows)]
-        self._used = [name for name in columns.schema.names if leads_to(name, columns.used)]
+        used = set(columns.used)
+        self._used = [n for n in columns.schema.names if n in used or leads_to(n, used)]
         self.header = self._described = self.describe(columns, sum(part_rows))
         self.segments = 1 if options.limit else len(part_rows)
 
@@ -43,7 +44,7 @@ class ArrowReader(Reader):
     def describe(self, columns: Columns, rows: int) -> Header:
         """Make the header, with the dimension that the first rows have."""
         sample = (each for n in self._parts for each in self.tables(n, self._used, SAMPLE_ROWS))
-        return records.header_of(self.label, rows, columns, sample)
+        return records.header_of(self.label, rows, columns, sample, self.precision)
 
     def blocks(self, segment: int) -> Iterator[Block]:
         names = None if self.keeps_extras else self._used

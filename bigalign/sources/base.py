@@ -34,6 +34,7 @@ class Reader(ABC):
 
     header: Header
     promised_rows: int | None = None  # What the input says of itself.
+    precision: np.dtype = np.dtype("float32")  # That text is parsed into.
     segments: int = 1  # Parts that can be read in parallel.
     is_compiled: ClassVar[bool] = False
     is_client_only = False  # Workers can't reach it, as with a pipe or a frame in memory.
@@ -94,6 +95,7 @@ class BlockSource(Reader):
     def __init__(self, file: InputFile, options: ReadOptions, precision: np.dtype) -> None:
         Reader.__init__(self, str(file), options)
         self.file, self.precision, self.is_client_only = file, precision, file.is_pipe
+        self.task_bytes += file.decoder_bytes
 
     @staticmethod
     def recognises(file: InputFile) -> bool:

@@ -148,7 +148,9 @@ class FrameReader(ArrowReader):
         if frame.is_matrix:
             columns = _matrix_columns(name, schema)
         else:
-            columns = _columns(name, request.settings, schema, is_dask=frame.is_dask)
+            columns = _columns(
+                name, request.settings, partitions[0].sample, schema, is_dask=frame.is_dask
+            )
         super().__init__(name, request.options, columns, counts)
         self.is_client_only = not frame.is_dask
         if frame.is_matrix:
@@ -164,14 +166,16 @@ class FrameReader(ArrowReader):
 def _matrix_columns(name: str, schema: pa.Schema) -> Columns:
     index = schema.pandas_metadata["index_columns"]
     keys = pa.schema([*(schema.field(each) for each in index), ("", pa.list_(pa.float32()))])
-    key = _columns(name, {}, keys, is_dask=False).key
+    key = _columns(name, {}, keys.empty_table(), keys, is_dask=False).key
     return Columns(schema, key, "*", tuple(each for each in schema.names if each not in index))
 
 
-def _columns(name: str, settings: dict[str, str], schema: pa.Schema, *, is_dask: bool) -> Columns:
+def _columns(
+    name: str, settings: dict[str, str], sample: pa.Table, schema: pa.Schema, *, is_dask: bool
+) -> Columns:
     """Find the key and vector columns, with errors reworded for a frame, which has no path."""
     try:
-        return find_columns(name, settings, schema)
+        return find_columns(name, settings, schema, sample=[sample])
     except Error as error:
         message = re.sub(
             r"(?:Add|Name it with) [#,](\w+)=NAME(?: to the path)?",

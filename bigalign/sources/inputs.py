@@ -13,6 +13,7 @@ from bigalign.engine.arrays import materialise
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables import Named, View
 from bigalign.formats.schemas import LIKELY_KEY
+from bigalign.geometry.quantised import what_bytes_hold
 from bigalign.lists.typed_tables import note_headings
 from bigalign.messages.errors import Error, UsageError, counted, quote
 from bigalign.model.table import Header, Table
@@ -28,6 +29,7 @@ from bigalign.storage.location import Location
 from bigalign.store.reading import Store
 
 WORD_LIST = "word list"  # The role of an input that need have no vectors.
+_JUDGED_ROWS = 256
 
 
 class Input:
@@ -119,6 +121,22 @@ class Input:
             raise Error(f"{self.name} has words of its own. Drop #words=.")
         self.header = replace(header, rows=min(header.rows, self.options.limit or header.rows))
 
+    def require_numbers(self, table: Table) -> None:
+        """Refuse rows of bytes that look like packed bits or float16, unless #bytes= vouches."""
+        kind, meaning = self.header.integer_type, self.source.settings.get("bytes")
+        if meaning not in (None, "numbers"):
+            raise UsageError(f"{self.name}: #bytes= can only be numbers.")
+        if meaning or kind not in ("int8", "uint8") or not len(table):
+            return
+        first = table.vectors(range(min(len(table), table.step, _JUDGED_ROWS)))
+        if found := what_bytes_hold(first.astype(kind)):
+            call = "numpy.unpackbits" if found == "packed bits" else ".view('float16')"
+            vouch = "add #bytes=numbers to the path" if self.source.location else "make them floats"
+            raise Error(
+                f"{self.name}: its {kind} values look like {found}, not numbers. Decode them with "
+                f"{call}, or if each byte is a number, {vouch}."
+            )
+
     def _limit(self, options: ReadOptions) -> int | None:
         if (limit := self.source.settings.get("limit")) is None:
             return None if self.role == WORD_LIST else options.limit
@@ -161,6 +179,7 @@ def read_inputs(run: Run, inputs: list[Input]) -> list[Table]:
 
 def _keyed_and_limited(run: Run, given: Input, table: Table) -> Table:
     given.source.copies.clear()
+    given.require_numbers(table)
     if given.word_list and table.header.key_type == "position":
         table = _named(run, given, table, given.word_list)
     limit = given.options.limit

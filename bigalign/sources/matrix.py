@@ -21,7 +21,15 @@ from bigalign.arguments.options import ReadOptions
 from bigalign.formats.lines import BLOCK_BYTES
 from bigalign.formats.records import Decoded
 from bigalign.messages.errors import Error, quote
-from bigalign.model.table import Batch, Header, check_dim, float_type, positions, split
+from bigalign.model.table import (
+    Batch,
+    Header,
+    check_dim,
+    float_type,
+    integer_type,
+    positions,
+    split,
+)
 from bigalign.sources.base import Block, BlockSource, choose
 from bigalign.storage.files import HEAD_BYTES, InputFile
 
@@ -74,7 +82,10 @@ class _MatrixSource(BlockSource):
         if layout.by_columns and present < self.promised_rows:
             raise Error(f"{file} is cut short, so its last columns are gone. Download it again.")
         rows = min(present, self.promised_rows)
-        self.header = Header(str(file), rows, dim, float_type(layout.dtype), "position")
+        integers = None if layout.bfloat16 else integer_type(layout.dtype)
+        self.header = Header(
+            str(file), rows, dim, float_type(layout.dtype), "position", integer_type=integers
+        )
 
     def _read_layout(self) -> _Layout:
         raise NotImplementedError

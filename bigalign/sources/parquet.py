@@ -6,25 +6,21 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from bigalign.arguments.options import ReadOptions
-from bigalign.formats import records
 from bigalign.formats.folders import partition_columns
 from bigalign.formats.lines import BLOCK_BYTES
 from bigalign.formats.parquet import is_parquet, range_index
-from bigalign.formats.records import Decoded
-from bigalign.formats.schemas import UNNAMED_INDEX, find_columns, leads_to
+from bigalign.formats.schemas import UNNAMED_INDEX, find_columns
 from bigalign.messages.errors import Error
-from bigalign.sources.base import Block, BlockSource
+from bigalign.sources.arrow import SAMPLE_ROWS, ArrowReader
+from bigalign.sources.base import BlockSource
 from bigalign.storage.files import InputFile
 from bigalign.storage.location import Location
-
-_SAMPLE_ROWS = 64
 
 
 def _with_index(schema: pa.Schema, name: str) -> pa.Schema:
@@ -49,13 +45,13 @@ class Parts:
                 schemas.append(opened.schema_arrow)
         if not sum(counts):
             raise Error(f"{file} has no rows. Export it again.")
-        self.firsts = np.cumsum([0, *counts]).tolist()
+        self.counts, firsts = counts, np.cumsum([0, *counts]).tolist()
         self._indexes = list(map(range_index, schemas, counts))
         if all(
             index in (None, *((UNNAMED_INDEX, range(n, n + count)) for n in (0, first)))
             and UNNAMED_INDEX not in schema.names
             for index, schema, count, first in zip(
-                self._indexes, schemas, counts, self.firsts, strict=False
+                self._indexes, schemas, counts, firsts, strict=False
             )
         ):
             self._indexes = [None] * len(counts)  # Mere row numbers.
@@ -99,18 +95,17 @@ class Parts:
                     f"{name} is cut or corrupt Parquet ({cause}). Download or export it again."
                 ) from None
 
-    def sample(self, paths: list[str] | None) -> Iterator[pa.Table]:
+    def sample(self) -> Iterator[pa.Table]:
         """Read the table a few rows at a time, for callers that need only its start."""
         for part in range(len(self.files)):
-            yield from self.tables(part, paths, _SAMPLE_ROWS)
+            yield from self.tables(part, None, SAMPLE_ROWS)
 
-    def tables(self, part: int, paths: list[str] | None, most_rows: int) -> Iterator[pa.Table]:
-        """Read one file, `most_rows` at a time, with the columns for `paths` or else all."""
+    def tables(self, part: int, wanted: list[str] | None, most_rows: int) -> Iterator[pa.Table]:
+        """Read one file, `most_rows` at a time, with the `wanted` columns or else all."""
         with self._opened(self.files[part]) as file:
             metadata, row, names = file.metadata, 0, file.schema_arrow.names
-            if paths is not None:
-                wanted = set(paths)
-                names = [n for n in names if n in wanted or leads_to(n, paths)]
+            if wanted is not None:
+                names = list(filter(set(wanted).__contains__, names))
             groups = map(metadata.row_group, range(metadata.num_row_groups))
             size = sum(group.total_byte_size for group in groups)
             step = min(most_rows, BLOCK_BYTES * metadata.num_rows // max(1, size))
@@ -125,34 +120,22 @@ class Parts:
                 row += count
 
 
-class ParquetSource(BlockSource):
+class ParquetSource(ArrowReader, BlockSource):
     format = "parquet"
     recognises = staticmethod(is_parquet)
     needs_seek = True
     most_bytes = None  # Keys and other columns can be any multiple of their encoded size.
 
     def __init__(self, file: InputFile, options: ReadOptions, precision: np.dtype) -> None:
-        super().__init__(file, options, precision)
-        self._parts = parts = Parts(file)
+        BlockSource.__init__(self, file, options, precision)
+        self._files = parts = Parts(file)
         columns = find_columns(
-            str(file), file.settings, parts.schema, parts.in_paths, parts.sample(None)
+            str(file), file.settings, parts.schema, parts.in_paths, parts.sample()
         )
         folders = tuple(name for name in parts.in_paths if name in columns.others)
         unstored = tuple(name for name in folders if name in parts.partitions)
         columns = replace(columns, partitions=folders, only_in_paths=unstored)
-        self._used = columns.used
-        sample = parts.sample(self._used)
-        self.header = records.header_of(str(file), parts.firsts[-1], columns, sample, precision)
-        self.segments = 1 if options.limit else len(parts.files)
+        ArrowReader.__init__(self, str(file), options, columns, parts.counts)
 
-    def blocks(self, segment: int) -> Iterator[Block]:
-        parts, paths = self._parts, None if self.keeps_extras else self._used
-        for part in range(len(parts.files)) if self.segments == 1 else [segment]:
-            row = parts.firsts[part]
-            for table in parts.tables(part, paths, BLOCK_BYTES // self.header.row_bytes):
-                yield partial(self._decode, table, row)
-                row += len(table)
-
-    def _decode(self, table: pa.Table, first_row: int) -> Decoded:
-        decoded, cause = records.decode(self.header, table, first_row, extras=self.keeps_extras)
-        return self.finite_only(decoded, first_row, cause)
+    def tables(self, part: int, names: list[str] | None, most_rows: int) -> Iterator[pa.Table]:
+        return self._files.tables(part, names, most_rows)

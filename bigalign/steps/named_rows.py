@@ -41,7 +41,9 @@ class KeyedTable:
             rows = pa.concat_tables([version.first_rows(key, _FIRST_ROWS), *found])
         in_order = np.unique(rows["address"].to_numpy(), return_index=True)[1]
         ids = rows["id"].to_numpy()[in_order]
-        return stage(self._run, LanceRowsReader(version, given.header, columns, ids))
+        table = stage(self._run, LanceRowsReader(version, given.header, columns, ids))
+        given.require_numbers(table)
+        return table
 
 
 def keyed_table(run: Run, given: Input) -> KeyedTable | None:

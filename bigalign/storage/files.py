@@ -19,7 +19,18 @@ from bigalign.storage.location import Location
 from bigalign.storage.unsupported import MAP_MEMBERS, OTHER_ARCHIVES
 
 HEAD_BYTES = 2**21
-SETTINGS = ("member", "words", "column", "key", "vector", "limit", "order", "score", "version")
+SETTINGS = (
+    "member",
+    "words",
+    "column",
+    "key",
+    "vector",
+    "limit",
+    "order",
+    "score",
+    "version",
+    "bytes",
+)
 _NOT_VECTORS = re.compile(
     r"(^|/)(\.|__MACOSX/)|(^|/)(readme|licen[cs]e|notice|copying|changelog)[^/]*$"
     r"|\.(md|json|pdf|html|rst)$",

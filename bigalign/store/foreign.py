@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from bigalign.messages.errors import Error, choose_one
-from bigalign.model.table import Header, KeyType, Table, float_type, require_finite
+from bigalign.model.table import Header, KeyType, Table, float_type, integer_type, require_finite
 from bigalign.storage.location import Location
 from bigalign.store.coordinates import find_keys
 from bigalign.store.decoding import Undecodable, arrays_in
@@ -43,7 +43,12 @@ class ForeignArray(Table):
         self._keys = None if key is None else arrays[key]
         key_type: KeyType = self._keys.key_type if self._keys else "position"
         self.header = Header(
-            name, vectors.shape[0], vectors.shape[1], float_type(vectors.dtype), key_type
+            name,
+            vectors.shape[0],
+            vectors.shape[1],
+            float_type(vectors.dtype),
+            key_type,
+            integer_type=integer_type(vectors.dtype),
         )
         self.task_bytes = vectors.task_bytes
 

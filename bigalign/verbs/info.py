@@ -46,7 +46,14 @@ def info(args: Arguments) -> Info:
 
 
 def _described(kind: str, header: Header, **more: Any) -> Info:
-    return Info(kind, header.rows, header.dim, header.dtype.name, header.key_type, **more)
+    return Info(
+        kind,
+        header.rows,
+        header.dim,
+        header.integer_type or header.dtype.name,
+        header.key_type,
+        **more,
+    )
 
 
 def _of_store(location: Location, record: dict[str, Any], args: Arguments) -> Info:

@@ -12,7 +12,7 @@ from bigalign.engine.tables import View
 from bigalign.job.job import Job, start
 from bigalign.job.plan import Lineage, Plan, make_plan, stored_results, written
 from bigalign.messages.errors import Error, UsageError
-from bigalign.model.table import Header, Table
+from bigalign.model.table import CHUNK_BYTES, Header, Table
 from bigalign.results.embeddings import Embeddings
 from bigalign.results.mapping import Map
 from bigalign.sinks.sink import Findings
@@ -22,6 +22,8 @@ from bigalign.steps.maps import fitted_map
 from bigalign.steps.named_rows import columns_to_carry, keyed_table, table_to_change
 from bigalign.steps.removal import Removal, keys_to_remove
 from bigalign.verbs import verb
+
+_REVISING = Needs(per_task=5 * CHUNK_BYTES)  # A chunk, its new rows, and the steps of a blend.
 
 
 @verb(Update)
@@ -102,7 +104,7 @@ def _plan(job: Job, args: Update) -> Plan:
     )
     plan = make_plan(
         job,
-        merge_needs(args, new[0].header, base.header) if new else Needs(),
+        (merge_needs(args, new[0].header, base.header) if new else Needs()) | _REVISING,
         Lineage(
             output,
             base,

@@ -52,7 +52,7 @@ def test_where_precision_is_saturated_auto_goes_by_recall(stretched):
 def test_held_out_scores_equal_numpy(stretched):
     source, target = stretched
     scores = bigalign.fit(source, target).held_out
-    held = np.random.default_rng(0).choice(ROWS, 1000, replace=False)[: ROWS // 10]
+    held = np.random.default_rng(0).choice(ROWS, ROWS, replace=False)[: ROWS // 10]
     u, _, vt = np.linalg.svd(np.delete(source, held, 0).T @ np.delete(target, held, 0))
 
     def nearest(queries):

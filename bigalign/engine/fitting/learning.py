@@ -130,7 +130,7 @@ def _descend_contrastive(
         live = nonzero(source[more[0]]) & nonzero(target[more[1]])
         return whitened(source[more[0, live]], target[more[1, live]])
 
-    pool = contrastive.Pool([source, target], *pairs)
+    pool = contrastive.TrainingRows([source, target], *pairs)
     return contrastive.solve_contrastive(pool, with_more, settings, partial(advance, 1))
 
 

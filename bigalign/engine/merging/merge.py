@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bigalign.engine.pairing.gather import Gathered
 from bigalign.engine.shuffling.spill import BucketCache
 from bigalign.engine.tables import View
+from bigalign.formats.schemas import is_list
 from bigalign.geometry.affine import Affine, nonzero, working_type
 from bigalign.geometry.blending import Combine, Rows
 from bigalign.messages.errors import Error, quote
@@ -25,16 +29,26 @@ class Weighted(View):
         return np.full(len(rows), float(self._weight))
 
 
-class Merged(View):
-    """The base, with each gathered row mapped and combined into its target row. A row of
-    zeros, on either side, has no weight."""
+@dataclass(frozen=True)
+class Merge:
+    """How a row of one table is mapped, weighted and combined into its partner in another."""
 
-    def __init__(
-        self, base: Table, gathered: Gathered, transform: Affine, weight: float, combine: Combine
-    ) -> None:
+    transform: Affine
+    weight: float
+    combine: Combine
+
+    def __call__(self, old: np.ndarray, old_weights: np.ndarray, new: np.ndarray) -> Rows:
+        """Return the combined rows and weights. An old row of zeros has no weight."""
+        return self.combine(old, old_weights * nonzero(old), self.transform(new), self.weight)
+
+
+class Merged(View):
+    """The base table, with each gathered row merged into its partner whenever that is read."""
+
+    def __init__(self, base: Table, gathered: Gathered, merge: Merge) -> None:
         super().__init__(base, dtype=working_type(base.header.dtype), weighted=True)
-        self._gathered, self._weight, self._combine = gathered, weight, combine
-        self._transform = transform.astype(working_type(gathered.source.header.dtype))
+        transform = merge.transform.astype(working_type(gathered.source.header.dtype))
+        self._gathered, self._merge = gathered, replace(merge, transform=transform)
         self._last = BucketCache[range, Rows]()  # A writer asks for vectors, and then for weights.
 
     def _merged(self, rows: range) -> Rows:
@@ -42,11 +56,8 @@ class Merged(View):
         weights = self.base.weights(rows).copy()
         for source in self._gathered.source_rows_for(rows):
             source = source if (live := nonzero(source.vectors)).all() else source[live]
-            at, new = source.target_rows - rows.start, self._transform(source.vectors)
-            old = vectors[at]
-            vectors[at], weights[at] = self._combine(
-                old, weights[at] * nonzero(old), new, self._weight
-            )
+            at = source.target_rows - rows.start
+            vectors[at], weights[at] = self._merge(vectors[at], weights[at], source.vectors)
         return vectors, weights
 
     def vectors(self, rows: range) -> np.ndarray:
@@ -74,16 +85,31 @@ class Conformed(View):
         values = (
             {} if own is None else dict(zip(own.column_names, own.columns, strict=True))
         ) | values
-        fields = [columns.schema.field(name) for name in columns.others]
+        fields = list(columns.carried)
         return pa.table(
             [self._cast(values.get(f.name), f, len(rows)) for f in fields], pa.schema(fields)
         )
 
     def _cast(self, values: pa.Array | None, field: pa.Field, count: int) -> pa.Array:
         try:
-            return pa.nulls(count, field.type) if values is None else values.cast(field.type)
+            if values is None:
+                return pa.nulls(count, field.type)
+            cast = values.cast(field.type)
+            if values.type != field.type and _infinities(cast) > _infinities(values):
+                raise pa.ArrowInvalid("a value is too large")
+            return cast
         except pa.ArrowException as error:
             raise Error(
                 f"{self.header.name}: the column {quote(field.name)} can't be stored as "
                 f"{field.type}, as in the table that it joins ({error}). Export it with that type."
             ) from None
+
+
+def _infinities(values: pa.Array) -> int:
+    """Count the infinite floats in a column, which a cast to a narrower float makes silently."""
+    if pa.types.is_struct(values.type):
+        return sum(map(_infinities, values.flatten()))
+    if is_list(values.type):
+        return _infinities(pc.list_flatten(values))
+    is_float = pa.types.is_floating(values.type)
+    return pc.sum(pc.is_inf(values.cast(pa.float64())), min_count=0).as_py() if is_float else 0

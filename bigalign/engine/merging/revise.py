@@ -10,6 +10,7 @@ from functools import partial, reduce
 import numpy as np
 import pyarrow as pa
 
+from bigalign.engine.merging.merge import Merge
 from bigalign.engine.pairing.gather import Gathered, SourceRows
 from bigalign.engine.pairing.select import Taken
 from bigalign.engine.running.run import Run
@@ -17,8 +18,7 @@ from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.running.task import advance
 from bigalign.engine.shuffling.staging import Part, Staged, stage_batches
 from bigalign.engine.tables import View
-from bigalign.geometry.affine import Affine, lengths, nonzero, unit, working_type
-from bigalign.geometry.blending import Combine
+from bigalign.geometry.affine import lengths, nonzero, unit, working_type
 from bigalign.model.table import Batch, Table, joined
 
 
@@ -26,9 +26,8 @@ from bigalign.model.table import Batch, Table, joined
 class Revision:
     """How a new row changes the one that has its word."""
 
-    transform: Affine
-    weight: float
-    combine: Combine | None  # None keeps every row that isn't zeros.
+    merge: Merge
+    only_fills: bool  # Only rows of zeros change.
     min_change: float | None
     normalize: bool
 
@@ -149,13 +148,11 @@ def _combined(
 ) -> tuple[Batch, np.ndarray, np.ndarray]:
     """The new rows, how far each moved, and which of them stand."""
     vectors, is_live = old.vectors.astype(working_type(old.vectors.dtype)), nonzero(old.vectors)
-    new, weights = revision.transform(source.vectors), np.full(len(old), revision.weight)
-    if revision.combine:
-        before = is_live * (np.ones(len(old)) if old.weights is None else old.weights)
-        new, weights = revision.combine(vectors, before, new, revision.weight)
+    before = np.ones(len(old)) if old.weights is None else old.weights
+    new, weights = revision.merge(vectors, before, source.vectors)
     new = (unit(new) if revision.normalize else new).astype(vectors.dtype, copy=False)
     moves = lengths(new - vectors) / np.where(is_live, lengths(vectors), lengths(new))
-    kept = ~is_live | (revision.combine is not None)
+    kept = ~is_live | (not revision.only_fills)
     if revision.min_change is not None:
         kept &= ~is_live | (moves > revision.min_change)
     return Batch(old.words, new, _coalesced(source.extras, old.extras), weights), moves, kept

@@ -30,6 +30,7 @@ from bigalign.engine.shuffling.spill import (
 )
 from bigalign.engine.tables import read_rows, take
 from bigalign.geometry.affine import nonzero
+from bigalign.model.sampling import draw
 from bigalign.model.table import Table, as_lists, as_matrix, joined, pieces, split, within
 
 TEST_ROWS = 1000  # The start of a sample, at most, is held out to test a map.
@@ -105,12 +106,7 @@ class InOrder(Gathered):
         self.source, self.target, self.count = source, target, len(source)
         self._step = min(source.step, target.step)
         self.groups = run.groups(target)
-        rng, sizes = (
-            np.random.default_rng(run.seed),
-            np.minimum(self.count, [TEST_ROWS, SAMPLE_ROWS]),
-        )
-        first, more = (rng.choice(self.count, size, replace=False) for size in sizes)
-        self.sample = np.concatenate([first, more[~np.isin(more, first)]])
+        self.sample = draw(self.count, SAMPLE_ROWS, run.seed)
 
     def source_rows_for(self, rows: range) -> list[SourceRows]:
         numbered = np.arange(rows.start, rows.stop)

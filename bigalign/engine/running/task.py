@@ -7,7 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -41,15 +41,17 @@ def advance(amount: int) -> None:
 
 
 def in_order(calls: Iterable[Callable[[], T]], threads: int) -> Iterator[T]:
-    """The calls' results in order, a few computed ahead. This lets a task that must read or
-    write one stream use every core for the numbers in it."""
+    """Yield the calls' results in order, while threads compute the next few.
+
+    This lets a task that must read or write one stream use every core for the numbers in it.
+    """
     if threads == 1:
         yield from (call() for call in calls)
         return
     pending: deque[Future[T]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for call in calls:
-            pending.append(pool.submit(call))
+            pending.append(pool.submit(copy_context().run, call))
             if len(pending) > threads:
                 yield pending.popleft().result()
         while pending:

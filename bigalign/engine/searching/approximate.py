@@ -15,6 +15,7 @@ from bigalign.engine.tables import in_memory
 from bigalign.geometry import topk
 from bigalign.geometry.retrieval import Score
 from bigalign.geometry.topk import CSLS_NEIGHBOURS, GAINS, NO_ID, Best
+from bigalign.model.sampling import draw
 from bigalign.model.table import CHUNK_BYTES, Table, split
 
 BLOCK_BYTES = 64 * 2**20  # Of the queries that share one pass over the lists.
@@ -67,7 +68,7 @@ class ApproximateSearch(Search):
             super().prepare(queries, k, skip, count)
 
     def _drawn(self, among: int, count: int) -> np.ndarray:
-        return np.random.default_rng(self._run.seed).choice(among, count, replace=count > among)
+        return np.resize(draw(among, count, self._run.seed), count)
 
     def _measure(self, queries: Table, found: np.ndarray, skip: int = 0) -> None:
         """Compare found ids with an exact search, and keep the lowest recall seen."""

@@ -19,6 +19,7 @@ from bigalign.geometry import ivf
 from bigalign.geometry.affine import nonzero, unit
 from bigalign.geometry.retrieval import Score
 from bigalign.geometry.topk import Best
+from bigalign.model.sampling import draw
 from bigalign.model.table import CHUNK_BYTES, Table, as_lists, as_matrix
 
 SAMPLE_BYTES = 96 * 2**20
@@ -82,12 +83,12 @@ def _runs(lists: np.ndarray) -> tuple[list[int], list[int]]:
 
 def _train(table: Table, count: int, size: int, seed: int) -> np.ndarray:
     """Cluster a sample of `size` rows from all over the table, and return `count` centroids."""
-    rng, steps = np.random.default_rng(seed), list(table.steps())
+    steps = list(table.steps())
     chunks = [
         steps[n] for n in np.unique(np.linspace(0, len(steps) - 1, _SAMPLED_CHUNKS, dtype=int))
     ]
     rows = np.concatenate([np.asarray(each) for each in chunks])
-    sample = unit(read_rows(table, np.sort(rng.permutation(rows)[:size]), table.vectors))
+    sample = unit(read_rows(table, np.sort(draw(rows, size, seed)), table.vectors))
     sample = sample.astype(np.float32, copy=False)
     live = nonzero(sample)
     return ivf.train_centroids(
