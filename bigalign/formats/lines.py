@@ -8,13 +8,14 @@ import numpy as np
 from bigalign.messages.errors import Error
 from bigalign.storage.files import InputFile, as_utf8
 
+BLOCK_BYTES = 4 * 2**20
 MAX_LINE_BYTES = 2**20
 _CACHED_BYTES = 2**19
 
 
 @dataclass
 class Lines:
-    """Whole lines, the last with its newline too."""
+    """A block of a file's lines, each of which ends in a newline."""
 
     text: bytes
     source: InputFile
@@ -28,7 +29,7 @@ class Lines:
         self.newlines = np.concatenate([np.empty(0, np.int64), *found])
 
     def spans(self) -> tuple[np.ndarray, np.ndarray]:
-        """Where each line starts and ends, without its LF or CRLF."""
+        """Return where each line starts and ends, without its LF or CRLF."""
         text, ends = np.frombuffer(self.text, np.uint8), self.newlines
         starts = np.concatenate([[0], ends[:-1] + 1])
         if (too_long := ends - starts > MAX_LINE_BYTES).any():
@@ -36,7 +37,7 @@ class Lines:
         return starts, ends - (text[ends - 1] == ord("\r"))
 
     def place(self, line: int) -> str:
-        """A line's number in the file. Lines before `origin` are counted only now, for an error."""
+        """Name a line by its number in the file, for an error. This may read all before it."""
         number = self.lines_before + line + 1
         if self.origin:
             with self.source.open() as stream:
@@ -52,7 +53,7 @@ class Lines:
 
 
 def head_lines(source: InputFile) -> list[bytes]:
-    """The whole lines among the file's first bytes."""
+    """Return the whole lines among the file's first bytes."""
     lines = as_utf8(source.head).split(b"\n")
     if source.size != len(source.head) and len(lines) > 1:
         lines.pop()
@@ -62,7 +63,7 @@ def head_lines(source: InputFile) -> list[bytes]:
 def read_lines(
     source: InputFile, skip: int = 0, start: int = 0, stop: int | None = None
 ) -> Iterator[Lines]:
-    """The lines that begin from byte `start` up to byte `stop`, less the file's first `skip`."""
+    """Yield the lines that begin from byte `start` up to `stop`, less the file's first `skip`."""
     with source.open() as stream:
         if start:
             stream.seek(start - 1)
@@ -83,6 +84,3 @@ def read_lines(
             )
             lines_before += len(lines.newlines)
             yield lines
-
-
-BLOCK_BYTES = 4 * 2**20

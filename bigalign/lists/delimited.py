@@ -1,10 +1,10 @@
-"""Splitting typed text into rows of cells."""
+"""Splitting delimited text into rows and columns of cells, with Arrow's CSV reader."""
 
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,19 +12,24 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv
 
 SEPARATORS = ("\t", "|||", ";", ",", " ")  # In the order in which they are tried.
-_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_BLANKS = " \t\xa0\x1a"  # The last ends a file from DOS.
+_IN_QUOTES = '(?:[^"]++|"")*+'
+_NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+−]?\d+)?")
 
 
 def as_number(cell: str) -> float | None:
-    """Parse a number with a decimal point or comma. None if the cell holds anything else."""
-    return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else None
+    """Parse a number with a decimal point or comma, or return None for anything else."""
+    return float(cell.replace(",", ".").replace("−", "-")) if _NUMBER.fullmatch(cell) else None
 
 
 class Row(NamedTuple):
+    """A row's cells, up to the last that is filled, and the line on which it starts."""
+
     line: int
-    cells: list[str]  # Up to the last one that is filled.
+    cells: list[str]
 
     def __str__(self) -> str:
         return " ".join(self.cells).strip()
@@ -42,111 +47,161 @@ class Rows:
     columns: list[pa.Array]
 
     def where(self, kept: np.ndarray) -> Rows:
+        if kept.all():
+            return self
         return Rows(self.lines[kept], self.widths[kept], [c.filter(kept) for c in self.columns])
 
     def __iter__(self) -> Iterator[Row]:
-        cells = zip(*(column.fill_null("").to_pylist() for column in self.columns), strict=True)
-        return map(Row, self.lines.tolist(), map(list, cells))
+        cells = zip(*(column.to_pylist() for column in self.columns), strict=True)
+        return map(Row, self.lines.tolist(), ([cell or "" for cell in row] for row in cells))
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """How a file's lines are split. Without a separator, each line is one cell."""
+    """How to split text that ends in a newline. Without a separator, each line is one cell."""
 
     separator: str | None
     least: int = 1  # The cells that an entry needs. A line with fewer may have another separator.
     verbatim: bool = False  # Blanks and quotes belong to the cells.
 
-    def split(self, text: str, line: int = 1) -> Iterator[Row]:
-        """Yield the rows of text that ends in a newline, however irregular they are."""
-        if self.separator is None or self.verbatim:
-            for number, content in enumerate(text.split("\n")[:-1], line):
-                cells = content.split(self.separator or "\n")
-                yield Row(number, _unpadded(cells if self.verbatim else [_trimmed(content)]))
-            return
-        cells, breaks = [], 0
-        for quoted, bare, end in self._cell.findall(text):
-            cells.append(quoted[1:-1].replace('""', '"') if quoted else _trimmed(bare))
-            breaks += quoted.count("\n")
-            if end == "\n":
-                yield Row(line, self._split_otherwise(_unpadded(cells)))
-                line, cells, breaks = line + breaks + 1, [], 0
+    def rows(self, text: str, most: int | None = None) -> list[Row]:
+        """Return every cell of the first rows that aren't blank."""
+        parts = [part.where(part.widths > 0) for part in self._parts(text, 1)] if text else []
+        lines = sorted(line for part in parts for line in part.lines)[:most]
+        found = (row for part in parts for row in part.where(np.isin(part.lines, lines)))
+        return sorted(Row(line, _unpadded(cells)) for line, cells in found)
 
     def columns(self, text: str, line: int, places: Sequence[int]) -> Rows:
-        """Read these columns of the text: with Arrow if it is regular CSV, or else row by row."""
-        if self._is_regular(text):
-            with suppress(pa.ArrowInvalid):  # Rows of unequal length.
-                found = self._read_with_arrow(text, line, places)
-                if self.least == 1 or 1 not in found.widths:
-                    return found
-        rows = list(self.split(text, line))
-        return Rows(
-            np.array([row.line for row in rows], int),
-            np.array([len(row.cells) for row in rows], int),
-            [pa.array([row.cell(place) for row in rows], pa.string()) for place in places],
-        )
+        """Return these columns of text that starts on `line`. Short rows get empty cells."""
+        parts = self._parts(text, line)
+        lines = np.concatenate([part.lines for part in parts])
+        order = np.argsort(lines)
 
-    @cached_property
-    def _quoted(self) -> str:
-        # `"` is also a word, so between blanks a quote that stands alone opens no cell.
-        alone = f"(?![{self.separator}\n])" if self.separator in ("\t", " ") else ""
-        return f'"{alone}(?:[^"]|"")*+"'
+        def column(place: int) -> pa.Array:
+            cells = [
+                part.columns[place] if place < len(part.columns) else pa.repeat("", len(part.lines))
+                for part in parts
+            ]
+            return pa.concat_arrays(cells).take(order) if len(cells) > 1 else cells[0]
 
-    @cached_property
-    def _cell(self) -> re.Pattern[str]:
-        end = re.escape(self.separator or "\n") + "|\n"
-        blanks = "[ \xa0]*" if self.separator == "\t" else "[ \t\xa0]*"
-        return re.compile(f"[ ]*+(?:({self._quoted}){blanks}?|(.*?))({end})")
+        widths = np.concatenate([part.widths for part in parts])
+        return Rows(lines[order], widths[order], list(map(column, places)))
 
-    def _split_otherwise(self, cells: list[str]) -> list[str]:
-        """Split a line that lacks the file's separator by another, if that gives one entry."""
-        if len(cells) == 1 < self.least and "\n" not in cells[0]:
-            for separator in SEPARATORS:
-                found = next(Dialect(separator).split(f"{cells[0]}\n")).cells
-                if len(found) >= self.least and None not in map(as_number, found[self.least :]):
-                    return found
-        return cells
+    def open_cell(self, text: str) -> str:
+        """Return the quoted cell within which the text ends, or "" if it ends between rows."""
+        if self.separator is None or self.verbatim or '"' not in text:
+            return ""
+        edge = f"{self.separator}\n{_BLANKS}"
+        cells = re.finditer(rf'"(?<![^{edge}]"){_IN_QUOTES}(?:"(?=[{edge}])|(\Z))', text)
+        return next((cell[0] for cell in cells if cell[1] is not None), "")
 
-    def _is_regular(self, text: str) -> bool:
-        """Whether no cell has blanks around it or a stray quote."""
-        # Arrow would drop a leading U+FEFF, and whole lines are read with \x1f as the delimiter.
-        if self.separator == "|||" or text[0] == "\ufeff" or "\x1f" in text or "\x1a" in text:
-            return False
-        if self.verbatim or self.separator is None:
-            return self.verbatim or not re.search("(?m)^[ \t\xa0]|[ \t\xa0]$", text)
-        end = f"{self.separator}\n"
-        bare = f'(?:[^ \t\xa0"{end}][^{end}]*+(?<![ \t\xa0]))'
-        bare += "|(?=\n)" if self.separator == " " else "?"  # Spaces leave no cell empty.
-        return bool(re.fullmatch(f"(?:(?:{self._quoted}|{bare})[{end}])*+", text))
+    def has_stray_quotes(self, text: str) -> bool:
+        """Return whether a cell goes on after its closing quote, as in `"cat"@en`."""
+        cells = (found[0] for found in self._untidy.finditer(text) if found["bare"])
+        return '"' in text and any(re.match(r' *"[^"]*"[^" ]', cell) for cell in cells)
 
-    def _read_with_arrow(self, text: str, line: int, places: Sequence[int]) -> Rows:
-        from pyarrow import csv
+    @property
+    def _delimiter(self) -> str:
+        return "\t" if self.separator in ("|||", None) else str(self.separator)
 
-        content = text.encode()
-        width = max(self.least, len(next(self.split(text[: text.index("\n") + 1])).cells))
+    def _parts(self, text: str, line: int) -> list[Rows]:
+        """Return all the text's columns, in one part for each number of cells that rows have."""
+        if self.separator is None:
+            cells = text.split("\n")[:-1]
+            column = pa.array(cells if self.verbatim else map(_trimmed, cells), pa.string())
+            return [_rows(line + np.arange(len(cells)), [column])]
+        text = self._tidied(text.replace(self.separator, self._delimiter))
+        # Arrow reads rows of one length at a time, and hands the others back.
+        others: dict[int, dict[int, str]] = defaultdict(dict)
+
+        def set_aside(row: csv.InvalidRow) -> str:
+            others[row.actual_columns][row.number - 1] = row.text
+            return "skip"
+
+        width = re.sub('"[^"]*"', "", text[: text.index("\n")]).count(self._delimiter) + 1
+        groups = [self._read(text, width, set_aside)]
+        groups += [self._read("\n".join([*rows.values(), ""]), n) for n, rows in others.items()]
+        numbers = [np.fromiter(rows, int) for rows in others.values()]
+        spans = np.ones(len(groups[0][0]) + sum(map(len, numbers)), int)
+        numbers.insert(0, np.delete(np.arange(len(spans)), [n for each in numbers for n in each]))
+        if '"' in text and len(spans) < text.count("\n"):
+            for rows, columns in zip(numbers, groups, strict=True):
+                spans[rows] += sum(pc.count_substring(c, "\n").to_numpy() for c in columns)
+        lines = line + np.cumsum(spans) - spans
+        parts = (_rows(lines[rows], columns) for rows, columns in zip(numbers, groups, strict=True))
+        return [each for part in parts for each in self._split_otherwise(part)]
+
+    def _read(self, text: str, width: int, on_other_width: object = None) -> list[pa.Array]:
+        # Arrow drops one leading U+FEFF, which here belongs to a word.
+        content = ("\ufeff" + text if text[0] == "\ufeff" else text).encode()
         names = list(map(str, range(width)))
         table = csv.read_csv(
             pa.BufferReader(content),
             csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
             csv.ParseOptions(
-                delimiter=self.separator or "\x1f",
-                quote_char='"' if self.separator and not self.verbatim else False,
-                newlines_in_values=True,
+                delimiter=self._delimiter,
+                quote_char=False if self.verbatim else '"',
                 ignore_empty_lines=False,
+                invalid_row_handler=on_other_width,
             ),
-            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
-        columns = [column.combine_chunks() for column in table.columns]
-        spans, widths = np.ones(len(table), int), np.zeros(len(table), int)
-        for place, column in enumerate(columns):
-            spans += pc.count_substring(column, "\n").to_numpy()
-            widths[pc.binary_length(column).to_numpy() > 0] = place + 1
-        wanted = [columns[n] if n < width else pa.repeat("", len(table)) for n in places]
-        return Rows(line + np.cumsum(spans) - spans, widths, wanted)
+        return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+
+    @cached_property
+    def _untidy(self) -> re.Pattern[str]:
+        """Match a cell that starts with a blank or a quote, or else the blanks that end a cell."""
+        end, blanks = f"{self._delimiter}\n", _BLANKS.replace(self._delimiter, "")
+        # `"` is also a word, so in a pair of words a quote that stands alone opens no cell.
+        has_words = self._delimiter == " " or (self._delimiter == "\t" and self.least > 1)
+        opening = f'(?:(?<=")|[{blanks}]*+")' + f"(?![{end}])" * has_words
+        quoted = f'{opening}(?P<quoted>{_IN_QUOTES})"[{blanks}]*+(?=[{end}])'
+        cell = f"(?<![^{end}].)(?:{quoted}|(?P<bare>[^{end}]*+))"
+        extra_space = "| (?<![^ \n] )" * (self._delimiter == " ")
+        return re.compile(f'["{blanks}](?:{cell}|(?<!")[{blanks}]*+(?=[{end}])){extra_space}')
+
+    def _tidied(self, text: str) -> str:
+        """Return typed text as strict CSV: no blanks around cells, and stray quotes quoted."""
+
+        def tidy(found: re.Match[str]) -> str:
+            if found["quoted"] is not None:
+                return f'"{found["quoted"]}"'
+            bare = "" if found["bare"] is None else _trimmed(found[0])
+            return '"{}"'.format(bare.replace('"', '""')) if bare else ""
+
+        marks = '"' + _BLANKS.replace("\t", "" if self._delimiter == "\t" else "\t")
+        is_strict = self.verbatim or not any(mark in text for mark in marks)
+        return text if is_strict else self._untidy.sub(tidy, text)
+
+    def _split_otherwise(self, part: Rows) -> Iterator[Rows]:
+        """Split each line that lacks the separator by another, if that gives one entry."""
+        for separator in SEPARATORS if self.least > 1 else ():
+            if not (is_lone := part.widths == 1).any():
+                break
+            entries: dict[int, list[str]] = {}
+            for line, (text, *_) in part.where(is_lone):
+                cells = list(filter(None, map(_trimmed, text.split(separator))))
+                if len(cells) >= self.least and None not in map(as_number, cells[self.least :]):
+                    entries[line] = cells
+            for width in set(map(len, entries.values())):
+                alike = {line: cells for line, cells in entries.items() if len(cells) == width}
+                columns = list(map(pa.array, zip(*alike.values(), strict=True)))
+                yield _rows(np.fromiter(alike, int), columns)
+            part = part.where(~np.isin(part.lines, list(entries)))
+        yield part
+
+
+def _rows(lines: np.ndarray, columns: list[pa.Array]) -> Rows:
+    widths = np.zeros(len(lines), int)
+    for width in range(len(columns), 0, -1):
+        if widths.all():
+            break
+        widths[(widths == 0) & (pc.binary_length(columns[width - 1]).to_numpy() > 0)] = width
+    return Rows(lines, widths, columns)
 
 
 def _trimmed(cell: str) -> str:
-    return cell.strip(" \t\xa0\x1a") or cell.strip(" \t\x1a")  # A no-break space can be a word.
+    return cell.strip(_BLANKS) or cell.strip(" \t\x1a")  # A no-break space can be a word.
 
 
 def _unpadded(cells: list[str]) -> list[str]:
@@ -164,8 +219,8 @@ def find_separator(text: str, candidates: Sequence[str], least: int) -> str | No
         # In `perro dog 0,9` the comma is a decimal mark.
         if separator == "," and least > 1 and re.search(r"(?m)^[^,\n]+ \S+ +-?\d+,\d+ *$", text):
             continue
-        rows = [sum(map(bool, row.cells)) for row in Dialect(separator).split(text) if row.cells]
-        if 2 * sum(cells >= max(least, 2) for cells in rows) >= len(rows) > 0:
+        rows = Dialect(separator).rows(text) if separator in text else []
+        if 2 * sum(sum(map(bool, row.cells)) >= max(least, 2) for row in rows) >= len(rows) > 0:
             return separator
     # A spreadsheet may pad or quote a single column.
     lines = text.strip("\n").split("\n")

@@ -103,7 +103,8 @@ def _read(table: TypedTable) -> Dictionary:
     note_headings(table, skipped)
 
     sources, targets, bad = [nothing], [nothing], list[int]()
-    for rows in table.columns(places, skipped[-1].line if skipped else 0):
+    after = skipped[-1].line if skipped else 0
+    for rows in table.columns(places, after):
         is_pair = np.all([pc.binary_length(c).fill_null(0).to_numpy() for c in rows.columns], 0)
         is_long = rows.widths > max(layout.width, max(places) + 1)
         if table.separator == " ":
@@ -124,7 +125,9 @@ def _read(table: TypedTable) -> Dictionary:
             f"{name}: {counted(len(bad), 'line')} skipped for not holding two words. Separate "
             f"phrases with a tab (first at line {bad[0]}{shown})."
         )
-    doubtful = _doubtful(table.sample[len(skipped) :]) if table.names is None else 0
+    doubtful = (
+        _doubtful([row for row in table.sample if row.line > after]) if table.names is None else 0
+    )
     source, target = pa.concat_arrays(sources), pa.concat_arrays(targets)
     return Dictionary(name, source, target, min(doubtful, len(source) - 1))
 

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 
 from bigalign.formats.schemas import UNNAMED_INDEX
 from bigalign.lists.delimited import Row, Rows, as_number
@@ -19,7 +20,9 @@ from bigalign.messages.errors import Error, quote
 from bigalign.model.keys import KEY_NAME, Vocabulary
 
 _TOP_ROWS = 5  # Titles and headings are sought among so many.
-_MISSING = re.compile(r"(?i)|[-?]|#?n/?a|nan|null|none")
+_MISSING = re.compile(r"(?i)|[-?]|#?n/?a|[-+]?(nan|inf(inity)?)|null|none")
+_NUMPY_TYPE = re.compile(r"\bnp\.[a-z]+\d+")  # NumPy 2 prints 0.5 as np.float32(0.5).
+_LIST_MARKS = str.maketrans("[](){},;|", " " * 9)
 
 # What headings call things.
 INDEX = re.compile(rf"|index|level_0|Unnamed: 0|X|row\.names|{UNNAMED_INDEX}")
@@ -38,8 +41,37 @@ SIDE = re.compile(
 )
 
 
+def between_spaces(cell: str) -> str:
+    """Return a list of numbers with only spaces between them, and without its brackets."""
+    return (_NUMPY_TYPE.sub("", cell) if "np." in cell else cell).translate(_LIST_MARKS).strip()
+
+
+def values_in(cell: str) -> int:
+    """Count the numbers in a cell that is a number or a list of them. Text has none."""
+    if as_number(cell) is not None:
+        return 1
+    items = between_spaces(cell).split()
+    if not all(as_number(item) is not None for item in items[:8]):
+        return 0
+    # Without brackets, two numbers need their points: `5 -1` is what `0,5 -1,5` has between commas.
+    is_list = cell.endswith(("]", ")", "}")) or len(items) > 2 or cell.count(".") == len(items) == 2
+    return len(items) if is_list else 0
+
+
+def _is_number(cell: str) -> bool:
+    return as_number(between_spaces(cell) if cell.startswith("np.") else cell) is not None
+
+
+def counts_up(cells: list[str]) -> bool:
+    """Return whether the cells are exactly 0, 1, 2 and so on, or the same from 1."""
+    counts = (range(start, start + len(cells)) for start in (0, 1))
+    return bool(cells) and any(cells == list(map(str, count)) for count in counts)
+
+
 @dataclass(frozen=True)
 class Column:
+    """A column's heading and first cells, and what they show of its type."""
+
     place: int
     name: str | None  # None in a table without headings.
     cells: list[str]  # The filled ones of the sample.
@@ -55,7 +87,13 @@ class Column:
     @cached_property
     def is_numeric(self) -> bool:
         given = [cell for cell in self.cells if not _MISSING.fullmatch(cell)]
-        return 2 * sum(as_number(cell) is not None for cell in given) > len(given)
+        return 2 * sum(map(_is_number, given)) > len(given)
+
+    @cached_property
+    def list_length(self) -> int:
+        """The usual length of its lists of numbers, or 0 if most cells hold none."""
+        lengths = Counter(() if self.is_numeric else filter(None, map(values_in, self.cells)))
+        return lengths.most_common(1)[0][0] if 2 * lengths.total() > len(self.cells) else 0
 
     @cached_property
     def is_fractional(self) -> bool:
@@ -63,9 +101,7 @@ class Column:
 
     @cached_property
     def is_row_numbers(self) -> bool:
-        """Whether it counts up from 0 or 1."""
-        counts = (range(start, start + len(self.cells)) for start in (0, 1))
-        return bool(self.cells) and any(self.cells == list(map(str, count)) for count in counts)
+        return counts_up(self.cells)
 
     @property
     def is_index(self) -> bool:
@@ -84,6 +120,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Layout:
+    """A table's first rows, parted into titles, a heading and columns of data."""
+
     table: TypedTable
     columns: list[Column]  # Those with a heading or a cell.
     titles: list[Row]  # Rows at the top that aren't shaped like the rest.
@@ -95,14 +133,19 @@ class Layout:
         return [*self.titles, *filter(None, [self.heading])]
 
     @cached_property
+    def body(self) -> list[Row]:
+        """The rows of the sample below the titles and the heading."""
+        return [row for row in self.table.sample if not self.top or row.line > self.top[-1].line]
+
+    @cached_property
     def width(self) -> int:
         named = len(self.heading.cells) if self.heading else 0
-        return max(named, _usual_width(self.table.sample[len(self.top) :]))
+        return max(named, _usual_width(self.body))
 
     @property
     def full_columns(self) -> list[Column]:
         """The columns that most rows fill, less an index."""
-        rows = len(self.table.sample) - len(self.top)
+        rows = len(self.body)
         full = [c for c in self.columns if 2 * len(c.cells) >= rows and not c.may_be_index]
         return full or self.columns
 
@@ -129,35 +172,71 @@ class Layout:
 
 
 def find_layout(table: TypedTable, has_names: Callable[[list[str]], bool]) -> Layout:
-    """Part the titles and the heading from the data. A heading `has_names`, or stands as text
-    above numbers, or leaves an empty cell above an index."""
+    """Part a table's titles and heading from its data.
+
+    A heading `has_names`, or stands as text above numbers, or leaves an empty cell above an index.
+    """
     rows = table.sample
     if table.names is not None:
         return Layout(table, _columns(rows, table.names), [], None, True)
     usual, titles = _usual_width(rows), 0
     heading, is_certain, was_named = None, False, False
     for n, row in enumerate(rows[:_TOP_ROWS]):
-        below = [each for each in _columns(rows[n + 1 : n + 50], None) if each.is_numeric]
-        above = [row.cell(each.place) for each in below]
-        has_index = usual > 1 and above[:1] == [""] and below[0].place < _first_filled(row)
-        has_types = usual > 1 and any(
-            as_number(c) is None and not _MISSING.fullmatch(c) for c in above
-        )
-        is_named = has_names(row.cells) or has_index
+        if heading and row.line <= heading.line:
+            continue
+        below = _columns(rows[n + 1 : n + 50], None)
+        numeric = [each.place for each in below if each.is_numeric or each.list_length]
+        if not heading and _is_short_heading(row, usual, below, numeric):
+            row = Row(row.line, ["", *row.cells])
+        above = [row.cell(place) for place in numeric]
+        numbers = list(filter(values_in, above))
+        may_head = usual > 1 and all(map(str.isdigit, numbers))  # A fraction is data.
+        has_index = may_head and above[:1] == [""] and numeric[0] < _first_filled(row)
+        has_types = may_head and any(not (values_in(c) or _MISSING.fullmatch(c)) for c in above)
         is_misshapen = len(row.cells) < usual or (len(row.cells) > usual and table.separator == " ")
         if is_misshapen or (usual > 1 and sum(map(bool, row.cells)) == 1 and not has_index):
             if heading:
                 break
-        elif (is_named or has_types) if not heading else has_types and is_named >= was_named:
-            heading, is_certain, was_named = row, has_index or (is_named and has_types), is_named
-            titles = n
-        else:
+            titles = n + 1
+            continue
+        if heading and not has_types:
             break
-        titles = titles if heading else n + 1
-    body = rows[titles + bool(heading) :]
+        is_named = has_index or has_names(row.cells)
+        if not (is_named or (has_types and not (heading and (was_named or numbers)))):
+            break
+        heading, titles = _whole_heading(row, rows[n + 1 :], numeric), n
+        is_certain, was_named = has_index or (is_named and has_types), is_named
+    body = [row for row in rows if row.line > heading.line] if heading else rows[titles:]
     return Layout(
         table, _columns(body, heading and heading.cells), rows[:titles], heading, is_certain
     )
+
+
+def _is_short_heading(row: Row, usual: int, below: list[Column], numeric: list[int]) -> bool:
+    """Return whether a row names every column but the row names, as R's `write.table` does."""
+    if not (len(row.cells) == usual - 1 > 1 and below):
+        return False
+    has_row_names = below[0].is_row_numbers or set(numeric) >= set(range(1, usual))
+    return has_row_names and (counts_up(row.cells) or not any(map(values_in, row.cells)))
+
+
+def _whole_heading(first: Row, below: list[Row], numeric: list[int]) -> Row:
+    """Join the rows of a heading that has several, as pandas writes a MultiIndex.
+
+    Names that repeat above numbers go on in the next row, and a last row may name only the index.
+    """
+    heading = first
+    for row in below[:_TOP_ROWS]:
+        names = [name for place in numeric if (name := heading.cell(place))]
+        repeated = {name for name, count in Counter(names).items() if count > 1}
+        more = [row.cell(place) for place in numeric if heading.cell(place) in repeated]
+        is_level = more and all(more) and (counts_up(more) or not any(map(values_in, more)))
+        names_index = heading is not first and len(row.cells) == 1
+        if not (is_level or names_index):
+            break
+        pairs = zip_longest(heading.cells, row.cells, fillvalue="")
+        heading = Row(row.line, [" ".join(filter(None, pair)) for pair in pairs])
+    return heading
 
 
 def _usual_width(rows: list[Row]) -> int:
@@ -199,9 +278,11 @@ def _is_neighbor(cells: list[str]) -> bool:
 
 
 def key_column(layout: Layout, vocabulary: Vocabulary | None, mark: str = "#") -> Column:
-    """Return the column of keys: the one that a setting or its heading names, or else the first
-    that isn't an index. The vocabulary never picks another, since a key may be rightly absent
-    from it, but it can show that the choice is in doubt."""
+    """Return the column of keys, which a setting or a heading names, or else is the first.
+
+    An index is passed over. The vocabulary never picks another column, since a key may be rightly
+    absent from it, but it can show that the choice is in doubt.
+    """
     if "column" in layout.table.settings:
         return layout.named("column", layout.table.settings["column"])
     key = vocabulary and vocabulary.column

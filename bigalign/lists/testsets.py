@@ -72,7 +72,7 @@ def load_similarity(given: Any, reserve: Reserve | None = None) -> list[Rating]:
     texts = [each for each in columns if not each.is_numeric]
     words = texts[:2] if len(texts) > 1 else columns[:2]
     if not (numbers := [each for each in columns if each.is_numeric and each not in words]):
-        raise _bad_line(table, next(iter(table.sample[len(layout.top) :]), Row(1, [])), _RATING)
+        raise _bad_line(table, next(iter(layout.body), Row(1, [])), _RATING)
     if re.findall(r"\d", "".join(each.name or "" for each in words)) == ["2", "1"]:
         words.reverse()
     places = [each.place for each in (*words, _score_column(layout, numbers))]

@@ -1,5 +1,4 @@
-"""The one reader of lists, dictionaries and test sets. It returns columns of text, and knows
-nothing of their meaning: that is for `roles.py`."""
+"""Opening text, Parquet, JSON or a frame as columns of text. `roles.py` says what they mean."""
 
 from __future__ import annotations
 
@@ -31,6 +30,7 @@ from bigalign.storage.unsupported import refuse_unsupported
 MAX_HELD_BYTES = 256 * 10**6
 MAX_JSON_BYTES = 32 * 2**20  # A JSON document is parsed whole.
 _SAMPLE_ROWS = 500
+_SAMPLE_CHARACTERS = 2**19
 _BATCH_ROWS = 2**13
 _BLOCK_CHARACTERS = 2**17
 _JSON = re.compile(
@@ -46,7 +46,7 @@ class TypedTable:
 
     sample: list[Row]
     names: list[str] | None = None  # If the container keeps them apart from its rows.
-    separator: str | None = None
+    dialect = Dialect(None)
     entries = 0  # An estimate.
 
     def __init__(self, source: InputFile | None, reserve: Reserve | None) -> None:
@@ -55,6 +55,10 @@ class TypedTable:
 
     def __str__(self) -> str:
         return str(self.source or "the frame")
+
+    @property
+    def separator(self) -> str | None:
+        return self.dialect.separator
 
     def columns(self, places: Sequence[int], after: int = 0) -> Iterator[Rows]:
         """Yield these columns of the rows below line `after`."""
@@ -69,52 +73,60 @@ class TypedTable:
             self._reserve(str(self), entries, size)
 
 
-class _LineTable(TypedTable):
+class LineTable(TypedTable):
     """A file of lines, which is decoded in blocks."""
 
     source: InputFile
     # A strict decoder fails a buffer ahead of the lines, so its error has no exact line.
-    _errors = "surrogateescape"
+    errors = "surrogateescape"
     _piped: list[tuple[int, str]] | None = None
 
-    def _first_lines(self) -> str:
+    @property
+    def is_csv(self) -> bool:
+        return bool(re.search(r"(?i)\.[ct]sv(\.\w+)?$", self.source.name))
+
+    def first_lines(self) -> str:
         """Return the lines for the sample, and reserve memory for all that the file will have."""
         head, size = self.source.head, self.source.size or 0
         if len(head) != size:  # Its last line may be cut.
             head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1] or head
         self.entries = size * max(head.count(b"\n"), head.count(b"\r"), 1) // (len(head) or 1)
         self._admit(self.entries, size)
-        _, text = next(self._decoded(io.BytesIO(head)), (1, ""))
-        if self._reserve and self.source.is_pipe:  # Only reading it tells its size.
-            self._piped = list(self._blocks())
-            self.entries = sum(block.count("\n") for _, block in self._piped)
+        _, text = next(self._decoded(io.BytesIO(head), _SAMPLE_CHARACTERS), (1, ""))
         return "".join(islice(io.StringIO(text), _SAMPLE_ROWS))
 
-    def _blocks(self) -> Iterator[tuple[int, str]]:
+    def hold_if_piped(self) -> None:
+        """Read a pipe whose rows will be held, since only that tells how much memory they need."""
+        if self._reserve and self.source.is_pipe:
+            self._piped = list(self.blocks())
+            self.entries = sum(block.count("\n") for _, block in self._piped)
+
+    def blocks(self, characters: int = _BLOCK_CHARACTERS) -> Iterator[tuple[int, str]]:
         """Yield the text in blocks of whole rows, each with the number of its first line."""
         if self._piped is not None:
             yield from self._piped
             return
         with self.source.open() as stream:
-            yield from self._decoded(stream)
+            yield from self._decoded(stream, characters)
 
-    def _decoded(self, stream: IO[bytes]) -> Iterator[tuple[int, str]]:
+    def _decoded(self, stream: IO[bytes], characters: int) -> Iterator[tuple[int, str]]:
         line, size = 1, 0
-        with io.TextIOWrapper(stream, "utf-8-sig", self._errors) as reader:
-            while text := reader.read(_BLOCK_CHARACTERS):
+        with io.TextIOWrapper(stream, "utf-8-sig", self.errors) as reader:
+            while text := reader.read(characters):
                 text += (more := reader.readline(MAX_LINE_BYTES + 1))
-                is_open = text.count('"') % 2  # If so, a cell may go on in the next line.
-                while is_open and more.endswith("\n") and len(text) < 4 * _BLOCK_CHARACTERS:
+                cell, longest = self.dialect.open_cell(text), len(text) + MAX_LINE_BYTES
+                while cell and more.endswith("\n") and len(text) < longest:
                     text += (more := reader.readline(MAX_LINE_BYTES + 1))
-                    is_open ^= more.count('"') % 2
-                text = text.removesuffix("\n") + "\n"
+                    cell = self.dialect.open_cell(f'"\n{more}')
+                text = text if text.endswith("\n") else text + "\n"
                 if len(more) > MAX_LINE_BYTES:
                     line += text.count("\n") - 1
                     raise Error(
                         f"{self}, line {line}: the line is longer than the limit of "
                         f"{MAX_LINE_BYTES:,} characters. Put each entry on a line of its own."
                     )
-                if not text.isascii() and (bad := re.search("[\udc80-\udcff]", text)):
+                may_be_bad = self.errors == "surrogateescape" and not text.isascii()
+                if may_be_bad and (bad := re.search("[\udc80-\udcff]", text)):
                     line += text.count("\n", 0, bad.start())
                     raise Error(f"{self}, line {line}: the text is not UTF-8. Save it as UTF-8.")
                 yield line, text
@@ -122,7 +134,7 @@ class _LineTable(TypedTable):
                 self._admit(line - 1, size)  # A packed file's size was only an estimate.
 
 
-class TextTable(_LineTable):
+class TextTable(LineTable):
     """Text whose entries have `least` cells or more. If `verbatim`, blank lines are rows, bytes
     that aren't UTF-8 become escapes, and only commas and semicolons make quotes special."""
 
@@ -133,28 +145,26 @@ class TextTable(_LineTable):
         if source.head.strip():
             refuse_unsupported(str(source), as_utf8(source.head), cr_ends_lines=True)
         self._least, self._verbatim = least, verbatim
-        self._errors = "backslashreplace" if verbatim else self._errors
-        self._start = self._first_lines()
-        self.is_csv = bool(re.search(r"(?i)\.[ct]sv(\.\w+)?$", source.name))
+        self.errors = "backslashreplace" if verbatim else self.errors
+        self._start = self.first_lines()
         if least == 1 and self.is_csv:  # Spaces are within its cells, even if it has one column.
             marks = "\t" if ".tsv" in source.name.lower() else "\t;,"
             self._split_by(find_separator(self._start, tuple(marks), least) or marks[-1])
         else:
             self._split_by(find_separator(self._start, SEPARATORS, least))
+        self.hold_if_piped()
 
     def _split_by(self, separator: str | None) -> None:
-        self.separator = separator
         verbatim = self._verbatim and separator in (None, "\t")
-        self._dialect = Dialect(separator, self._least if separator else 1, verbatim)
+        self.dialect = Dialect(separator, self._least if separator else 1, verbatim)
         self.sample = [
             Row(line, list(map(unguarded, cells)) if self._is_guarded else cells)
-            for line, cells in self._dialect.split(self._start)
-            if cells
+            for line, cells in self.dialect.rows(self._start)
         ]
 
     @property
     def _is_guarded(self) -> bool:
-        """Whether this may be one of our tables, with apostrophes before formulas."""
+        """Return whether this may be one of our tables, with apostrophes before formulas."""
         return self.separator in ("\t", ",") and not self._verbatim
 
     def as_lines(self) -> TextTable:
@@ -164,8 +174,8 @@ class TextTable(_LineTable):
         return lines
 
     def columns(self, places: Sequence[int], after: int = 0) -> Iterator[Rows]:
-        for line, text in self._blocks():
-            rows = self._dialect.columns(text, line, places)
+        for line, text in self.blocks():
+            rows = self.dialect.columns(text, line, places)
             rows = rows.where((rows.lines > after) & (self._verbatim | (rows.widths > 0)))
             if self._is_guarded and "'" in text:
                 cells = (map(unguarded, column.to_pylist()) for column in rows.columns)
@@ -244,10 +254,11 @@ class _ParquetTable(_NamedTable):
                 raise Error(f"{self}: {error}. Export the Parquet file again.") from None
 
 
-class _JsonLinesTable(_LineTable, _NamedTable):
+class _JsonLinesTable(LineTable, _NamedTable):
     def __init__(self, source: InputFile, reserve: Reserve | None) -> None:
         super().__init__(source, reserve)
-        self._take_sample(_table_of(self._parse(1, self._first_lines())))
+        self._take_sample(_table_of(self._parse(1, self.first_lines())))
+        self.hold_if_piped()
 
     def _parse(self, first: int, text: str) -> list[Any]:
         records = []
@@ -259,7 +270,7 @@ class _JsonLinesTable(_LineTable, _NamedTable):
         return records
 
     def _tables(self, names: list[str]) -> Iterator[pa.Table]:
-        return (_table_of(self._parse(*block), names) for block in self._blocks())
+        return (_table_of(self._parse(*block), names) for block in self.blocks())
 
 
 def _read_whole(source: InputFile, limit: int, remedy: str) -> bytes:
@@ -321,6 +332,11 @@ def _as_text(column: pa.ChunkedArray) -> pa.Array:
     return as_words(column)
 
 
+def count_escaped(words: pa.Array) -> int:
+    """Count the words in which bytes that weren't UTF-8 have become escapes."""
+    return pc.sum(pc.match_substring_regex(words, r"\\x[89a-f][0-9a-f]"), min_count=0).as_py()
+
+
 def note_headings(name: object, lines: Sequence[object]) -> None:
     """Tell the user which lines at the top of a file are left out."""
     if lines:
@@ -329,6 +345,7 @@ def note_headings(name: object, lines: Sequence[object]) -> None:
 
 
 def is_frame(given: object) -> bool:
+    """Return whether this is a data frame that Arrow can read."""
     return hasattr(given, "columns") and hasattr(given, "__arrow_c_stream__")
 
 
@@ -338,6 +355,7 @@ def is_table(given: object) -> bool:
 
 
 def is_many(given: object) -> bool:
+    """Return whether this is a collection of items, and not one string."""
     return isinstance(given, Iterable) and not isinstance(given, str)
 
 

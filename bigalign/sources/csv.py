@@ -1,206 +1,271 @@
-"""CSV and TSV tables: a row to a line, with a column of words or without."""
+"""CSV and TSV tables of vectors: a column to a dimension, or a list in one cell."""
 
 from __future__ import annotations
 
 import re
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice, pairwise
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.arguments.options import ReadOptions
-from bigalign.formats.lines import Lines, head_lines
+from bigalign.formats.lines import BLOCK_BYTES, head_lines
 from bigalign.formats.records import EMPTY_WORD, Decoded
 from bigalign.formats.result_tables import unguarded_formulas
-from bigalign.messages.errors import Error, quote
-from bigalign.model.table import Batch, Columns, Header
-from bigalign.sources.base import SKIPPED
-from bigalign.sources.cells import cells_of, find_separator, leading_cells
-from bigalign.sources.columns import SAMPLE_LINES, WORD_AND_VALUE, Layout, count_values, find_layout
-from bigalign.sources.text import COUNTS, NUMBER, LineSource, trailing_numbers
-from bigalign.storage.compression import by_name
+from bigalign.lists.delimited import Dialect, Row, Rows, as_number
+from bigalign.lists.roles import Layout, between_spaces, values_in
+from bigalign.lists.typed_tables import LineTable, count_escaped
+from bigalign.lists.vector_roles import label, vector_columns, vector_key, vector_layout
+from bigalign.messages.errors import Error, counted, quote
+from bigalign.model.table import MAX_WORD_BYTES, Batch, Columns, Header, non_finite_rows
+from bigalign.sources.base import INVALID_UTF8, SKIPPED, Block
+from bigalign.sources.text import COUNTS, LineSource, trailing_numbers
 from bigalign.storage.files import InputFile
 
+_SAMPLE_ROWS = 60
+_NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_WORD_AND_VALUE = rf"^(?P<word>.*[^ \t:|=])[ \t:|=]+(?P<value>{_NUMBER})$"
 
-def _separator(file: InputFile) -> bytes | None:
-    named = by_name(file.name)[0].endswith((".csv", ".tsv"))
-    head = head_lines(file)[:SAMPLE_LINES]
-    lines = [line for line in head[:20] if line.strip()]
-    if not lines or COUNTS.fullmatch(lines[0]):
-        return None
-    sample = [line for line in head if line.strip(b" \t,;")][-15:]
-    # Commas come last: beside another separator they are decimal marks, or part of a list.
-    separator = find_separator(sample, (b"\t", b";", b","), count_values, 1 if named else 2)
-    if separator == b"\t" and not named:
-        # GloVe text with tabs is a table too. It is read as text, where quotes are words.
-        has_words = not all(NUMBER.fullmatch(line.partition(b"\t")[0]) for line in lines)
-        if (
-            has_words
-            and len(trailing_numbers(lines[0])) > 1
-            and not lines[0].endswith(b"\t%d" % (len(trailing_numbers(lines[0])) - 1))
-        ):
-            return None
-    return separator
+
+class _CsvTable(LineTable):
+    """A file's first rows, split by the first separator that gives most of them a vector."""
+
+    errors = "backslashreplace"
+
+    def __init__(self, file: InputFile) -> None:
+        super().__init__(file, None)
+        text, least = self.first_lines(), 1 if self.is_csv else 2
+        # Commas come late: beside another separator they are decimal marks, or part of a list.
+        for separator in filter(text.__contains__, "\t;, "):
+            is_literal = separator == "\t" and Dialect(separator).has_stray_quotes(text)
+            self.dialect = Dialect(separator, verbatim=is_literal)
+            self.sample = self.dialect.rows(text, _SAMPLE_ROWS)
+            last = [row.cells for row in self.sample[-15:]]
+            # In text vectors a word may be a comma, which would pass for a separator.
+            split = [
+                cells for cells in last if len(cells if self.is_csv else [*filter(None, cells)]) > 1
+            ]
+            counts = [sum(map(values_in, cells)) for cells in split]
+            if 2 * sum(count >= least for count in counts) >= len(last) > 0:
+                return
+        self.dialect = Dialect(None)
 
 
 class CsvSource(LineSource):
-    """Each row is rewritten as a line of text vectors, for the same compiled parser."""
+    """Reads a table's key as text, its vector as numbers, and its other columns as text."""
 
     format = "csv"
 
     @staticmethod
     def recognises(file: InputFile) -> bool:
-        return _separator(file) is not None
+        first = next((line for line in head_lines(file) if line.strip()), b"")
+        if COUNTS.fullmatch(first) or len(first) >= len(file.head) != file.size:
+            return False
+        table = _CsvTable(file)
+        if table.separator == " ":  # Without a heading, these are text vectors.
+            is_named = not (first.startswith(b"#") or re.search(rb"\d[.,]\d", first))
+            return is_named and vector_layout(table).heading is not None
+        if table.separator == "\t" and not table.is_csv and len(trailing_numbers(first)) > 1:
+            return first.lstrip()[:1] in b"-0123456789" or vector_layout(table).heading is not None
+        return table.separator is not None
 
     def __init__(self, file: InputFile, options: ReadOptions, precision: np.dtype) -> None:
         super().__init__(file, options, precision)
-        self._layout = layout = find_layout(file, _separator(file) or b",")
-        self.skip, self.ignored_columns = layout.skip, layout.ignored
-        rows = (file.size or 0) * len(head_lines(file)) // len(file.head)
-        key_type = "position" if layout.key is None else "text"
-        self.header = Header(str(file), rows, layout.dim, precision, key_type)  # type: ignore[arg-type]
-        self._others: dict[str, int] = {}
-        if layout.headings:
-            columns, self._others = _columns(layout, precision)
-            self.header = replace(self.header, columns=columns)
-        self.blank = b' \t\r"' + layout.separator
-        if layout.in_one_cell:
-            self._as_text = bytes.maketrans(b"[](){},;|", b" " * 9)
-        else:  # The other mark becomes one that no number has, since it would group thousands.
-            self._as_text = bytes.maketrans(
-                *((b",.", b".,") if layout.decimal_comma else (b"", b""))
+        self._table = table = _CsvTable(file)
+        layout = vector_layout(table)
+        # A short row of values at the top is a bad row, and no title.
+        top = [row for row in layout.top if row is layout.heading or _is_title(row)]
+        self._after, self._width = top[-1].line if top else 0, layout.width
+        values = vector_columns(layout)
+        self._values = [each.place for each in values]
+        self._has_lists = bool(values[0].list_length)
+        others = [c for c in layout.columns if c.cells and c.place not in self._values]
+        key = vector_key(layout, others, self._has_lists)
+        self._key, self._key_label = (key.place, label(key)) if key else (None, "")
+        self.ignored_columns = tuple(label(c) for c in others if c != key and not c.is_row_numbers)
+        is_settled = key or file.settings.keys() & {"key", "words"}
+        self._index = others[0].place if others and not is_settled else None
+        sample = "".join(cell for each in values for cell in each.cells)
+        self._has_commas = not self._has_lists and sample.count(",") > sample.count(".")
+        self._key_has_value = self._words_end_in_values(layout)
+
+        dim = values[0].list_length or len(values) + self._key_has_value
+        self.header = Header(
+            str(file), table.entries, dim, precision, "text" if key else "position"
+        )
+        self._extras: dict[int, str] = {}
+        if layout.heading:
+            self.header = replace(self.header, columns=self._name_columns(layout.heading))
+
+    def _name_columns(self, heading: Row) -> Columns:
+        """Return the columns that an output table keeps, and remember the places of the extras."""
+        headings = unguarded_formulas(pa.array(heading.cells, pa.string())).to_pylist()
+        headings += [""] * (self._width - len(headings))
+        start, dimensions = min(self._values), set(self._values)
+        # A column with no heading holds row numbers or nothing, unless it is the key or the vector.
+        wanted = {n: name for n, name in enumerate(headings) if name and n not in dimensions}
+        if self._key is not None:
+            wanted.setdefault(self._key, "word")
+        wanted[start] = (self._has_lists and headings[start]) or "vector"
+        names: dict[int, str] = {}
+        for place, name in wanted.items():
+            while name in names.values():
+                name += "_"
+            names[place] = name
+        self._extras = {n: names[n] for n in sorted(names) if n not in (start, self._key)}
+        kind = pa.list_(pa.from_numpy_dtype(self.precision), self.header.dim)
+        schema = pa.schema([(names[n], kind if n == start else pa.string()) for n in sorted(names)])
+        key = None if self._key is None else names[self._key]
+        each = () if self._has_lists else tuple(headings[n] for n in self._values)
+        return Columns(schema, key, names[start], headings=each)
+
+    def _words_end_in_values(self, layout: Layout) -> bool:
+        """Return whether the word has a separator of its own, as in `cat 0.1,0.2`."""
+        if self._key != 0 or layout.heading or self._has_lists or "key" in self.file.settings:
+            return False
+        words = layout.columns[0].cells
+        ends = [found["value"] for word in words if (found := re.match(_WORD_AND_VALUE, word))]
+        if not (len(ends) == len(words) > 1 and 2 * sum("." in end for end in ends) > len(ends)):
+            return False
+        largest = max(abs(as_number(cell) or 0) for c in layout.columns[1:] for cell in c.cells)
+        if max(abs(float(end)) for end in ends) > 2 * largest:
+            raise Error(
+                f"{self.file}: every word ends in a number, which may be its first value. Put the "
+                "same separator after the word as between the values, or add #key=1 to keep it."
             )
-        self._rest_as_text = (
-            bytes(range(256)).replace(layout.separator, b" ").translate(self._as_text)
-        )
+        return True
 
-    def _split(self, line: bytes) -> tuple[bytes, bytes]:
-        """A row's word, and its values with spaces between them."""
-        layout, separator = self._layout, self._layout.separator
-        leading = list(islice(leading_cells(line, separator), layout.values.start))
-        rest = line[leading[-1][1] if leading else 0 :]
-        as_text = self._as_text
-        if layout.values.stop == layout.width and b'"' not in rest and not layout.in_one_cell:
-            cells, values, as_text = [cell for cell, _ in leading], rest, self._rest_as_text
-        else:
-            cells = cells_of(line, separator)
-            stop = layout.values.stop + max(0, len(cells) - layout.width)  # A surplus must show.
-            values = b" ".join(cells[layout.values.start : stop])
-        word = cells[layout.key] if layout.key is not None and layout.key < len(cells) else b""
-        if layout.literal_quotes:
-            word = b"".join(line.split(separator)[layout.key :][:1])
-        if layout.key_holds_value and (found := WORD_AND_VALUE.fullmatch(word)):
-            word, values = found[1], b"%b %b" % (found[2], values)
-        return word, values.translate(as_text)
+    def blocks(self, segment: int) -> Iterator[Block]:
+        wanted = None if self.options.skip_bad_rows else self.options.limit
+        for line, text in self._table.blocks(BLOCK_BYTES):
+            if wanted is None:
+                yield partial(self._decode, line, text)
+            elif wanted:  # Bad rows past the limit don't matter, so rows are counted as they come.
+                decoded = self._decode(line, text, wanted)
+                wanted -= len(decoded.batch)
+                yield partial(Decoded, decoded.batch, decoded.anomalies)
+            if wanted == 0:
+                return
 
-    def _extras(self, rows: list[bytes]) -> pa.Table | None:
-        if not (self.keeps_extras and self._others):
-            return None
-        separator, width = self._layout.separator, max(self._others.values()) + 1
-        columns: dict[str, list[str | None]] = {name: [] for name in self._others}
-        for row in rows:
-            cells = [cell for cell, _ in islice(leading_cells(row, separator), width)]
-            for name, place in self._others.items():
-                cell = cells[place] if place < len(cells) else b""
-                columns[name].append(cell.decode(errors="backslashreplace") or None)
-        return pa.table(
-            {
-                name: unguarded_formulas(pa.array(cells, pa.string()))
-                for name, cells in columns.items()
-            }
-        )
+    def _decode(self, line: int, text: str, wanted: int | None = None) -> Decoded:
+        rows = self._table.dialect.columns(text, line, range(self._width))
+        is_row = (rows.lines > self._after) & (rows.widths > 0)
+        rows = rows.where(is_row & (np.cumsum(is_row) <= (wanted or len(is_row))))
+        self._check_index(rows)
+        words, values = self._words(rows), [rows.columns[place] for place in self._values]
+        if self._key_has_value:
+            found = pc.extract_regex(words, _WORD_AND_VALUE).flatten()
+            words, values = pc.coalesce(found[0], words), [found[1].fill_null(""), *values]
+        vectors = self._vectors(values)
 
-    def _check_row_numbers(self, lines: Lines, rows: list[tuple[int, bytes]]) -> None:
-        """A filtered frame's index can count up for long before its first gap."""
-        cells = [(n, next(leading_cells(row, self._layout.separator))[0]) for n, row in rows]
-        for (_, before), (line, cell) in pairwise(cells):
-            if before.isdigit() and cell not in (b"0", b"%d" % (int(before[:30]) + 1)):
-                raise Error(
-                    f"{self.file}, {lines.place(line)}: the first column stops counting rows, "
-                    "so it may be the key. Add #key=column1, or an empty #key= to pair by position."
-                )
-
-    def _parse_plain(self, lines: Lines, wanted: float) -> Decoded | None:
-        """A block of bare words and numbers needs only blanks for its separators."""
-        layout, separator = self._layout, self._layout.separator
-        if (
-            (layout.key, layout.values) != (0, range(1, layout.width))
-            or layout.in_one_cell
-            or layout.decimal_comma
-            or layout.key_holds_value
-            or any(mark in lines.text for mark in {b'"', b" ", b"\t"} - {separator})
-        ):
-            return None
-        text = np.frombuffer(lines.text, np.uint8)
-        blanked = text ^ (text == separator[0]) * np.uint8(separator[0] ^ ord(" "))
-        with suppress(Error):
-            decoded = self.parse(replace(lines, text=blanked.tobytes()), wanted)
-            joins_cells = pc.any(pc.match_substring(decoded.batch.words, " ")).as_py()
-            has_no_word = (text[lines.spans()[0]] == separator[0]).any()
-            if not (joins_cells or has_no_word or decoded.anomalies.total()):
-                return decoded
-        return None
-
-    def _parse_cells(self, lines: Lines, wanted: float) -> Decoded:
-        starts, ends = lines.spans()
-        rows = [lines.text[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
-        split = [self._split(row) if row.strip(self.blank) else None for row in rows]
-        for line, row in enumerate(split):
-            if row and not row[1].strip() and rows[line].count(b'"') % 2:
-                raise Error(
-                    f"{self.file}, {lines.place(line)}: a quoted cell runs past the end of the "
-                    "line. Take the line breaks out of the cells, or export the table as Parquet."
-                )
-        if self._layout.row_numbers:
-            self._check_row_numbers(lines, [(n, rows[n]) for n, row in enumerate(split) if row])
-        text = b"".join(b"w %b\n" % row[1] if row else b"\n" for row in split)
-        keys = [row[0] if row else b"" for row in split]
-        return self.parse(replace(lines, text=text), wanted, keys, self._extras(rows))
-
-    def decode(self, lines: Lines, wanted: float) -> Decoded:
-        decoded = self._parse_plain(lines, wanted) or self._parse_cells(lines, wanted)
-        if self._layout.key is None:
-            del decoded.anomalies[EMPTY_WORD]
-        batch = decoded.batch
-        if _ends_in_totals(batch):
-            if not self.options.skip_bad_rows:
-                place = f"the row {quote(batch.words[-1].as_py())}"
+        is_bad = (rows.widths > self._width) | (pc.binary_length(words).to_numpy() > MAX_WORD_BYTES)
+        is_bad[non_finite_rows(vectors)] = True
+        if is_total := _ends_in_totals(words, vectors):
+            is_bad[-1] = True
+        if is_bad.any() and not self.options.skip_bad_rows:
+            if (row := int(is_bad.argmax())) == len(words) - 1 and is_total:
+                place = f"the row {quote(words[row].as_py())}"
                 raise self.bad_row(place, "it is the sum of the others", "Delete the totals")
-            batch = batch.take(np.arange(len(batch) - 1))
-            decoded.anomalies[SKIPPED] += 1
-        if order := self._layout.order:
-            batch = replace(batch, vectors=batch.vectors.take(order, axis=1))
-        return Decoded(replace(batch, words=unguarded_formulas(batch.words)), decoded.anomalies)
+            cause = self._cause([column[row].as_py() for column in values], rows.widths[row])
+            raise self.bad_row(f"line {rows.lines[row]}", cause)
+
+        batch = Batch(unguarded_formulas(words), vectors, self._extra_columns(rows))
+        batch = batch.take(np.flatnonzero(~is_bad)) if is_bad.any() else batch
+        anomalies = Counter({SKIPPED: int(is_bad.sum()), INVALID_UTF8: count_escaped(words)})
+        if self._key is not None:
+            anomalies[EMPTY_WORD] = pc.sum(pc.equal(batch.words, ""), min_count=0).as_py()
+        return Decoded(batch, +anomalies)
+
+    def _words(self, rows: Rows) -> pa.Array:
+        if self._key is None:
+            return pa.repeat("", len(rows.lines))
+        words = rows.columns[self._key]
+        # Between two words with a stray quote each, whole rows would vanish into one key.
+        broken = pc.index(pc.match_substring(words, "\n"), True).as_py()
+        if broken >= 0 and "key" not in self.file.settings:
+            raise Error(
+                f"{self.file}, line {rows.lines[broken]}: a quoted cell runs past the end of the "
+                f"line, and it is the key. Close its quote, or add #key={self._key_label} if keys "
+                "do hold line breaks."
+            )
+        return words
+
+    def _vectors(self, values: list[pa.Array]) -> np.ndarray:
+        """Parse the columns of values. A row has NaN where a value is missing or no number."""
+        dim, count = self.header.dim, len(values[0])
+        if not self._has_lists:
+            return np.ascontiguousarray(
+                self._numbers(pa.concat_arrays(values)).reshape(dim, count).T
+            )
+        spaced = pa.array(map(between_spaces, values[0].to_pylist()), pa.string())
+        lists = pc.ascii_split_whitespace(spaced)
+        fits = pc.list_value_length(lists).to_numpy() == dim
+        vectors = np.full((count, dim), np.nan, self.precision)
+        vectors[fits] = self._numbers(lists.filter(fits).flatten()).reshape(-1, dim)
+        return vectors
+
+    def _numbers(self, cells: pa.Array) -> np.ndarray:
+        if self._has_commas:  # A point would then group thousands, so it must not parse.
+            cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
+        try:
+            numbers = cells.cast(pa.float64())
+        except pa.ArrowInvalid:
+            cells = pc.replace_substring_regex(cells, r"^np\.\w+\((.*)\)$", r"\1")
+            cells = pc.ascii_trim_whitespace(pc.replace_substring(cells, "−", "-"))
+            is_number = pc.match_substring_regex(cells, f"^{_NUMBER}$")
+            numbers = pc.if_else(is_number, cells, "nan").cast(pa.float64())
+        with np.errstate(over="ignore"):
+            return numbers.to_numpy().astype(self.precision)
+
+    def _cause(self, cells: list[str], width: int) -> str:
+        """Say why a row is bad, given its cells of values and how many cells it has in all."""
+        cells = between_spaces(cells[0]).split() if self._has_lists else list(filter(None, cells))
+        if (found := len(cells) + max(0, width - self._width)) != self.header.dim:
+            return f"found {counted(found, 'value')}, expected {self.header.dim}"
+        for cell, number in zip(cells, self._numbers(pa.array(cells)), strict=False):
+            if not np.isfinite(number):
+                with suppress(ValueError):
+                    if not np.isfinite(self.precision.type(cell)):
+                        return f"the value {quote(cell)} is NaN or infinite in {self.precision}"
+                return f"{quote(cell)} is not a number"
+        if width > self._width:
+            return f"found {width} cells, expected {self._width}"
+        return f"the word is longer than {MAX_WORD_BYTES:,} bytes"
+
+    def _extra_columns(self, rows: Rows) -> pa.Table | None:
+        if not (self.keeps_extras and self._extras):
+            return None
+        columns = (unguarded_formulas(rows.columns[place]) for place in self._extras)
+        nulled = [pc.if_else(pc.equal(column, ""), None, column) for column in columns]
+        return pa.table(nulled, list(self._extras.values()))
+
+    def _check_index(self, rows: Rows) -> None:
+        """Refuse row numbers with a gap: a filtered frame's index can count up for long."""
+        if self._index is None:
+            return
+        numbers = np.array([as_number(c) for c in rows.columns[self._index].to_pylist()], float)
+        if len(gaps := np.flatnonzero((np.diff(numbers) != 1) & (numbers[1:] != 0))):
+            raise Error(
+                f"{self.file}, line {rows.lines[gaps[0] + 1]}: the first column stops counting "
+                "rows, so it may be the key. Add #key=column1, or an empty #key= to pair by "
+                "position."
+            )
 
 
-def _ends_in_totals(batch: Batch) -> bool:
+def _is_title(row: Row) -> bool:
+    """Return whether a row above the table is a comment, a count, or holds no values."""
+    is_count = len(row.cells) <= 2 and all(map(str.isdigit, row.cells))
+    return is_count or row.cells[0].startswith("# ") or not any(map(values_in, row.cells[1:]))
+
+
+def _ends_in_totals(words: pa.Array, vectors: np.ndarray) -> bool:
     """Return whether the last row is named like a spreadsheet's totals, and sums the others."""
-    if len(batch) < 3 or not re.search(r"(?i)\b(total|sum)", batch.words[-1].as_py()):
+    if len(words) < 3 or not re.search(r"(?i)\b(total|sum)", words[-1].as_py()):
         return False
-    sums = batch.vectors[:-1].sum(axis=0, dtype=np.float64)
-    return bool(np.abs(batch.vectors[-1] - sums).max() < 0.01 * np.abs(sums).max())
-
-
-def _columns(layout: Layout, precision: np.dtype) -> tuple[Columns, dict[str, int]]:
-    """The table under a file's headings, and the places of its other columns, which stay text."""
-    headings, start = layout.headings, layout.values.start
-    dimensions = () if layout.in_one_cell else headings[start : layout.values.stop]
-    # A column with no heading holds row numbers or nothing, unless it is the key or the vector.
-    wanted = {n: name for n, name in enumerate(headings) if name and n not in layout.values}
-    if layout.key is not None:
-        wanted.setdefault(layout.key, "word")
-    wanted[start] = "vector" if dimensions else headings[start] or "vector"
-    names: dict[int, str] = {}
-    for place, name in wanted.items():
-        while name in names.values():
-            name += "_"
-        names[place] = name
-    kind = pa.list_(pa.from_numpy_dtype(precision), layout.dim)
-    schema = pa.schema([(names[n], kind if n == start else pa.string()) for n in sorted(names)])
-    key = None if layout.key is None else names[layout.key]
-    dimensions = tuple(dimensions[n] for n in layout.order or range(len(dimensions)))
-    places = {names[n]: n for n in sorted(names) if n not in (start, layout.key)}
-    return Columns(schema, key, names[start], headings=dimensions), places
+    sums = np.nansum(vectors[:-1], axis=0, dtype=np.float64)
+    return bool(np.abs(vectors[-1] - sums).max() < 0.01 * np.abs(sums).max())

@@ -15,7 +15,8 @@ import pyarrow as pa
 
 from bigalign.arguments.options import ReadOptions
 from bigalign.formats.lines import MAX_LINE_BYTES, Lines, head_lines, read_lines
-from bigalign.formats.records import EMPTY_WORD, Decoded
+from bigalign.formats.records import Decoded
+from bigalign.lists.vector_roles import whole_numbers_alone
 from bigalign.messages.errors import Error, counted, quote
 from bigalign.messages.feedback import warn
 from bigalign.model.table import MAX_WORD_BYTES, Batch, Header, check_dim
@@ -24,7 +25,7 @@ from bigalign.storage.files import InputFile
 
 SEGMENT_BYTES = 128 * 2**20
 COUNTS = re.compile(rb"[ \t]*(\d{1,30})[ \t]+(\d{1,30})[ \t\r]*")
-NUMBER = re.compile(rb"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+NUMBER = re.compile(r"(?i)([-+]|−)?((\d+(\.\d*)?|\.\d+)(e([-+]|−)?\d+)?|nan|inf(inity)?)".encode())
 _FIELD = re.compile(rb"[^ \t]+")
 _INTEGER = re.compile(rb"[-+]?\d+")
 _JOINED = re.compile(rb"[^ \t]+[|:=]-?\d\.\d+(e[-+]?\d+)?[ \t]")
@@ -38,7 +39,7 @@ class BadRow(ValueError):
 
 
 def trailing_numbers(line: bytes) -> list[bytes]:
-    """The fields at the end of a line that could be its vector."""
+    """Return the numbers at the end of a line that could be its vector."""
     fields = _FIELD.findall(line)[0 if line[:1] in b" \t" else 1 :]
     return list(takewhile(NUMBER.fullmatch, reversed(fields)))[::-1]
 
@@ -50,7 +51,7 @@ def _may_end_word(surplus: list[bytes], values: list[bytes]) -> bool:
 
 
 def parse_line(line: bytes, dim: int, dtype: np.dtype) -> tuple[bytes, np.ndarray]:
-    """The reference parser: the last `dim` fields are the vector, and the rest is the word."""
+    """Split a line into its word and its last `dim` values, or raise `BadRow` with the cause."""
     fields = list(_FIELD.finditer(line))
     found = len(numbers := trailing_numbers(line))
     if not dim <= found <= dim + _MAX_NUMBERS_IN_WORD:
@@ -68,7 +69,9 @@ def parse_line(line: bytes, dim: int, dtype: np.dtype) -> tuple[bytes, np.ndarra
             "Repair the row (in a word such as 'python 3.11', replace the space)",
         )
     with np.errstate(over="ignore"):
-        vector = np.array([float(field[0]) for field in fields[-dim:]]).astype(dtype)
+        vector = np.array([float(n.replace("−".encode(), b"-")) for n in numbers[-dim:]]).astype(
+            dtype
+        )
     if not (finite := np.isfinite(vector)).all():
         value = fields[finite.argmin() - dim][0].decode()
         raise BadRow(f"the value {quote(value)} is NaN or infinite in {dtype}")
@@ -76,7 +79,7 @@ def parse_line(line: bytes, dim: int, dtype: np.dtype) -> tuple[bytes, np.ndarra
 
 
 def infer_dim(lines: list[bytes]) -> int:
-    """The commonest count of values, less any whole numbers that evidently belong to words."""
+    """Return the lines' commonest count of values, less whole numbers that belong to words."""
     vectors = [trailing_numbers(line) for line in lines]
     counts = Counter(len(vector) for vector in vectors if vector)
     dim = max(counts, key=lambda count: (counts[count], count), default=0)
@@ -90,102 +93,16 @@ def infer_dim(lines: list[bytes]) -> int:
     return dim
 
 
-def _too_many_values(fields: list[bytes], dim: int) -> BadRow:
-    return BadRow(f"found {counted(dim + len(fields), 'value')}, expected {dim}")
-
-
-def whole_numbers_alone(file: InputFile) -> Error:
-    return Error(
-        f"{file} has whole numbers alone, so its first column may be the key or a dimension. If "
-        "it is the key, add #key=1 to the path; if not, #words=FILE or an empty #key=."
-    )
-
-
 class LineSource(BlockSource):
-    """The base of readers whose formats have one row on each line."""
-
-    is_compiled = True
-    skip = 0  # Lines before the first row.
-    blank = b" \t\r"  # A line of nothing but these is no row.
-
-    def blocks(self, segment: int) -> Iterator[Block]:
-        stop = (segment + 1) * SEGMENT_BYTES if segment + 1 < self.segments else None
-        # Blank lines and bad rows to be skipped don't count towards --limit.
-        wanted = math.inf if self.options.skip_bad_rows else self.options.limit or math.inf
-        for lines in read_lines(self.file, self.skip, segment * SEGMENT_BYTES, stop):
-            yield partial(self.decode, lines, wanted)
-            if wanted < math.inf:
-                wanted -= sum(bool(line.strip(self.blank)) for line in lines.text.split(b"\n"))
-                if wanted <= 0:
-                    return
-
-    def decode(self, lines: Lines, wanted: float) -> Decoded:
-        return self.parse(lines, wanted)
-
-    def parse(
-        self,
-        lines: Lines,
-        wanted: float,
-        keys: list[bytes] | None = None,
-        extras: pa.Table | None = None,
-    ) -> Decoded:
-        """Parse up to `wanted` rows. `keys` replace the lines' one-letter placeholder words, and
-        `extras` has a row for each line."""
-        from bigalign.kernels.parsing import parse_lines
-
-        text, dim = lines.text, self.header.dim
-        starts, ends = lines.spans()
-        # Only lines long enough to hold a vector get a row, which bounds the allocation.
-        long_enough = ends - starts >= 2 * dim
-        slots = np.cumsum(long_enough) - 1
-        vectors = np.empty((long_enough.sum(), dim), self.precision)
-        word_ends = np.full(len(starts), -1)
-        word_ends[long_enough] = parse_lines(
-            np.frombuffer(text, np.uint8), starts[long_enough], ends[long_enough], vectors
-        )
-
-        anomalies: Counter[str] = Counter()
-        is_usual = (word_ends >= 0) & (word_ends - starts <= MAX_WORD_BYTES)
-        if keys is None and len(starts) <= wanted and is_usual.all():
-            usual = list(map(text.__getitem__, map(slice, starts.tolist(), word_ends.tolist())))
-            return Decoded(Batch(decode_words(usual, anomalies), vectors, extras), anomalies)
-
-        words: list[bytes] = []
-        good: list[int] = []
-        for line, (start, word_end) in enumerate(
-            zip(starts.tolist(), word_ends.tolist(), strict=True)
-        ):
-            if len(words) >= wanted:
-                break
-            try:
-                if word_end >= 0:
-                    word = text[start:word_end]
-                elif (content := text[start : ends[line]].rstrip(b"\r")).strip(b" \t"):
-                    word, vectors[slots[line]] = parse_line(content, dim, self.precision)
-                    anomalies[ENDS_IN_NUMBER] += bool(word and trailing_numbers(word))
-                else:
-                    continue
-                if keys is not None:
-                    if len(word) > 1:
-                        raise _too_many_values(word[1:].split(), dim)
-                    word = keys[line]
-                if len(word) > MAX_WORD_BYTES:
-                    raise BadRow(f"the word is longer than {MAX_WORD_BYTES:,} bytes")
-            except BadRow as fault:
-                if not self.options.skip_bad_rows:
-                    raise self.bad_row(lines.place(line), *fault.args) from None
-                anomalies[SKIPPED] += 1
-            else:
-                words.append(word)
-                good.append(line)
-        if len(good) < len(vectors):
-            vectors = vectors[slots[good]]
-        extras = None if extras is None else extras.take(np.array(good, np.int64))
-        return Decoded(Batch(decode_words(words, anomalies), vectors, extras), anomalies)
+    """The base of the readers of text, in which only its line gives a row its position."""
 
 
 class TextSource(LineSource):
+    """Reads lines of a word and its values, or of values alone, separated by blanks."""
+
     format = "vec"
+    is_compiled = True
+    skip = 0  # Lines before the first row.
 
     def __init__(self, file: InputFile, options: ReadOptions, precision: np.dtype) -> None:
         super().__init__(file, options, precision)
@@ -197,9 +114,14 @@ class TextSource(LineSource):
             raise Lines(b"", file, 0, 0).too_long(first)
         rows = [line for line in lines[first:] if line.strip()]
         comments = len(list(takewhile(lambda line: line.startswith(b"#"), lines[first:])))
+        if rows[1:] and rows[0].strip().isdigit() and len(rows[1].split()) > 2:  # A count of rows.
+            self.promised_rows, self.skip, rows = int(rows[0][:30]), first + 1, rows[1:]
         is_bare = not COUNTS.fullmatch(lines[first]) and self._is_bare(rows[comments:])
         if is_bare:
-            self.skip, rows = first + comments, [b"w " + row for row in rows[comments:]]
+            self.skip, rows = (
+                max(self.skip, first + comments),
+                [b"w " + row for row in rows[comments:]],
+            )
         sample = rows[1 :: math.ceil(len(rows) / _SAMPLE_LINES)]
         counts = COUNTS.fullmatch(lines[first])
         if counts:
@@ -229,7 +151,7 @@ class TextSource(LineSource):
                 )
 
     def _is_bare(self, rows: list[bytes]) -> bool:
-        """Whether the rows are numbers alone, as np.savetxt writes them."""
+        """Return whether the rows are numbers alone, as np.savetxt writes them."""
         settings, fields = self.file.settings, [row.split() for row in rows[:_SAMPLE_LINES]]
         if not fields or settings.get("key") or not all(NUMBER.fullmatch(f[0]) for f in fields):
             return False
@@ -248,13 +170,72 @@ class TextSource(LineSource):
         )
         return True
 
-    def decode(self, lines: Lines, wanted: float) -> Decoded:
+    def blocks(self, segment: int) -> Iterator[Block]:
+        stop = (segment + 1) * SEGMENT_BYTES if segment + 1 < self.segments else None
+        # Blank lines and bad rows to be skipped don't count towards --limit.
+        wanted = math.inf if self.options.skip_bad_rows else self.options.limit or math.inf
+        for lines in read_lines(self.file, self.skip, segment * SEGMENT_BYTES, stop):
+            yield partial(self._decode, lines, wanted)
+            if wanted < math.inf:
+                wanted -= sum(bool(line.strip(b" \t\r")) for line in lines.text.split(b"\n"))
+                if wanted <= 0:
+                    return
+
+    def _decode(self, lines: Lines, wanted: float) -> Decoded:
         if self.header.key_type != "position":
-            return self.parse(lines, wanted)
+            return self._parse(lines, wanted)
+        # The parsers expect a word, so each line gets one.
         text = re.sub(rb"(?m)^(?=[ \t]*[^\s#])", b"w ", re.sub(rb"(?m)^#.*", b"", lines.text))
-        decoded = self.parse(replace(lines, text=text), wanted, [b""] * text.count(b"\n"))
-        del decoded.anomalies[EMPTY_WORD]
-        return decoded
+        return self._parse(replace(lines, text=text), wanted)
+
+    def _parse(self, lines: Lines, wanted: float) -> Decoded:
+        """Parse up to `wanted` rows: the usual ones in compiled code, and the rest in Python."""
+        from bigalign.kernels.parsing import parse_lines
+
+        text, dim, is_bare = lines.text, self.header.dim, self.header.key_type == "position"
+        starts, ends = lines.spans()
+        # Only lines long enough to hold a vector get a row, which bounds the allocation.
+        long_enough = ends - starts >= 2 * dim
+        slots = np.cumsum(long_enough) - 1
+        vectors = np.empty((long_enough.sum(), dim), self.precision)
+        word_ends = np.full(len(starts), -1)
+        word_ends[long_enough] = parse_lines(
+            np.frombuffer(text, np.uint8), starts[long_enough], ends[long_enough], vectors
+        )
+
+        anomalies: Counter[str] = Counter()
+        is_usual = (word_ends >= 0) & (word_ends - starts <= MAX_WORD_BYTES)
+        if not is_bare and len(starts) <= wanted and is_usual.all():
+            usual = list(map(text.__getitem__, map(slice, starts.tolist(), word_ends.tolist())))
+            return Decoded(Batch(decode_words(usual, anomalies), vectors), anomalies)
+
+        words: dict[int, bytes] = {}  # By line.
+        for line, (start, word_end) in enumerate(
+            zip(starts.tolist(), word_ends.tolist(), strict=True)
+        ):
+            if len(words) >= wanted:
+                break
+            try:
+                if word_end >= 0:
+                    word = text[start:word_end]
+                elif (content := text[start : ends[line]].rstrip(b"\r")).strip(b" \t"):
+                    word, vectors[slots[line]] = parse_line(content, dim, self.precision)
+                    anomalies[ENDS_IN_NUMBER] += bool(word and trailing_numbers(word))
+                else:
+                    continue
+                if is_bare and (surplus := word.split()[1:]):
+                    raise BadRow(f"found {counted(dim + len(surplus), 'value')}, expected {dim}")
+                if len(word) > MAX_WORD_BYTES:
+                    raise BadRow(f"the word is longer than {MAX_WORD_BYTES:,} bytes")
+                words[line] = word
+            except BadRow as fault:
+                if not self.options.skip_bad_rows:
+                    raise self.bad_row(lines.place(line), *fault.args) from None
+                anomalies[SKIPPED] += 1
+        if len(words) < len(vectors):
+            vectors = vectors[slots[list(words)]]
+        found = pa.repeat("", len(words)) if is_bare else decode_words([*words.values()], anomalies)
+        return Decoded(Batch(found, vectors), anomalies)
 
     def _check_header_dim(self, dim: int, sample: list[bytes], line: int) -> None:
         vectors = [trailing_numbers(row) for row in sample]

@@ -23,7 +23,13 @@ from bigalign.lists.roles import (
     list_layout,
     refuse_split_keys,
 )
-from bigalign.lists.typed_tables import MAX_HELD_BYTES, TextTable, note_headings, open_table
+from bigalign.lists.typed_tables import (
+    MAX_HELD_BYTES,
+    TextTable,
+    count_escaped,
+    note_headings,
+    open_table,
+)
 from bigalign.messages.errors import Error, quote
 from bigalign.model.table import MAX_WORD_BYTES, Batch, Header
 from bigalign.sources.base import INVALID_UTF8, Block, BlockSource
@@ -31,8 +37,10 @@ from bigalign.storage.files import InputFile
 
 
 class WordListSource(BlockSource):
-    """Reads as an embedding of one dimension, all zeros. A blank line is the empty word, so that
-    the lines after it keep their rows. `rows` are the matrix's, if it was read whole."""
+    """Reads a matrix's words as an embedding of one dimension, all zeros.
+
+    A blank line is the empty word, so that the lines after it keep their rows.
+    `rows` are the matrix's, if it was read whole."""
 
     def __init__(self, file: InputFile, rows: int | None) -> None:
         super().__init__(file, ReadOptions(), np.dtype(np.float16))
@@ -75,7 +83,7 @@ class WordListSource(BlockSource):
         others = [each for each in layout.columns if each.place != self._place]
         for column in (c for c in others if not (c.is_row_numbers or c.is_named(COUNT))):
             numbers = {int(cell) for cell in column.cells if re.fullmatch(r"[0-9]{1,18}", cell)}
-            is_distinct = len(numbers) == len(layout.table.sample) - len(layout.top) > 1
+            is_distinct = len(numbers) == len(layout.body) > 1
             if is_distinct and max(numbers) <= rows:
                 raise self._out_of_order(column)
         return next((each for each in others if each.is_row_numbers), None)
@@ -132,8 +140,7 @@ class WordListSource(BlockSource):
                 "word on a line of its own."
             )
         words = pc.utf8_rtrim(words, " ") if self._is_padded else words
-        escaped = pc.sum(pc.match_substring_regex(words, r"\\x[89a-f][0-9a-f]")).as_py()
-        anomalies = Counter({INVALID_UTF8: escaped})
+        anomalies = Counter({INVALID_UTF8: count_escaped(words)})
         return Decoded(Batch(words, np.zeros((len(words), 1), self.precision)), anomalies)
 
 
@@ -156,7 +163,7 @@ def _as_typed(layout: Layout) -> Layout:
     if is_plain and len(layout.columns) == 1 and table.separator != " ":  # Padded or quoted.
         return layout
     if is_plain and len(layout.columns) > 1:
-        rows, first, last = table.sample[len(layout.top) :], layout.columns[0], layout.columns[-1]
+        rows, first, last = layout.body, layout.columns[0], layout.columns[-1]
         is_counted = all(len(r.cells) > 1 and as_number(r.cells[-1]) is not None for r in rows)
         is_numbered = all(len(row.cells) > 1 and row.cells[0].isdigit() for row in rows)
         words = first if is_counted else last
