@@ -98,11 +98,16 @@ class Dialect:
     def has_stray_quotes(self, text: str) -> bool:
         """Return whether a cell goes on after its closing quote, as in `"cat"@en`."""
         cells = (found[0] for found in self._untidy.finditer(text) if found["bare"])
-        return '"' in text and any(re.match(r' *"[^"]*"[^" ]', cell) for cell in cells)
+        return not self._is_strict(text) and any(re.match(r' *"[^"]*"[^" ]', c) for c in cells)
 
     @property
     def _delimiter(self) -> str:
         return "\t" if self.separator in ("|||", None) else str(self.separator)
+
+    @property
+    def _has_lone_quotes(self) -> bool:
+        """Whether a quote that stands alone is the word `"`, and opens no cell."""
+        return self._delimiter == " " or (self._delimiter == "\t" and self.least > 1)
 
     def _parts(self, text: str, line: int) -> list[Rows]:
         """Return all the text's columns, in one part for each number of cells that rows have."""
@@ -152,9 +157,7 @@ class Dialect:
     def _untidy(self) -> re.Pattern[str]:
         """Match a cell that starts with a blank or a quote, or else the blanks that end a cell."""
         end, blanks = f"{self._delimiter}\n", _BLANKS.replace(self._delimiter, "")
-        # `"` is also a word, so in a pair of words a quote that stands alone opens no cell.
-        has_words = self._delimiter == " " or (self._delimiter == "\t" and self.least > 1)
-        opening = f'(?:(?<=")|[{blanks}]*+")' + f"(?![{end}])" * has_words
+        opening = f'(?:(?<=")|[{blanks}]*+")' + f"(?![{end}])" * self._has_lone_quotes
         quoted = f'{opening}(?P<quoted>{_IN_QUOTES})"[{blanks}]*+(?=[{end}])'
         cell = f"(?<![^{end}].)(?:{quoted}|(?P<bare>[^{end}]*+))"
         extra_space = "| (?<![^ \n] )" * (self._delimiter == " ")
@@ -169,9 +172,16 @@ class Dialect:
             bare = "" if found["bare"] is None else _trimmed(found[0])
             return '"{}"'.format(bare.replace('"', '""')) if bare else ""
 
-        marks = '"' + _BLANKS.replace("\t", "" if self._delimiter == "\t" else "\t")
-        is_strict = self.verbatim or not any(mark in text for mark in marks)
-        return text if is_strict else self._untidy.sub(tidy, text)
+        return text if self.verbatim or self._is_strict(text) else self._untidy.sub(tidy, text)
+
+    def _is_strict(self, text: str) -> bool:
+        """Return whether the text needs no tidying. Arrow's regular expressions tell far sooner."""
+        end = f"{self._delimiter}\n"
+        first = f'(?:[^"{end}]|"")' * self._has_lone_quotes
+        bare = f'[^"{_BLANKS}{end}](?:[^{end}]*[^{_BLANKS}{end}])?'
+        empty = "\n" if self._delimiter == " " else f"[{end}]"
+        strict = f'^(?:(?:"{first}(?:[^"]|"")*"|{bare})[{end}]|{empty})*$'
+        return pc.match_substring_regex(text, strict).as_py()
 
     def _split_otherwise(self, part: Rows) -> Iterator[Rows]:
         """Split each line that lacks the separator by another, if that gives one entry."""

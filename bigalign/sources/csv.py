@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.arguments.options import ReadOptions
-from bigalign.formats.lines import BLOCK_BYTES, head_lines
+from bigalign.formats.lines import BLOCK_BYTES, Lines, head_lines
 from bigalign.formats.records import EMPTY_WORD, Decoded
 from bigalign.formats.result_tables import unguarded_formulas
 from bigalign.lists.delimited import Dialect, Row, Rows, as_number
@@ -60,6 +59,7 @@ class CsvSource(LineSource):
     """Reads a table's key as text, its vector as numbers, and its other columns as text."""
 
     format = "csv"
+    is_compiled = True
 
     @staticmethod
     def recognises(file: InputFile) -> bool:
@@ -153,15 +153,12 @@ class CsvSource(LineSource):
                 return
 
     def _decode(self, line: int, text: str, wanted: int | None = None) -> Decoded:
-        rows = self._table.dialect.columns(text, line, range(self._width))
-        is_row = (rows.lines > self._after) & (rows.widths > 0)
-        rows = rows.where(is_row & (np.cumsum(is_row) <= (wanted or len(is_row))))
+        is_inner = wanted is None and line > self._after
+        rows, vectors = (is_inner and self._read_plain(line, text)) or self._read(
+            line, text, wanted
+        )
         self._check_index(rows)
-        words, values = self._words(rows), [rows.columns[place] for place in self._values]
-        if self._key_has_value:
-            found = pc.extract_regex(words, _WORD_AND_VALUE).flatten()
-            words, values = pc.coalesce(found[0], words), [found[1].fill_null(""), *values]
-        vectors = self._vectors(values)
+        words = self._words(rows)
 
         is_bad = (rows.widths > self._width) | (pc.binary_length(words).to_numpy() > MAX_WORD_BYTES)
         is_bad[non_finite_rows(vectors)] = True
@@ -171,7 +168,7 @@ class CsvSource(LineSource):
             if (row := int(is_bad.argmax())) == len(words) - 1 and is_total:
                 place = f"the row {quote(words[row].as_py())}"
                 raise self.bad_row(place, "it is the sum of the others", "Delete the totals")
-            cause = self._cause([column[row].as_py() for column in values], rows.widths[row])
+            cause = self._cause(self._read(line, text, wanted)[0], row)
             raise self.bad_row(f"line {rows.lines[row]}", cause)
 
         batch = Batch(unguarded_formulas(words), vectors, self._extra_columns(rows))
@@ -181,10 +178,70 @@ class CsvSource(LineSource):
             anomalies[EMPTY_WORD] = pc.sum(pc.equal(batch.words, ""), min_count=0).as_py()
         return Decoded(batch, +anomalies)
 
+    def _read(self, line: int, text: str, wanted: int | None) -> tuple[Rows, np.ndarray]:
+        """Return a block's cells, and its vectors with NaN for what is missing or no number."""
+        rows = self._table.dialect.columns(text, line, range(self._width))
+        is_row = (rows.lines > self._after) & (rows.widths > 0)
+        rows = rows.where(is_row & (np.cumsum(is_row) <= (wanted or len(is_row))))
+        values, dim, count = self._value_cells(rows), self.header.dim, len(rows.lines)
+        if not self._has_lists:
+            return rows, self._numbers(pa.concat_arrays(values)).reshape(dim, count).T.copy()
+        spaced = pa.array(map(between_spaces, values[0].to_pylist()), pa.string())
+        lists = pc.ascii_split_whitespace(spaced)
+        fits = pc.list_value_length(lists).to_numpy() == dim
+        vectors = np.full((count, dim), np.nan, self.precision)
+        vectors[fits] = self._numbers(lists.filter(fits).flatten()).reshape(-1, dim)
+        return rows, vectors
+
+    def _read_plain(self, line: int, text: str) -> tuple[Rows, np.ndarray] | None:
+        """Read a block whose every line ends in a whole vector, or else return None.
+
+        The compiled parser of text vectors is twice as fast as Arrow, which gets only the cells
+        before the values.
+        """
+        from bigalign.kernels.parsing import parse_lines
+
+        dialect, dim, leading = self._table.dialect, self.header.dim, self._values[0]
+        is_last = leading and self._values == [*range(leading, self._width)]
+        if not is_last or self._has_lists or self._has_commas or self._key_has_value:
+            return None
+        content, separator = text.encode(), (dialect.separator or " ").encode()
+        starts, ends = Lines(content, self.file, 0, line - 1).spans()
+        if (ends - starts).min() <= 2 * dim:
+            return None
+        codes = np.frombuffer(content, np.uint8)
+        blanked = (codes == separator[0]).view(np.uint8)
+        separators = np.count_nonzero(blanked)
+        blanked *= separator[0] ^ ord(" ")
+        blanked ^= codes
+        vectors = np.empty((len(ends), dim), self.precision)
+        stops = parse_lines(blanked, starts, ends, vectors)
+        for n in np.flatnonzero(stops < 0):  # The word may have confused it, so start at its end.
+            head = content[starts[n] : ends[n]].rsplit(separator, dim)[0]
+            one, start = slice(n, n + 1), starts[n] + max(0, len(head) - 1)
+            stops[one] = parse_lines(blanked, np.array([start]), ends[one], vectors[one])
+            if stops[n] < 0:
+                return None
+        heads = b"\n".join([*map(content.__getitem__, map(slice, starts, stops)), b""])
+        rows = dialect.columns(heads.decode(), line, range(leading))
+        one_to_a_cell = separators - heads.count(separator) == vectors.size
+        is_whole = one_to_a_cell and np.count_nonzero(rows.widths == leading) == len(ends)
+        return (rows, vectors) if is_whole else None
+
+    def _value_cells(self, rows: Rows) -> list[pa.Array]:
+        values = [rows.columns[place] for place in self._values]
+        if self._key_has_value:
+            values.insert(
+                0, pc.extract_regex(rows.columns[0], _WORD_AND_VALUE).flatten()[1].fill_null("")
+            )
+        return values
+
     def _words(self, rows: Rows) -> pa.Array:
         if self._key is None:
             return pa.repeat("", len(rows.lines))
         words = rows.columns[self._key]
+        if self._key_has_value:
+            words = pc.replace_substring_regex(words, _WORD_AND_VALUE, r"\1")
         # Between two words with a stray quote each, whole rows would vanish into one key.
         broken = pc.index(pc.match_substring(words, "\n"), True).as_py()
         if broken >= 0 and "key" not in self.file.settings:
@@ -194,20 +251,6 @@ class CsvSource(LineSource):
                 "do hold line breaks."
             )
         return words
-
-    def _vectors(self, values: list[pa.Array]) -> np.ndarray:
-        """Parse the columns of values. A row has NaN where a value is missing or no number."""
-        dim, count = self.header.dim, len(values[0])
-        if not self._has_lists:
-            return np.ascontiguousarray(
-                self._numbers(pa.concat_arrays(values)).reshape(dim, count).T
-            )
-        spaced = pa.array(map(between_spaces, values[0].to_pylist()), pa.string())
-        lists = pc.ascii_split_whitespace(spaced)
-        fits = pc.list_value_length(lists).to_numpy() == dim
-        vectors = np.full((count, dim), np.nan, self.precision)
-        vectors[fits] = self._numbers(lists.filter(fits).flatten()).reshape(-1, dim)
-        return vectors
 
     def _numbers(self, cells: pa.Array) -> np.ndarray:
         if self._has_commas:  # A point would then group thousands, so it must not parse.
@@ -222,16 +265,16 @@ class CsvSource(LineSource):
         with np.errstate(over="ignore"):
             return numbers.to_numpy().astype(self.precision)
 
-    def _cause(self, cells: list[str], width: int) -> str:
-        """Say why a row is bad, given its cells of values and how many cells it has in all."""
+    def _cause(self, rows: Rows, row: int) -> str:
+        """Say what is wrong with a bad row."""
+        cells, width = [each[row].as_py() for each in self._value_cells(rows)], rows.widths[row]
         cells = between_spaces(cells[0]).split() if self._has_lists else list(filter(None, cells))
         if (found := len(cells) + max(0, width - self._width)) != self.header.dim:
             return f"found {counted(found, 'value')}, expected {self.header.dim}"
         for cell, number in zip(cells, self._numbers(pa.array(cells)), strict=False):
-            if not np.isfinite(number):
-                with suppress(ValueError):
-                    if not np.isfinite(self.precision.type(cell)):
-                        return f"the value {quote(cell)} is NaN or infinite in {self.precision}"
+            if np.isinf(number) or cell.lower() == "nan":
+                return f"the value {quote(cell)} is NaN or infinite in {self.precision}"
+            if np.isnan(number):
                 return f"{quote(cell)} is not a number"
         if width > self._width:
             return f"found {width} cells, expected {self._width}"
