@@ -51,6 +51,22 @@ class Rows:
             return self
         return Rows(self.lines[kept], self.widths[kept], [c.filter(kept) for c in self.columns])
 
+    @staticmethod
+    def merged(parts: list[Rows], places: Sequence[int]) -> Rows:
+        """Return these columns of the parts, in order of lines. Short rows get empty cells."""
+        lines = np.concatenate([part.lines for part in parts])
+        order = np.argsort(lines)
+
+        def column(place: int) -> pa.Array:
+            cells = [
+                part.columns[place] if place < len(part.columns) else pa.repeat("", len(part.lines))
+                for part in parts
+            ]
+            return pa.concat_arrays(cells).take(order) if len(cells) > 1 else cells[0]
+
+        widths = np.concatenate([part.widths for part in parts])
+        return Rows(lines[order], widths[order], list(map(column, places)))
+
     def __iter__(self) -> Iterator[Row]:
         cells = zip(*(column.to_pylist() for column in self.columns), strict=True)
         return map(Row, self.lines.tolist(), ([cell or "" for cell in row] for row in cells))
@@ -64,28 +80,41 @@ class Dialect:
     least: int = 1  # The cells that an entry needs. A line with fewer may have another separator.
     verbatim: bool = False  # Blanks and quotes belong to the cells.
 
+    def split(self, text: str, line: int) -> list[Rows]:
+        """Split text that starts on `line`, into one part for each length that its rows have."""
+        if self.separator is None:
+            cells = text.split("\n")[:-1]
+            column = pa.array(cells if self.verbatim else map(_trimmed, cells), pa.string())
+            return [_rows(line + np.arange(len(cells)), [column])]
+        text = self._tidied(text.replace(self.separator, self._delimiter))
+        # Arrow reads rows of one length at a time, and hands the others back.
+        others: dict[int, dict[int, str]] = defaultdict(dict)
+
+        def set_aside(row: csv.InvalidRow) -> str:
+            others[row.actual_columns][row.number - 1] = row.text
+            return "skip"
+
+        width = re.sub('"[^"]*"', "", text[: text.index("\n")]).count(self._delimiter) + 1
+        breaks = text.count("\n")
+        width = min(width, len(text) // breaks)  # Arrow gives a blank line this many cells.
+        groups = [self._read(text, width, set_aside)]
+        groups += [self._read("\n".join([*rows.values(), ""]), n) for n, rows in others.items()]
+        numbers = [np.fromiter(rows, int) for rows in others.values()]
+        spans = np.ones(len(groups[0][0]) + sum(map(len, numbers)), int)
+        numbers.insert(0, np.delete(np.arange(len(spans)), [n for each in numbers for n in each]))
+        if len(spans) < breaks:
+            for rows, columns in zip(numbers, groups, strict=True):
+                spans[rows] += sum(pc.count_substring(c, "\n").to_numpy() for c in columns)
+        lines = line + np.cumsum(spans) - spans
+        parts = (_rows(lines[rows], columns) for rows, columns in zip(numbers, groups, strict=True))
+        return [each for part in parts for each in self._split_otherwise(part)]
+
     def rows(self, text: str, most: int | None = None) -> list[Row]:
         """Return every cell of the first rows that aren't blank."""
-        parts = [part.where(part.widths > 0) for part in self._parts(text, 1)] if text else []
+        parts = [part.where(part.widths > 0) for part in self.split(text, 1)] if text else []
         lines = sorted(line for part in parts for line in part.lines)[:most]
         found = (row for part in parts for row in part.where(np.isin(part.lines, lines)))
         return sorted(Row(line, _unpadded(cells)) for line, cells in found)
-
-    def columns(self, text: str, line: int, places: Sequence[int]) -> Rows:
-        """Return these columns of text that starts on `line`. Short rows get empty cells."""
-        parts = self._parts(text, line)
-        lines = np.concatenate([part.lines for part in parts])
-        order = np.argsort(lines)
-
-        def column(place: int) -> pa.Array:
-            cells = [
-                part.columns[place] if place < len(part.columns) else pa.repeat("", len(part.lines))
-                for part in parts
-            ]
-            return pa.concat_arrays(cells).take(order) if len(cells) > 1 else cells[0]
-
-        widths = np.concatenate([part.widths for part in parts])
-        return Rows(lines[order], widths[order], list(map(column, places)))
 
     def open_cell(self, text: str) -> str:
         """Return the quoted cell within which the text ends, or "" if it ends between rows."""
@@ -108,33 +137,6 @@ class Dialect:
     def _has_lone_quotes(self) -> bool:
         """Whether a quote that stands alone is the word `"`, and opens no cell."""
         return self._delimiter == " " or (self._delimiter == "\t" and self.least > 1)
-
-    def _parts(self, text: str, line: int) -> list[Rows]:
-        """Return all the text's columns, in one part for each number of cells that rows have."""
-        if self.separator is None:
-            cells = text.split("\n")[:-1]
-            column = pa.array(cells if self.verbatim else map(_trimmed, cells), pa.string())
-            return [_rows(line + np.arange(len(cells)), [column])]
-        text = self._tidied(text.replace(self.separator, self._delimiter))
-        # Arrow reads rows of one length at a time, and hands the others back.
-        others: dict[int, dict[int, str]] = defaultdict(dict)
-
-        def set_aside(row: csv.InvalidRow) -> str:
-            others[row.actual_columns][row.number - 1] = row.text
-            return "skip"
-
-        width = re.sub('"[^"]*"', "", text[: text.index("\n")]).count(self._delimiter) + 1
-        groups = [self._read(text, width, set_aside)]
-        groups += [self._read("\n".join([*rows.values(), ""]), n) for n, rows in others.items()]
-        numbers = [np.fromiter(rows, int) for rows in others.values()]
-        spans = np.ones(len(groups[0][0]) + sum(map(len, numbers)), int)
-        numbers.insert(0, np.delete(np.arange(len(spans)), [n for each in numbers for n in each]))
-        if '"' in text and len(spans) < text.count("\n"):
-            for rows, columns in zip(numbers, groups, strict=True):
-                spans[rows] += sum(pc.count_substring(c, "\n").to_numpy() for c in columns)
-        lines = line + np.cumsum(spans) - spans
-        parts = (_rows(lines[rows], columns) for rows, columns in zip(numbers, groups, strict=True))
-        return [each for part in parts for each in self._split_otherwise(part)]
 
     def _read(self, text: str, width: int, on_other_width: object = None) -> list[pa.Array]:
         # Arrow drops one leading U+FEFF, which here belongs to a word.

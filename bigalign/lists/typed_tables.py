@@ -65,6 +65,7 @@ class TypedTable:
         raise NotImplementedError
 
     def _admit(self, entries: int, size: int) -> None:
+        """Reserve memory for a table that will be held, or refuse it."""
         if self._reserve:
             if size > MAX_HELD_BYTES:
                 raise Error(
@@ -74,7 +75,7 @@ class TypedTable:
 
 
 class LineTable(TypedTable):
-    """A file of lines, which is decoded in blocks."""
+    """A file of UTF-8 text, which is read in blocks of whole rows."""
 
     source: InputFile
     # A strict decoder fails a buffer ahead of the lines, so its error has no exact line.
@@ -85,15 +86,19 @@ class LineTable(TypedTable):
     def is_csv(self) -> bool:
         return bool(re.search(r"(?i)\.[ct]sv(\.\w+)?$", self.source.name))
 
-    def first_lines(self) -> str:
-        """Return the lines for the sample, and reserve memory for all that the file will have."""
-        head, size = self.source.head, self.source.size or 0
-        if len(head) != size:  # Its last line may be cut.
-            head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1] or head
+    def __init__(self, source: InputFile, reserve: Reserve | None) -> None:
+        super().__init__(source, reserve)
+        head, size = source.head, source.size or 0
         self.entries = size * max(head.count(b"\n"), head.count(b"\r"), 1) // (len(head) or 1)
         self._admit(self.entries, size)
-        _, text = next(self._decoded(io.BytesIO(head), _SAMPLE_CHARACTERS), (1, ""))
-        return "".join(islice(io.StringIO(text), _SAMPLE_ROWS))
+
+    def first_lines(self) -> str:
+        """Return whole rows from the file's start, for a sample."""
+        head = self.source.head
+        if len(head) != self.source.size:  # Its last line may be cut.
+            head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1] or head
+        size = min(_SAMPLE_CHARACTERS, sum(map(len, islice(io.BytesIO(head), _SAMPLE_ROWS))))
+        return next(self._decoded(io.BytesIO(head), size), (1, ""))[1]
 
     def hold_if_piped(self) -> None:
         """Read a pipe whose rows will be held, since only that tells how much memory they need."""
@@ -135,8 +140,11 @@ class LineTable(TypedTable):
 
 
 class TextTable(LineTable):
-    """Text whose entries have `least` cells or more. If `verbatim`, blank lines are rows, bytes
-    that aren't UTF-8 become escapes, and only commas and semicolons make quotes special."""
+    """A typed list whose entries have `least` cells or more.
+
+    If `verbatim`, blank lines are rows, bytes that aren't UTF-8 become escapes, and only commas
+    and semicolons make quotes special.
+    """
 
     def __init__(
         self, source: InputFile, least: int, reserve: Reserve | None, verbatim: bool
@@ -146,12 +154,12 @@ class TextTable(LineTable):
             refuse_unsupported(str(source), as_utf8(source.head), cr_ends_lines=True)
         self._least, self._verbatim = least, verbatim
         self.errors = "backslashreplace" if verbatim else self.errors
-        self._start = self.first_lines()
+        start = self.first_lines()
         if least == 1 and self.is_csv:  # Spaces are within its cells, even if it has one column.
             marks = "\t" if ".tsv" in source.name.lower() else "\t;,"
-            self._split_by(find_separator(self._start, tuple(marks), least) or marks[-1])
+            self._split_by(find_separator(start, tuple(marks), least) or marks[-1])
         else:
-            self._split_by(find_separator(self._start, SEPARATORS, least))
+            self._split_by(find_separator(start, SEPARATORS, least))
         self.hold_if_piped()
 
     def _split_by(self, separator: str | None) -> None:
@@ -159,7 +167,7 @@ class TextTable(LineTable):
         self.dialect = Dialect(separator, self._least if separator else 1, verbatim)
         self.sample = [
             Row(line, list(map(unguarded, cells)) if self._is_guarded else cells)
-            for line, cells in self.dialect.rows(self._start)
+            for line, cells in self.dialect.rows(self.first_lines(), _SAMPLE_ROWS)
         ]
 
     @property
@@ -175,7 +183,7 @@ class TextTable(LineTable):
 
     def columns(self, places: Sequence[int], after: int = 0) -> Iterator[Rows]:
         for line, text in self.blocks():
-            rows = self.dialect.columns(text, line, places)
+            rows = Rows.merged(self.dialect.split(text, line), places)
             rows = rows.where((rows.lines > after) & (self._verbatim | (rows.widths > 0)))
             if self._is_guarded and "'" in text:
                 cells = (map(unguarded, column.to_pylist()) for column in rows.columns)
@@ -228,6 +236,8 @@ class _HeldTable(_NamedTable):
 
 
 class _ParquetTable(_NamedTable):
+    """A Parquet file, of which only the wanted columns are read."""
+
     source: InputFile
 
     def __init__(self, source: InputFile, reserve: Reserve | None) -> None:
@@ -255,6 +265,8 @@ class _ParquetTable(_NamedTable):
 
 
 class _JsonLinesTable(LineTable, _NamedTable):
+    """A file with one JSON value on each line."""
+
     def __init__(self, source: InputFile, reserve: Reserve | None) -> None:
         super().__init__(source, reserve)
         self._take_sample(_table_of(self._parse(1, self.first_lines())))

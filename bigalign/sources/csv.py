@@ -27,6 +27,7 @@ from bigalign.sources.text import COUNTS, LineSource, trailing_numbers
 from bigalign.storage.files import InputFile
 
 _SAMPLE_ROWS = 60
+_MOST_MISSING_CELLS = 2**20  # In one block. Each takes memory, though the file lacks it.
 _NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _WORD_AND_VALUE = rf"^(?P<word>.*[^ \t:|=])[ \t:|=]+(?P<value>{_NUMBER})$"
 
@@ -43,7 +44,7 @@ class _CsvTable(LineTable):
         for separator in filter(text.__contains__, "\t;, "):
             is_literal = separator == "\t" and Dialect(separator).has_stray_quotes(text)
             self.dialect = Dialect(separator, verbatim=is_literal)
-            self.sample = self.dialect.rows(text, _SAMPLE_ROWS)
+            self.sample = self.dialect.rows(self.first_lines(), _SAMPLE_ROWS)
             last = [row.cells for row in self.sample[-15:]]
             # In text vectors a word may be a comma, which would pass for a separator.
             split = [
@@ -180,9 +181,15 @@ class CsvSource(LineSource):
 
     def _read(self, line: int, text: str, wanted: int | None) -> tuple[Rows, np.ndarray]:
         """Return a block's cells, and its vectors with NaN for what is missing or no number."""
-        rows = self._table.dialect.columns(text, line, range(self._width))
-        is_row = (rows.lines > self._after) & (rows.widths > 0)
-        rows = rows.where(is_row & (np.cumsum(is_row) <= (wanted or len(is_row))))
+        parts = self._table.dialect.split(text, line)
+        parts = [part.where((part.lines > self._after) & (part.widths > 0)) for part in parts]
+        if sum(len(part.lines) for part in parts) * self._width > len(text) + _MOST_MISSING_CELLS:
+            raise Error(
+                f"{self.file}: after line {line}, too many rows have far fewer than "
+                f"{self._width} cells. Remove what isn't a vector."
+            )
+        rows = Rows.merged(parts, range(self._width))
+        rows = rows.where(np.arange(len(rows.lines)) < (wanted or np.inf))
         values, dim, count = self._value_cells(rows), self.header.dim, len(rows.lines)
         if not self._has_lists:
             return rows, self._numbers(pa.concat_arrays(values)).reshape(dim, count).T.copy()
@@ -223,7 +230,7 @@ class CsvSource(LineSource):
             if stops[n] < 0:
                 return None
         heads = b"\n".join([*map(content.__getitem__, map(slice, starts, stops)), b""])
-        rows = dialect.columns(heads.decode(), line, range(leading))
+        rows = Rows.merged(dialect.split(heads.decode(), line), range(leading))
         one_to_a_cell = separators - heads.count(separator) == vectors.size
         is_whole = one_to_a_cell and np.count_nonzero(rows.widths == leading) == len(ends)
         return (rows, vectors) if is_whole else None
