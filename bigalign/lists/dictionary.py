@@ -32,6 +32,8 @@ _REVERSED = (["target", "source"], ["tgt", "src"])
 
 @dataclass(frozen=True)
 class Dictionary:
+    """Pairs of a source word and a target word, held as two columns."""
+
     name: str
     source: pa.Array
     target: pa.Array
@@ -90,6 +92,7 @@ def _pairs_of(given: Any) -> Iterator[tuple[str, str]]:
 
 
 def _read(table: TypedTable) -> Dictionary:
+    """Read a table's pairs, and warn of the lines that hold none."""
     named = table.settings.get("column", "").split("+")
     layout = find_layout(table, lambda cells: _names_sides(cells) or _has_all(cells, named))
     name, nothing = str(table) if table.source else "the dictionary", pa.array([], pa.string())
@@ -133,6 +136,7 @@ def _read(table: TypedTable) -> Dictionary:
 
 
 def _names_sides(cells: list[str]) -> bool:
+    """Return whether two cells are headings such as `source` and `target`, or `es` and `en`."""
     return len(set(filter(SIDE.fullmatch, cells))) > 1
 
 

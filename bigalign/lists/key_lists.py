@@ -23,8 +23,10 @@ from bigalign.model.keys import Vocabulary
 
 
 class KeyList:
-    """A file, a frame or a Python iterable of keys. Its memory is reserved when it is opened, and
-    it is read once the vocabulary is known."""
+    """A list of keys from a file, a frame or a Python iterable.
+
+    Its memory is reserved when it is opened, and it is read once the vocabulary is known.
+    """
 
     def __init__(self, given: Any, reserve: Reserve | None = None) -> None:
         self.name = "the list of words"

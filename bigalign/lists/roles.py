@@ -1,4 +1,4 @@
-"""What the rows and columns of a typed table are for.
+"""Finding the titles, the heading and the column of keys in a typed table.
 
 The evidence is a heading, a column's type, a column that is exactly the row numbers, and the
 vocabulary. Where it leaves two readings, the error names the setting that picks one.
@@ -19,7 +19,6 @@ from bigalign.lists.typed_tables import TypedTable
 from bigalign.messages.errors import Error, quote
 from bigalign.model.keys import KEY_NAME, Vocabulary
 
-_TOP_ROWS = 5  # Titles and headings are sought among so many.
 _MISSING = re.compile(r"(?i)|[-?]|#?n/?a|[-+]?(nan|inf(inity)?)|null|none")
 _NUMPY_TYPE = re.compile(r"\bnp\.[a-z]+\d+")  # NumPy 2 prints 0.5 as np.float32(0.5).
 _LIST_MARKS = str.maketrans("[](){},;|", " " * 9)
@@ -78,7 +77,7 @@ class Column:
 
     @property
     def label(self) -> str:
-        """What a setting calls it: its heading, or else its number from 1."""
+        """The column's name in a setting: its heading, or else its number from 1."""
         return self.name if self.name and "," not in self.name else str(self.place + 1)
 
     def is_named(self, pattern: re.Pattern[str]) -> bool:
@@ -91,7 +90,7 @@ class Column:
 
     @cached_property
     def list_length(self) -> int:
-        """The usual length of its lists of numbers, or 0 if most cells hold none."""
+        """The usual length of the lists of numbers in the cells, or 0 if most hold none."""
         lengths = Counter(() if self.is_numeric else filter(None, map(values_in, self.cells)))
         return lengths.most_common(1)[0][0] if 2 * lengths.total() > len(self.cells) else 0
 
@@ -110,7 +109,7 @@ class Column:
 
     @property
     def may_be_index(self) -> bool:
-        """Whether this is such an index with gaps, or else the keys by which it was indexed."""
+        """Whether this is a frame's index, which may hold row numbers with gaps, or keys."""
         return self.name == UNNAMED_INDEX or (self.is_named(INDEX) and self.is_numeric)
 
     @property
@@ -171,17 +170,18 @@ class Layout:
         return Error(f"{self.table}: {cause}. Add to the path {' or '.join(choices[:20])}.")
 
 
-def find_layout(table: TypedTable, has_names: Callable[[list[str]], bool]) -> Layout:
+def find_layout(table: TypedTable, has_names: Callable[[list[str]], bool], top: int = 5) -> Layout:
     """Part a table's titles and heading from its data.
 
     A heading `has_names`, or stands as text above numbers, or leaves an empty cell above an index.
+    It is sought among the `top` rows.
     """
     rows = table.sample
     if table.names is not None:
         return Layout(table, _columns(rows, table.names), [], None, True)
     usual, titles = _usual_width(rows), 0
     heading, is_certain, was_named = None, False, False
-    for n, row in enumerate(rows[:_TOP_ROWS]):
+    for n, row in enumerate(rows[:top]):
         if heading and row.line <= heading.line:
             continue
         below = _columns(rows[n + 1 : n + 50], None)
@@ -226,7 +226,7 @@ def _whole_heading(first: Row, below: list[Row], numeric: list[int]) -> Row:
     Names that repeat above numbers go on in the next row, and a last row may name only the index.
     """
     heading = first
-    for row in below[:_TOP_ROWS]:
+    for row in below:
         names = [name for place in numeric if (name := heading.cell(place))]
         repeated = {name for name, count in Counter(names).items() if count > 1}
         more = [row.cell(place) for place in numeric if heading.cell(place) in repeated]

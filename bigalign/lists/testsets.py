@@ -25,6 +25,8 @@ _RATING = "two words and a score"
 
 @dataclass(frozen=True)
 class Rating:
+    """Two words, and how similar people judged them to be."""
+
     first: str
     second: str
     score: float
@@ -32,7 +34,7 @@ class Rating:
 
 @dataclass(frozen=True)
 class Analogy:
-    """`a` is to `b` as `c` is to `d`."""
+    """A question of an analogy test: four words, of which a is to b as c is to d."""
 
     section: str
     words: tuple[str, ...]

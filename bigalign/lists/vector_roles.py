@@ -15,7 +15,7 @@ from bigalign.model.keys import KEY_NAME
 
 def vector_layout(table: TypedTable) -> Layout:
     """Find the titles and the heading of a table of vectors."""
-    return find_layout(table, partial(_has_names, table))
+    return find_layout(table, partial(_has_names, table), top=30)
 
 
 def _has_names(table: TypedTable, cells: list[str]) -> bool:

@@ -19,6 +19,7 @@ _NEEDS_QUOTES = r'[",;\t\n\r]|^ | $'
 
 
 def _quoted(texts: pa.Array, needed: str = _NEEDS_QUOTES) -> pa.Array:
+    """Put quotes around each text in which the pattern `needed` is found."""
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
     return pc.if_else(pc.match_substring_regex(texts, needed), quoted, texts)
 
@@ -49,7 +50,7 @@ def count_formulas(table: Table, group: range) -> int:
 
 
 class CsvEncoder(Encoder):
-    """A table keeps its columns. Other rows are a word, and a column to a dimension."""
+    """Writes CSV with headings: the input's own columns, or a word and a column to a dimension."""
 
     forbidden_in_words = r"[\n\r]"
     is_text = keeps_columns = escapes_formulas = True
@@ -78,7 +79,7 @@ class CsvEncoder(Encoder):
         return guarded_formulas(texts) if self.escapes_formulas else texts
 
     def _cells(self, column: pa.Array | pa.ChunkedArray) -> pa.Array:
-        """As PostgreSQL reads them: a null is an empty cell, and an empty string is quoted."""
+        """Return a column as cells. A null is empty and an empty string quoted, for PostgreSQL."""
         return _quoted(self._guarded(_as_text(column)), f"{_NEEDS_QUOTES}|^$").fill_null("")
 
     def preamble(self) -> bytes:
@@ -109,9 +110,13 @@ class CsvEncoder(Encoder):
 
 
 class TsvEncoder(CsvEncoder):
+    """Writes the same table with tabs between its cells."""
+
     separator = "\t"
 
 
 class PgvectorEncoder(CsvEncoder):
+    """Writes CSV for PostgreSQL to load: the vector in one cell, and no text altered."""
+
     always_one_cell = True
     escapes_formulas = False

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.arguments.options import ReadOptions
-from bigalign.formats.lines import BLOCK_BYTES, Lines, head_lines
+from bigalign.formats.lines import BLOCK_BYTES, MAX_LINE_BYTES, Lines, head_lines
 from bigalign.formats.records import EMPTY_WORD, Decoded
 from bigalign.formats.result_tables import unguarded_formulas
 from bigalign.lists.delimited import Dialect, Row, Rows, as_number
@@ -39,21 +39,21 @@ class _CsvTable(LineTable):
 
     def __init__(self, file: InputFile) -> None:
         super().__init__(file, None)
-        text, least = self.first_lines(), 1 if self.is_csv else 2
+        text = self.first_lines()
         # Commas come late: beside another separator they are decimal marks, or part of a list.
         for separator in filter(text.__contains__, "\t;, "):
             is_literal = separator == "\t" and Dialect(separator).has_stray_quotes(text)
             self.dialect = Dialect(separator, verbatim=is_literal)
             self.sample = self.dialect.rows(self.first_lines(), _SAMPLE_ROWS)
-            last = [row.cells for row in self.sample[-15:]]
-            # In text vectors a word may be a comma, which would pass for a separator.
-            split = [
-                cells for cells in last if len(cells if self.is_csv else [*filter(None, cells)]) > 1
-            ]
-            counts = [sum(map(values_in, cells)) for cells in split]
-            if 2 * sum(count >= least for count in counts) >= len(last) > 0:
+            last = self.sample[-15:]  # Titles are at the other end.
+            if 2 * sum(map(self._has_vector, last)) >= len(last) > 0:
                 return
         self.dialect = Dialect(None)
+
+    def _has_vector(self, row: Row) -> bool:
+        # Unless its name says CSV, the file may be text vectors in which one word is a comma.
+        cells = row.cells if self.is_csv else list(filter(None, row.cells))
+        return len(cells) > 1 and sum(map(values_in, cells)) >= (1 if self.is_csv else 2)
 
 
 class CsvSource(LineSource):
@@ -65,14 +65,15 @@ class CsvSource(LineSource):
     @staticmethod
     def recognises(file: InputFile) -> bool:
         first = next((line for line in head_lines(file) if line.strip()), b"")
-        if COUNTS.fullmatch(first) or len(first) >= len(file.head) != file.size:
+        if COUNTS.fullmatch(first) or len(first) > MAX_LINE_BYTES:
             return False
         table = _CsvTable(file)
         if table.separator == " ":  # Without a heading, these are text vectors.
             is_named = not (first.startswith(b"#") or re.search(rb"\d[.,]\d", first))
             return is_named and vector_layout(table).heading is not None
         if table.separator == "\t" and not table.is_csv and len(trailing_numbers(first)) > 1:
-            return first.lstrip()[:1] in b"-0123456789" or vector_layout(table).heading is not None
+            has_words = not all(values_in(row.cells[0]) for row in table.sample)
+            return not has_words or vector_layout(table).heading is not None
         return table.separator is not None
 
     def __init__(self, file: InputFile, options: ReadOptions, precision: np.dtype) -> None:
@@ -87,7 +88,8 @@ class CsvSource(LineSource):
         self._has_lists = bool(values[0].list_length)
         others = [c for c in layout.columns if c.cells and c.place not in self._values]
         key = vector_key(layout, others, self._has_lists)
-        self._key, self._key_label = (key.place, label(key)) if key else (None, "")
+        self._key = key.place if key else None
+        self._key_label = key and label(key)
         self.ignored_columns = tuple(label(c) for c in others if c != key and not c.is_row_numbers)
         is_settled = key or file.settings.keys() & {"key", "words"}
         self._index = others[0].place if others and not is_settled else None

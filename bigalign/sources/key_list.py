@@ -14,9 +14,7 @@ from bigalign.arguments.options import ReadOptions
 from bigalign.formats.lines import head_lines
 from bigalign.formats.records import Decoded
 from bigalign.lists.key_lists import KeyList
-from bigalign.lists.typed_tables import (
-    TextTable,
-)
+from bigalign.lists.typed_tables import TextTable
 from bigalign.model.keys import Vocabulary
 from bigalign.model.table import Batch, Header
 from bigalign.sources.base import Block, BlockSource
@@ -66,7 +64,7 @@ class KeyListSource(BlockSource):
         return super().most_bytes if isinstance(self._list.table, TextTable) else None
 
     def settle(self, vocabulary: Vocabulary) -> None:
-        """Decide which column holds the keys. This comes before the reading."""
+        """Decide which column holds the keys. Call this before `blocks`."""
         self._keys = self._list.stream(vocabulary)
 
     def blocks(self, segment: int) -> Iterator[Block]:

@@ -58,12 +58,14 @@ _UNREAD_TEXT = {  # Sought near the start of what would be read as text or CSV.
 
 
 def refuse_unread_text(name: str, start: bytes) -> None:
+    """Raise an error with the cause if this text holds vectors in a form that isn't read."""
     for pattern, message in _UNREAD_TEXT.items():
         if re.search(pattern, start):
             raise Error(f"{name} {message}")
 
 
 def refuse_unsupported(name: str, head: bytes, *, cr_ends_lines: bool = False) -> None:
+    """Raise an error that says what the file is, if its first bytes show an unreadable kind."""
     start = head[:65536] if head.strip() else b""
     for pattern, message in _SIGNATURES.items():
         if re.match(pattern, start):
