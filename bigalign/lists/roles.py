@@ -47,7 +47,7 @@ def between_spaces(cell: str) -> str:
 
 def values_in(cell: str) -> int:
     """Count the numbers in a cell that is a number or a list of them. Text has none."""
-    if as_number(cell) is not None:
+    if _is_number(cell):
         return 1
     items = between_spaces(cell).split()
     if not all(as_number(item) is not None for item in items[:8]):
@@ -180,7 +180,7 @@ def find_layout(table: TypedTable, has_names: Callable[[list[str]], bool], top: 
     if table.names is not None:
         return Layout(table, _columns(rows, table.names), [], None, True)
     usual, titles = _usual_width(rows), 0
-    heading, is_certain, was_named = None, False, False
+    heading, is_certain = None, False
     for n, row in enumerate(rows[:top]):
         if heading and row.line <= heading.line:
             continue
@@ -189,10 +189,9 @@ def find_layout(table: TypedTable, has_names: Callable[[list[str]], bool], top: 
         if not heading and _is_short_heading(row, usual, below, numeric):
             row = Row(row.line, ["", *row.cells])
         above = [row.cell(place) for place in numeric]
-        numbers = list(filter(values_in, above))
-        may_head = usual > 1 and all(map(str.isdigit, numbers))  # A fraction is data.
+        may_head = usual > 1 and _could_be_names(above)
         has_index = may_head and above[:1] == [""] and numeric[0] < _first_filled(row)
-        has_types = may_head and any(not (values_in(c) or _MISSING.fullmatch(c)) for c in above)
+        has_types = may_head and any(not (c.isdigit() or _MISSING.fullmatch(c)) for c in above)
         is_misshapen = len(row.cells) < usual or (len(row.cells) > usual and table.separator == " ")
         if is_misshapen or (usual > 1 and sum(map(bool, row.cells)) == 1 and not has_index):
             if heading:
@@ -202,14 +201,20 @@ def find_layout(table: TypedTable, has_names: Callable[[list[str]], bool], top: 
         if heading and not has_types:
             break
         is_named = has_index or has_names(row.cells)
-        if not (is_named or (has_types and not (heading and (was_named or numbers)))):
+        if not (is_named or (has_types and not heading)):
             break
         heading, titles = _whole_heading(row, rows[n + 1 :], numeric), n
-        is_certain, was_named = has_index or (is_named and has_types), is_named
+        is_certain = has_index or (is_named and has_types)
     body = [row for row in rows if row.line > heading.line] if heading else rows[titles:]
     return Layout(
         table, _columns(body, heading and heading.cells), rows[:titles], heading, is_certain
     )
+
+
+def _could_be_names(cells: list[str]) -> bool:
+    """Return whether the cells hold no values, even damaged ones, except numbers that count up."""
+    numbers = [cell for cell in cells if values_in(cell) or re.match(r"[\[({]|.*\d\.\d", cell)]
+    return not numbers or counts_up(numbers)
 
 
 def _is_short_heading(row: Row, usual: int, below: list[Column], numeric: list[int]) -> bool:
@@ -217,7 +222,7 @@ def _is_short_heading(row: Row, usual: int, below: list[Column], numeric: list[i
     if not (len(row.cells) == usual - 1 > 1 and below):
         return False
     has_row_names = below[0].is_row_numbers or set(numeric) >= set(range(1, usual))
-    return has_row_names and (counts_up(row.cells) or not any(map(values_in, row.cells)))
+    return has_row_names and _could_be_names(row.cells)
 
 
 def _whole_heading(first: Row, below: list[Row], numeric: list[int]) -> Row:
@@ -230,7 +235,9 @@ def _whole_heading(first: Row, below: list[Row], numeric: list[int]) -> Row:
         names = [name for place in numeric if (name := heading.cell(place))]
         repeated = {name for name, count in Counter(names).items() if count > 1}
         more = [row.cell(place) for place in numeric if heading.cell(place) in repeated]
-        is_level = more and all(more) and (counts_up(more) or not any(map(values_in, more)))
+        # Among whole numbers, a word and 0, 1, 2 is a row like any other.
+        may_be_data = row.cells[0] and all(map(str.isdigit, [*more, *below[-1].cells[-1:]]))
+        is_level = more and all(more) and _could_be_names(more) and not may_be_data
         names_index = heading is not first and len(row.cells) == 1
         if not (is_level or names_index):
             break

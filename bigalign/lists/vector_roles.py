@@ -60,7 +60,7 @@ def _choose(
 def vector_columns(layout: Layout) -> list[Column]:
     """Return the one column of lists, or else a column for each dimension, in their order."""
     columns = [c for c in layout.columns if label(c) != layout.table.settings.get("key")]
-    numeric = [each for each in columns if each.is_numeric]
+    numeric = [each for each in columns if each.is_numeric and not _has_words(each)]
     if lists := [c for c in columns if c.list_length and not c.is_named(KEY_NAME)]:
         # A word such as `1 2 3` is no rival to more columns of numbers than that.
         longer = [c for c in lists if c.list_length > len(numeric) or c.cells[0][0] in "[({"]
@@ -75,6 +75,13 @@ def vector_columns(layout: Layout) -> list[Column]:
     return found
 
 
+def _has_words(column: Column) -> bool:
+    """Return whether this is a first column with some words among its numbers, as keys may be."""
+    return column.place == 0 and 10 * sum(not values_in(c) for c in column.cells) > len(
+        column.cells
+    )
+
+
 def _by_heading(numeric: list[Column]) -> list[Column]:
     """Return the largest set of numbered columns, such as d1 and d2, or else all but the keys."""
     stems = [re.sub(r"\d+", "0", label(each)) for each in numeric]
@@ -86,18 +93,13 @@ def _by_heading(numeric: list[Column]) -> list[Column]:
 
 
 def _by_type(layout: Layout, numeric: list[Column]) -> list[Column]:
-    """Return the columns of numbers, less a first one of ids, if they stand side by side."""
-    if len(numeric) > 1 and (first := numeric[0]).place == 0:
+    """Return the columns of numbers, less a first of ids, if they stand side by side."""
+    if len(numeric) > 1 and numeric[0].place == 0:
         whole = [all(map(_is_whole, each.cells)) for each in numeric]
         if all(whole) and numeric[1].place == 1:
             if not layout.table.settings.keys() & {"key", "words"}:
                 raise whole_numbers_alone(layout.table)
-        # Words can look like numbers, so a few real words make it the key.
-        elif (
-            (whole[0] and not any(whole[1:]))
-            or numeric[1].place > 1
-            or 10 * sum(as_number(cell) is None for cell in first.cells) > len(first.cells)
-        ):
+        elif (whole[0] and not any(whole[1:])) or numeric[1].place > 1:
             numeric = numeric[1:]
     return numeric if numeric and numeric[-1].place - numeric[0].place < len(numeric) else []
 

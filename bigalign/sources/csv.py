@@ -69,8 +69,10 @@ class CsvSource(LineSource):
             return False
         table = _CsvTable(file)
         if table.separator == " ":  # Without a heading, these are text vectors.
-            is_named = not (first.startswith(b"#") or re.search(rb"\d[.,]\d", first))
-            return is_named and vector_layout(table).heading is not None
+            is_quantised = "." not in "".join(table.sample[-1].cells[1:])
+            if first.startswith(b"#") or (is_quantised and trailing_numbers(first)):
+                return False
+            return vector_layout(table).heading is not None
         if table.separator == "\t" and not table.is_csv and len(trailing_numbers(first)) > 1:
             has_words = not all(values_in(row.cells[0]) for row in table.sample)
             return not has_words or vector_layout(table).heading is not None

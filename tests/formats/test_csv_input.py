@@ -143,6 +143,17 @@ def test_a_bad_first_row_is_no_title_or_heading(row):
         bigalign.open(saved(f"{row}\n{lines()}"))
 
 
+@pytest.mark.parametrize("cell", ['"[0.5, nan]"', "[]", "none yet"])
+def test_a_bad_list_under_the_heading_is_no_second_heading(cell):
+    with pytest.raises(bigalign.Error, match="line 2"):
+        bigalign.open(saved(f'k,v\na,{cell}\nb,"[1,2]"\nc,"[3,4]"\n'))
+
+
+@pytest.mark.parametrize("text", ["word 0 1\nelm 3 4\n", "k,a,a\nword,0,1\nelm,3,4\n"])
+def test_quantised_values_that_count_up_are_a_row(text):
+    assert_holds(saved(text, "a.txt"), Data(["word", "elm"], [[0, 1], [3, 4]]))
+
+
 def test_short_lines_take_no_memory_for_the_cells_they_lack():
     data = Data([f"w{n}" for n in range(70)], np.full((70, 300), 0.5))
     text = Path(data.save("a.csv")).read_text()
