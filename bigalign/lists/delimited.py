@@ -15,7 +15,6 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 SEPARATORS = ("\t", "|||", ";", ",", " ")  # In the order in which they are tried.
-_BLANKS = " \t\xa0\x1a"  # The last ends a file from DOS.
 _IN_QUOTES = '(?:[^"]++|"")*+'
 _NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+−]?\d+)?")
 
@@ -79,12 +78,13 @@ class Dialect:
     separator: str | None
     least: int = 1  # The cells that an entry needs. A line with fewer may have another separator.
     verbatim: bool = False  # Blanks and quotes belong to the cells.
+    blanks: str = " \t\xa0\x1a"  # Dropped around a cell. The last ends a file from DOS.
 
     def split(self, text: str, line: int) -> list[Rows]:
         """Split text that starts on `line`, into one part for each length that its rows have."""
         if self.separator is None:
             cells = text.split("\n")[:-1]
-            column = pa.array(cells if self.verbatim else map(_trimmed, cells), pa.string())
+            column = pa.array(cells if self.verbatim else map(self._trimmed, cells), pa.string())
             return [_rows(line + np.arange(len(cells)), [column])]
         text = self._tidied(text.replace(self.separator, self._delimiter))
         # Arrow reads rows of one length at a time, and hands the others back.
@@ -120,7 +120,7 @@ class Dialect:
         """Return the quoted cell within which the text ends, or "" if it ends between rows."""
         if self.separator is None or self.verbatim or '"' not in text:
             return ""
-        edge = f"{self.separator}\n{_BLANKS}"
+        edge = f"{self.separator}\n{self.blanks}"
         cells = re.finditer(rf'"(?<![^{edge}]"){_IN_QUOTES}(?:"(?=[{edge}])|(\Z))', text)
         return next((cell[0] for cell in cells if cell[1] is not None), "")
 
@@ -158,7 +158,7 @@ class Dialect:
     @cached_property
     def _untidy(self) -> re.Pattern[str]:
         """Match a cell that starts with a blank or a quote, or else the blanks that end a cell."""
-        end, blanks = f"{self._delimiter}\n", _BLANKS.replace(self._delimiter, "")
+        end, blanks = f"{self._delimiter}\n", self.blanks.replace(self._delimiter, "")
         opening = f'(?:(?<=")|[{blanks}]*+")' + f"(?![{end}])" * self._has_lone_quotes
         quoted = f'{opening}(?P<quoted>{_IN_QUOTES})"[{blanks}]*+(?=[{end}])'
         cell = f"(?<![^{end}].)(?:{quoted}|(?P<bare>[^{end}]*+))"
@@ -171,16 +171,20 @@ class Dialect:
         def tidy(found: re.Match[str]) -> str:
             if found["quoted"] is not None:
                 return f'"{found["quoted"]}"'
-            bare = "" if found["bare"] is None else _trimmed(found[0])
+            bare = "" if found["bare"] is None else self._trimmed(found[0])
             return '"{}"'.format(bare.replace('"', '""')) if bare else ""
 
         return text if self.verbatim or self._is_strict(text) else self._untidy.sub(tidy, text)
+
+    def _trimmed(self, cell: str) -> str:
+        """Drop the blanks around a cell, unless it is a no-break space, which can be a word."""
+        return cell.strip(self.blanks) or cell.strip(self.blanks.replace("\xa0", ""))
 
     def _is_strict(self, text: str) -> bool:
         """Return whether the text needs no tidying. Arrow's regular expressions tell far sooner."""
         end = f"{self._delimiter}\n"
         first = f'(?:[^"{end}]|"")' * self._has_lone_quotes
-        bare = f'[^"{_BLANKS}{end}](?:[^{end}]*[^{_BLANKS}{end}])?'
+        bare = f'[^"{self.blanks}{end}](?:[^{end}]*[^{self.blanks}{end}])?'
         empty = "\n" if self._delimiter == " " else f"[{end}]"
         strict = f'^(?:(?:"{first}(?:[^"]|"")*"|{bare})[{end}]|{empty})*$'
         return pc.match_substring_regex(text, strict).as_py()
@@ -192,7 +196,7 @@ class Dialect:
                 break
             entries: dict[int, list[str]] = {}
             for line, (text, *_) in part.where(is_lone):
-                cells = list(filter(None, map(_trimmed, text.split(separator))))
+                cells = list(filter(None, map(self._trimmed, text.split(separator))))
                 if len(cells) >= self.least and None not in map(as_number, cells[self.least :]):
                     entries[line] = cells
             for width in set(map(len, entries.values())):
@@ -210,10 +214,6 @@ def _rows(lines: np.ndarray, columns: list[pa.Array]) -> Rows:
             break
         widths[(widths == 0) & (pc.binary_length(columns[width - 1]).to_numpy() > 0)] = width
     return Rows(lines, widths, columns)
-
-
-def _trimmed(cell: str) -> str:
-    return cell.strip(_BLANKS) or cell.strip(" \t\x1a")  # A no-break space can be a word.
 
 
 def _unpadded(cells: list[str]) -> list[str]:

@@ -42,11 +42,12 @@ class _CsvTable(LineTable):
         text = self.first_lines()
         # Commas come late: beside another separator they are decimal marks, or part of a list.
         for separator in filter(text.__contains__, "\t;, "):
-            is_literal = separator == "\t" and Dialect(separator).has_stray_quotes(text)
-            self.dialect = Dialect(separator, verbatim=is_literal)
+            is_literal = separator == "\t" and Dialect(separator, blanks=" ").has_stray_quotes(text)
+            self.dialect = Dialect(separator, verbatim=is_literal, blanks=" \t")
             self.sample = self.dialect.rows(self.first_lines(), _SAMPLE_ROWS)
             last = self.sample[-15:]  # Titles are at the other end.
-            if 2 * sum(map(self._has_vector, last)) >= len(last) > 0:
+            is_split = 2 * sum(len(row.cells) > 1 for row in last) > len(last)
+            if is_split and 2 * sum(map(self._has_vector, last)) >= len(last):
                 return
         self.dialect = Dialect(None)
 

@@ -121,7 +121,7 @@ def test_two_stray_quotes_never_swallow_the_rows_between():
 
 
 def test_odd_words_in_later_blocks():
-    words = ["a b", "route 66", "1,2", '"', "", " pad ", "nan", "a,b", "\ufeffa", "-"] * 20
+    words = ["a b", "route 66", "1,2", '"', "", " pad ", "nan", "a,b", "\ufeffa", "a\xa0"] * 20
     data = Data(words, np.arange(400).reshape(200, 2) / 8)
     with shrunk(60), pytest.warns(bigalign.DataWarning):
         assert_holds(data.save("a.csv"), data)
