@@ -99,6 +99,7 @@ class Dialect:
         width = min(width, len(text) // breaks)  # Arrow gives a blank line this many cells.
         groups = [self._read(text, width, set_aside)]
         groups += [self._read("\n".join([*rows.values(), ""]), n) for n, rows in others.items()]
+        # Each group's row numbers, and from them its lines, since a row may span several.
         numbers = [np.fromiter(rows, int) for rows in others.values()]
         spans = np.ones(len(groups[0][0]) + sum(map(len, numbers)), int)
         numbers.insert(0, np.delete(np.arange(len(spans)), [n for each in numbers for n in each]))
@@ -120,7 +121,7 @@ class Dialect:
         """Return the quoted cell within which the text ends, or "" if it ends between rows."""
         if self.separator is None or self.verbatim or '"' not in text:
             return ""
-        edge = f"{self.separator}\n{self.blanks}"
+        edge = f"{self.separator[0]}\n{self.blanks}"
         cells = re.finditer(rf'"(?<![^{edge}]"){_IN_QUOTES}(?:"(?=[{edge}])|(\Z))', text)
         return next((cell[0] for cell in cells if cell[1] is not None), "")
 
@@ -131,7 +132,7 @@ class Dialect:
 
     @property
     def _delimiter(self) -> str:
-        return "\t" if self.separator in ("|||", None) else str(self.separator)
+        return "\t" if self.separator == "|||" else str(self.separator)
 
     @property
     def _has_lone_quotes(self) -> bool:
