@@ -32,6 +32,8 @@ _REVERSED = (["target", "source"], ["tgt", "src"])
 
 @dataclass(frozen=True)
 class Dictionary:
+    """Pairs of a source word and a target word, held as two columns."""
+
     name: str
     source: pa.Array
     target: pa.Array
@@ -90,6 +92,7 @@ def _pairs_of(given: Any) -> Iterator[tuple[str, str]]:
 
 
 def _read(table: TypedTable) -> Dictionary:
+    """Read a table's pairs, and warn of the lines that hold none."""
     named = table.settings.get("column", "").split("+")
     layout = find_layout(table, lambda cells: _names_sides(cells) or _has_all(cells, named))
     name, nothing = str(table) if table.source else "the dictionary", pa.array([], pa.string())
@@ -103,7 +106,8 @@ def _read(table: TypedTable) -> Dictionary:
     note_headings(table, skipped)
 
     sources, targets, bad = [nothing], [nothing], list[int]()
-    for rows in table.columns(places, skipped[-1].line if skipped else 0):
+    after = skipped[-1].line if skipped else 0
+    for rows in table.columns(places, after):
         is_pair = np.all([pc.binary_length(c).fill_null(0).to_numpy() for c in rows.columns], 0)
         is_long = rows.widths > max(layout.width, max(places) + 1)
         if table.separator == " ":
@@ -124,12 +128,15 @@ def _read(table: TypedTable) -> Dictionary:
             f"{name}: {counted(len(bad), 'line')} skipped for not holding two words. Separate "
             f"phrases with a tab (first at line {bad[0]}{shown})."
         )
-    doubtful = _doubtful(table.sample[len(skipped) :]) if table.names is None else 0
+    doubtful = (
+        _doubtful([row for row in table.sample if row.line > after]) if table.names is None else 0
+    )
     source, target = pa.concat_arrays(sources), pa.concat_arrays(targets)
     return Dictionary(name, source, target, min(doubtful, len(source) - 1))
 
 
 def _names_sides(cells: list[str]) -> bool:
+    """Return whether two cells are headings such as `source` and `target`, or `es` and `en`."""
     return len(set(filter(SIDE.fullmatch, cells))) > 1
 
 
