@@ -69,7 +69,7 @@ def mutated(rng, content):
 def read_all(path, skip_bad_rows):
     from bigalign.arguments.options import ReadOptions
     from bigalign.lists.dictionary import load_dictionary
-    from bigalign.sources.file_formats import source_for
+    from bigalign.sources.file_formats import reader_for
     from bigalign.storage.files import open_file
 
     if path.suffix == ".pairs":
@@ -77,7 +77,7 @@ def read_all(path, skip_bad_rows):
         return
     source = open_file(path)
     options = ReadOptions(skip_bad_rows=skip_bad_rows)
-    reader = source_for(source)(source, options, np.dtype(np.float32))
+    reader = reader_for(source)(source, options, np.dtype(np.float32))
     for segment in range(reader.segments):
         for block in reader.blocks(segment):
             batch = block().batch

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bigalign.algorithms.fit import Fit, fit_map
+from bigalign.algorithms.fit import Fitted, fit_map
 from bigalign.algorithms.fit_checks import check_fit
 from bigalign.algorithms.merge import with_new_words, with_nullable_columns, with_shared_words
 from bigalign.algorithms.pairing import join_pairs
@@ -38,7 +38,7 @@ class Ensemble:
         # The first fit and the first merge move the same rows, so they share the work.
         self._first_pairing = join_pairs(run, tables[1], tables[0])
 
-    def onto_first(self, options: FitOptions, dictionary: Dictionary | None) -> list[Fit]:
+    def onto_first(self, options: FitOptions, dictionary: Dictionary | None) -> list[Fitted]:
         """A map for each of the other tables."""
         first, *others = self._tables
         return [
@@ -48,7 +48,7 @@ class Ensemble:
             for n, table in enumerate(others)
         ]
 
-    def onto_consensus(self, options: FitOptions) -> list[Fit]:
+    def onto_consensus(self, options: FitOptions) -> list[Fitted]:
         """Fit each table in turn onto the mean of the others, until no map changes.
 
         This is generalised Procrustes. A table is never part of its own target, which would

@@ -35,7 +35,7 @@ _UNPAIRED_ROWS = 500
 
 
 @dataclass(frozen=True)
-class Fit:
+class Fitted:
     map: Map
     outliers: SortedDrift | None  # If there are any, and the options ask for a list.
 
@@ -48,7 +48,7 @@ def fit_map(
     dictionary: Dictionary | None = None,
     pairing: Pairing | None = None,
     previous: Map | None = None,
-) -> Fit:
+) -> Fitted:
     """`pairing` spares a join, if the caller has made the right one. With `previous`, the fit is
     on that map's pairs as well."""
     dims, old = (source.header.dim, target.header.dim), previous._contents if previous else None
@@ -129,7 +129,7 @@ def fit_map(
     listed = None
     if screened.outliers and options.outliers is not None:
         listed = sort_drift(run, screened.outliers, contents.solution)
-    return Fit(Map(contents), listed)
+    return Fitted(Map(contents), listed)
 
 
 def _solve(

@@ -18,7 +18,7 @@ from bigalign.algorithms.solver import NOTHING_HELD, Solver, reduce, rows_to_hol
 from bigalign.algorithms.worth import judge
 from bigalign.arguments.checks import refuse
 from bigalign.arguments.options import FitOptions
-from bigalign.arguments.signatures import Joint
+from bigalign.arguments.signatures import JointArgs
 from bigalign.engine.fitting.reduce import first_pairs, only_zeros, reduce_pairs
 from bigalign.engine.merging.merge import Merge, Merged
 from bigalign.engine.pairing.lookup import fetch_vectors, fetch_words
@@ -60,7 +60,7 @@ def joint_needs(source: Header, target: Header) -> Needs:
 
 class JointAligner:
     def __init__(
-        self, run: Run, tables: list[Table], args: Joint, dictionary: Dictionary | None
+        self, run: Run, tables: list[Table], args: JointArgs, dictionary: Dictionary | None
     ) -> None:
         self._run, self._tables, self._args = run, tables, args
         self._rule = PairRule(dictionary, args.ignore_case)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.algorithms.search import Searcher
-from bigalign.arguments.signatures import MAX_K, Neighbors
+from bigalign.arguments.signatures import MAX_K, NeighborsArgs
 from bigalign.engine.pairing.lookup import fetch_word_array
 from bigalign.geometry.topk import NO_ID
 from bigalign.model.table import Table
@@ -29,7 +29,7 @@ class Queries:
 
 
 def lexicon(
-    searcher: Searcher, queries: Queries, args: Neighbors, start: int = 0
+    searcher: Searcher, queries: Queries, args: NeighborsArgs, start: int = 0
 ) -> Iterator[tuple[range, pa.Table]]:
     """For each batch of queries from `start` on, a table of SCHEMA and `side`."""
     run, own_rows = searcher.run, searcher.own_rows

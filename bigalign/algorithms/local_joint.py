@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigalign.arguments.signatures import MAX_NEIGHBOURHOOD, Joint
+from bigalign.arguments.signatures import MAX_NEIGHBOURHOOD, JointArgs
 from bigalign.engine.pairing.join import NO_ROW
 from bigalign.engine.pairing.lookup import fetch_nonzero, fetch_table, find_rows
 from bigalign.engine.pairing.spelling import with_suggestions
@@ -33,7 +33,7 @@ class Neighbourhood:
 
 
 def neighbourhoods(
-    run: Run, tables: list[Table], args: Joint, dictionary: Dictionary | None
+    run: Run, tables: list[Table], args: JointArgs, dictionary: Dictionary | None
 ) -> list[Neighbourhood]:
     """With a dictionary that lists the word, the second centre is its first translation."""
     words = [str(args.around)] * 2
@@ -50,7 +50,7 @@ def neighbourhoods(
     return [_around(run, *side, args) for side in zip(tables, words, strict=True)]
 
 
-def _around(run: Run, table: Table, word: str, args: Joint) -> Neighbourhood:
+def _around(run: Run, table: Table, word: str, args: JointArgs) -> Neighbourhood:
     radius, size = args.radius, args.size
     row = find_rows(run, table, pa.array([word]), ignore_case=args.ignore_case)
     if row[0] != NO_ROW and not fetch_nonzero(run, table, row)[0]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from bigalign.algorithms.fit_needs import fit_needs
 from bigalign.algorithms.pairing import Pairing, by_position, require_same_dim
-from bigalign.arguments.signatures import Average, Update
+from bigalign.arguments.signatures import AverageArgs, UpdateArgs
 from bigalign.engine.merging.merge import Conformed, Merge, Merged, Weighted
 from bigalign.engine.pairing.join import NO_ROW, Matches
 from bigalign.engine.pairing.select import Selected
@@ -19,7 +19,7 @@ from bigalign.geometry.affine import Affine
 from bigalign.model.table import Header, Table
 
 
-def merge_needs(args: Average | Update, new: Header, base: Header) -> Needs:
+def merge_needs(args: AverageArgs | UpdateArgs, new: Header, base: Header) -> Needs:
     by_position(new, base)
     if args.no_align:
         require_same_dim(new, base)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from bigalign.algorithms.merge import new_words
 from bigalign.algorithms.pairing import Pairing, join_pairs
 from bigalign.arguments.checks import refuse
-from bigalign.arguments.signatures import Update
+from bigalign.arguments.signatures import UpdateArgs
 from bigalign.engine.arrays import materialise
 from bigalign.engine.fitting.reduce import mean_cosines
 from bigalign.engine.merging.anomalies import (
@@ -97,7 +97,7 @@ def pair_update(run: Run, new: Table, base: Table) -> Pairing:
 
 
 def apply_update(
-    base: Table, removed: Table, pairing: Pairing | None, mapping: Map | None, args: Update
+    base: Table, removed: Table, pairing: Pairing | None, mapping: Map | None, args: UpdateArgs
 ) -> Changes:
     """Compute an update's changes. `base` lacks the `removed` rows, and `pairing` has the new."""
     table: Table = View(base, weighted=True)
@@ -170,7 +170,7 @@ def _faults(pairing: Pairing, found: Anomalies, mapping: Map | None) -> Iterator
         )
 
 
-def anchor_cosine(anchored: Pairing, with_base: Pairing, mapping: Map, args: Update) -> float:
+def anchor_cosine(anchored: Pairing, with_base: Pairing, mapping: Map, args: UpdateArgs) -> float:
     """Return the mean cosine of mapped new rows to the anchor's, which must be in BASE's space."""
     run, transform = anchored.run, mapping._solution.source
     plain, centred = mean_cosines(run, anchored.gathered, transform)

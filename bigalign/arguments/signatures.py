@@ -88,9 +88,9 @@ class Verb(ReadOptions, RunOptions):
     """What every verb takes. Fields before KW_ONLY are positional, on the command line too, where
     `output` is -o."""
 
-    @property
-    def verb(self) -> str:
-        return type(self).__name__.lower().removesuffix("args")
+    @classmethod
+    def verb(cls) -> str:
+        return cls.__name__.removesuffix("Args").lower()
 
     @property
     def files_read(self) -> dict[str, Any]:
@@ -113,7 +113,7 @@ class Verb(ReadOptions, RunOptions):
         }
 
 
-class Align(FitOptions, CheckOptions, OutputOptions, Verb):
+class AlignArgs(FitOptions, CheckOptions, OutputOptions, Verb):
     """move every word of SOURCE into the space of TARGET"""
 
     source: Any = required(_MOVES)
@@ -136,7 +136,7 @@ class Align(FitOptions, CheckOptions, OutputOptions, Verb):
         return None
 
 
-class Fit(FitOptions, CheckOptions, Verb):
+class FitArgs(FitOptions, CheckOptions, Verb):
     """fit and save the map from SOURCE to TARGET"""
 
     source: Any = required(_MOVES)
@@ -149,7 +149,7 @@ class Fit(FitOptions, CheckOptions, Verb):
     can_move_target = True
 
 
-class Apply(SideOptions, CheckOptions, OutputOptions, Verb):
+class ApplyArgs(SideOptions, CheckOptions, OutputOptions, Verb):
     """put every row of INPUT through a saved map"""
 
     map: Map | PathName = required("a map from fit or --save-map", reads=True)
@@ -157,7 +157,7 @@ class Apply(SideOptions, CheckOptions, OutputOptions, Verb):
     output: PathName | None = _output()
 
 
-class Export(SideOptions, Verb):
+class ExportArgs(SideOptions, Verb):
     """write a map as ONNX, safetensors or npz, for a service"""
 
     map: Map | PathName = required("a map file, a store or TABLE#version=N", reads=True)
@@ -175,7 +175,7 @@ class Export(SideOptions, Verb):
         return None
 
 
-class Convert(OutputOptions, Verb):
+class ConvertArgs(OutputOptions, Verb):
     """write an embedding in another format"""
 
     input: Any = required(_INPUT)
@@ -186,7 +186,7 @@ class Convert(OutputOptions, Verb):
     )
 
 
-class Info(Verb):
+class InfoArgs(Verb):
     """describe a store, a map or a vector file"""
 
     path: Any = required("what to describe")
@@ -194,7 +194,7 @@ class Info(Verb):
     verify: bool = option(False, "check every chunk of a store")
 
 
-class Open(Verb):
+class OpenArgs(Verb):
     input: Any = required(_INPUT)
     _: KW_ONLY
     key: str | None = option(None, "a frame's column of keys; an empty name pairs by position")
@@ -210,7 +210,7 @@ def numbers(text: str) -> list[float]:
     return [float(item) for item in text.split(",")]
 
 
-class Average(FitOptions, CheckOptions, OutputOptions, Verb):
+class AverageArgs(FitOptions, CheckOptions, OutputOptions, Verb):
     """align embeddings onto the first, and average each word"""
 
     inputs: Sequence[Any] = required("two or more embeddings", metavar="INPUT", nargs="+")
@@ -246,7 +246,7 @@ class Average(FitOptions, CheckOptions, OutputOptions, Verb):
         return [positive("weights", weight) for weight in given]
 
 
-class Update(FitOptions, CheckOptions, OutputOptions, Verb):
+class UpdateArgs(FitOptions, CheckOptions, OutputOptions, Verb):
     """fold NEW into BASE without moving BASE's space"""
 
     base: Any = required("the embedding in use; with -o it is never changed")
@@ -312,7 +312,7 @@ class Update(FitOptions, CheckOptions, OutputOptions, Verb):
         return None
 
 
-class Restore(Verb):
+class RestoreArgs(Verb):
     """commit a new version of a Lance table, equal to an old one"""
 
     table: PathName = required("a Lance table")
@@ -320,14 +320,14 @@ class Restore(Verb):
     version: int = required("the version to go back to, as info lists it", least=1)
 
 
-class Pool(OutputOptions, Verb):
+class PoolArgs(OutputOptions, Verb):
     """average the rows of each repeated word"""
 
     input: Any = required(_INPUT)
     output: PathName | None = _output()
 
 
-class Neighbors(SearchOptions, CheckOptions, Verb):
+class NeighborsArgs(SearchOptions, CheckOptions, Verb):
     """list the nearest words, over the whole vocabulary"""
 
     source: Any = required(_QUERIES)
@@ -370,7 +370,7 @@ class Neighbors(SearchOptions, CheckOptions, Verb):
         return None
 
 
-class Evaluate(SearchOptions, Verb):
+class EvaluateArgs(SearchOptions, Verb):
     """score on similarity, analogy or translation tests"""
 
     kind: Literal["similarity", "analogy", "translation"] = required("the kind of test")
@@ -405,7 +405,7 @@ class Evaluate(SearchOptions, Verb):
         return list(given) if all(is_file) else [given]
 
 
-class Compare(FitOptions, Verb):
+class CompareArgs(FitOptions, Verb):
     """measure how two embeddings differ, and which words moved"""
 
     source: Any = required(_MOVES)
@@ -427,7 +427,7 @@ class Compare(FitOptions, Verb):
         return None
 
 
-class Joint(PairOptions, CheckOptions, OutputOptions, Verb):
+class JointArgs(PairOptions, CheckOptions, OutputOptions, Verb):
     """embed A and B together in few dimensions, by low-rank alignment"""
 
     source: Any = required("the first embedding", metavar="A")

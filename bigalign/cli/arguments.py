@@ -15,7 +15,7 @@ from bigalign.arguments.options import RunOptions, choices_of, flag, grouped_fie
 from bigalign.arguments.signatures import Verb
 
 _OWN_RULES = ("least", "most", "reads", "hashed")
-VERBS = {verb.__name__.lower(): verb for verb in Verb.__subclasses__() if verb.__name__ != "Open"}
+VERBS = {each.verb(): each for each in Verb.__subclasses__() if each.verb() != "open"}
 
 
 @dataclass(frozen=True)

@@ -207,7 +207,7 @@ class Job:
     def provenance(self) -> dict[str, Any]:
         """The record of this job that a store or a Lance table keeps."""
         return {
-            "made_by": f"bigalign {__version__} {self.args.verb}",
+            "made_by": f"bigalign {__version__} {self.args.verb()}",
             "inputs": [each.identity for each in self.inputs],
             "options": self._used,
             "files": [str(each.location) for each in self._reports],

@@ -13,7 +13,7 @@ from typing import Any, Literal
 from bigalign.algorithms.fit_checks import check_fit
 from bigalign.algorithms.update import Changes
 from bigalign.arguments.options import FitOptions
-from bigalign.arguments.signatures import Convert
+from bigalign.arguments.signatures import ConvertArgs
 from bigalign.engine.pairing.join import join
 from bigalign.engine.running import memory
 from bigalign.engine.running.memory import Needs
@@ -216,6 +216,6 @@ def written(header: Header, path: str) -> Table:
 
 
 def _read_back(path: str, dtype: type) -> Table:
-    with start(Convert(path, dtype=dtype), {"input": path}, [None]) as job:
+    with start(ConvertArgs(path, dtype=dtype), {"input": path}, [None]) as job:
         plan = make_plan(job)
         return plan.publish([plan.read(job.inputs[0], extras=True)])[0]._table

@@ -27,5 +27,5 @@ def recipe_of(args: Verb, used: dict[str, Any], fingerprints: list[str | None]) 
         return None
     # A changed default makes another run too.
     defaults = {each.name: each.default for each in fields(args) if each.default is not MISSING}
-    text = json.dumps([__version__, args.verb, defaults | used, fingerprints], sort_keys=True)
+    text = json.dumps([__version__, args.verb(), defaults | used, fingerprints], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()

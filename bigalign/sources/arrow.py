@@ -16,7 +16,7 @@ from bigalign.formats.records import Decoded
 from bigalign.formats.schemas import leads_to
 from bigalign.messages.errors import Error
 from bigalign.model.table import Columns, Header
-from bigalign.sources.base import Block, Reader
+from bigalign.sources.reader import Block, Reader
 
 SAMPLE_ROWS = 64
 

@@ -22,8 +22,8 @@ from bigalign.lists.typed_tables import LineTable, count_escaped
 from bigalign.lists.vector_roles import label, vector_columns, vector_key, vector_layout
 from bigalign.messages.errors import Error, counted, quote
 from bigalign.model.table import MAX_WORD_BYTES, Batch, Columns, Header, non_finite_rows
-from bigalign.sources.base import INVALID_UTF8, SKIPPED, Block
-from bigalign.sources.text import COUNTS, LineSource, trailing_numbers
+from bigalign.sources.reader import INVALID_UTF8, SKIPPED, Block
+from bigalign.sources.text import COUNTS, LineReader, trailing_numbers
 from bigalign.storage.files import InputFile
 
 _SAMPLE_ROWS = 60
@@ -57,7 +57,7 @@ class _CsvTable(LineTable):
         return len(cells) > 1 and sum(map(values_in, cells)) >= (1 if self.is_csv else 2)
 
 
-class CsvSource(LineSource):
+class CsvReader(LineReader):
     """Reads a table's key as text, its vector as numbers, and its other columns as text."""
 
     format = "csv"

@@ -20,7 +20,7 @@ from bigalign.formats.lines import BLOCK_BYTES
 from bigalign.formats.records import Decoded
 from bigalign.messages.errors import Error
 from bigalign.model.table import MAX_WORD_BYTES, Batch, Header, split, within
-from bigalign.sources.base import Block, BlockSource, decode_words
+from bigalign.sources.reader import Block, FileReader, decode_words
 from bigalign.storage.files import InputFile
 
 SEGMENT_BYTES = 128 * 2**20
@@ -32,7 +32,7 @@ _LONGEST_NGRAM = 32
 _NGRAM_BYTES = 24  # For hashing, sorting and counting one.
 
 
-class FastTextSource(BlockSource):
+class FastTextReader(FileReader):
     format = "fasttext"
     needs_seek = True
     is_compiled = True

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from bigalign.formats.folders import parts_of
 from bigalign.messages.errors import Error
-from bigalign.sources.base import Reader
-from bigalign.sources.file_formats import source_for
-from bigalign.sources.key_list import KeyListSource, is_key_list
+from bigalign.sources.file_formats import reader_for
+from bigalign.sources.key_list import KeyListReader, is_key_list
+from bigalign.sources.reader import Reader
 from bigalign.sources.source import Request, Source
 from bigalign.storage.files import InputFile, is_pipe
 from bigalign.storage.location import Location
@@ -24,8 +24,8 @@ class FileSource(Source):
             file = self._unpacked(file, request)
         if request.keys_only and is_key_list(file):
             self.format = "word list"
-            return KeyListSource(file)
-        reader = source_for(file)
+            return KeyListReader(file)
+        reader = reader_for(file)
         self.format = reader.format
         if reader.needs_seek and not file.is_seekable:
             file = self._unpacked(file, request)

@@ -18,12 +18,12 @@ from bigalign.lists.typed_tables import note_headings
 from bigalign.messages.errors import Error, UsageError, counted, quote
 from bigalign.model.table import Header, Table
 from bigalign.results.embeddings import Embeddings
-from bigalign.sources.base import Reader
+from bigalign.sources.reader import Reader
 from bigalign.sources.registry import source_of
 from bigalign.sources.source import Request
 from bigalign.sources.staging import stage, stage_all
-from bigalign.sources.text import LineSource
-from bigalign.sources.word_list import WordListSource, is_heading
+from bigalign.sources.text import LineReader
+from bigalign.sources.word_list import WordListReader, is_heading
 from bigalign.storage.files import InputFile, is_pipe, open_file, word_list_beside
 from bigalign.storage.location import Location
 from bigalign.store.reading import Store
@@ -113,7 +113,7 @@ class Input:
         self.contents = source.open(request)
         header = self.contents.header
         self.name = str(source.location) if source.location else header.name
-        if self.word_list and self.reader and not isinstance(self.reader, LineSource):
+        if self.word_list and self.reader and not isinstance(self.reader, LineReader):
             self.reader.has_word_list = True
         if self.word_list and header.key_type == "position":
             header = replace(header, key_type="text", columns=None)
@@ -192,7 +192,7 @@ def _named(run: Run, given: Input, matrix: Table, word_list: InputFile) -> Table
     promised = given.reader.promised_rows if given.reader else len(matrix)
     rows = promised or int(matrix.words(range(len(matrix) - 1, len(matrix)))[0].as_py()) + 1
     is_whole = promised or not given.options.changed(ReadOptions)
-    words = stage(run, reader := WordListSource(word_list, rows if is_whole else None))
+    words = stage(run, reader := WordListReader(word_list, rows if is_whole else None))
     first = words.words(range(min(2, len(words)))).to_pylist()
     may_be_headed = reader.may_be_headed and is_heading(first, rows if is_whole else len(words) - 1)
     if may_be_headed and not is_whole and first != ["0", "1"]:

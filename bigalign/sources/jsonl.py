@@ -22,7 +22,7 @@ from bigalign.formats.records import Decoded
 from bigalign.formats.schemas import find_columns, leads_to
 from bigalign.messages.errors import Error
 from bigalign.model.table import non_finite_rows
-from bigalign.sources.base import NOT_FINITE, Block, BlockSource
+from bigalign.sources.reader import NOT_FINITE, Block, FileReader
 from bigalign.storage.files import InputFile, as_utf8
 
 _SAMPLE_LINES = 200
@@ -128,7 +128,7 @@ def _schema_of(file: InputFile, lines: list[bytes]) -> pa.Schema:
     return schemas[0]
 
 
-class JsonLinesSource(BlockSource):
+class JsonLinesReader(FileReader):
     format = "jsonl"
 
     @staticmethod

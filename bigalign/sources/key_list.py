@@ -17,8 +17,8 @@ from bigalign.lists.key_lists import KeyList
 from bigalign.lists.typed_tables import TextTable
 from bigalign.model.keys import Vocabulary
 from bigalign.model.table import Batch, Header
-from bigalign.sources.base import Block, BlockSource
-from bigalign.sources.file_formats import source_for
+from bigalign.sources.file_formats import reader_for
+from bigalign.sources.reader import Block, FileReader
 from bigalign.sources.text import COUNTS, trailing_numbers
 from bigalign.storage.files import InputFile
 
@@ -27,7 +27,7 @@ def is_key_list(file: InputFile) -> bool:
     """Return whether the file lists keys, perhaps beside counts or scores, rather than vectors."""
     if "column" in file.settings or re.match(rb'\s*\[\s*("|\d+\s*[],])', file.head):
         return True
-    format = source_for(file).format
+    format = reader_for(file).format
     if format == "parquet" and file.is_seekable and not file.parts:
         import pyarrow.parquet as pq
 
@@ -51,7 +51,7 @@ def is_key_list(file: InputFile) -> bool:
     return 2 * sum(has_vector) < len(lines)
 
 
-class KeyListSource(BlockSource):
+class KeyListReader(FileReader):
     """Streams a list of any length as an embedding of one dimension, all zeros."""
 
     def __init__(self, file: InputFile) -> None:

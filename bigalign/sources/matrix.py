@@ -30,7 +30,7 @@ from bigalign.model.table import (
     positions,
     split,
 )
-from bigalign.sources.base import Block, BlockSource, choose
+from bigalign.sources.reader import Block, FileReader, choose
 from bigalign.storage.files import HEAD_BYTES, InputFile
 
 _TENSOR_TYPES = {"F16": "<f2", "F32": "<f4", "F64": "<f8", "BF16": "<u2"}
@@ -63,7 +63,7 @@ class _Layout:
         return (values.astype(np.uint32) << 16).view(np.float32) if self.bfloat16 else values
 
 
-class _MatrixSource(BlockSource):
+class _MatrixReader(FileReader):
     """Reads a matrix of numbers that lies unpacked in a file, after a header."""
 
     needs_seek = True
@@ -107,7 +107,7 @@ class _MatrixSource(BlockSource):
         return self.finite_only(Decoded(batch), rows.start)
 
 
-class NpySource(_MatrixSource):
+class NpyReader(_MatrixReader):
     format = "npy"
 
     @staticmethod
@@ -132,7 +132,7 @@ class NpySource(_MatrixSource):
         return _Layout(stream.tell(), shape, dtype, by_columns)
 
 
-class SafetensorsSource(_MatrixSource):
+class SafetensorsReader(_MatrixReader):
     """Reads one matrix of a .safetensors file.
 
     Beside model2vec's `embeddings` may stand `mapping` and `weights`, with a value for each token.

@@ -18,7 +18,7 @@ from bigalign.formats.parquet import is_parquet, range_index
 from bigalign.formats.schemas import UNNAMED_INDEX, find_columns
 from bigalign.messages.errors import Error
 from bigalign.sources.arrow import SAMPLE_ROWS, ArrowReader
-from bigalign.sources.base import BlockSource
+from bigalign.sources.reader import FileReader
 from bigalign.storage.files import InputFile
 from bigalign.storage.location import Location
 
@@ -120,14 +120,14 @@ class Parts:
                 row += count
 
 
-class ParquetSource(ArrowReader, BlockSource):
+class ParquetReader(ArrowReader, FileReader):
     format = "parquet"
     recognises = staticmethod(is_parquet)
     needs_seek = True
     most_bytes = None  # Keys and other columns can be any multiple of their encoded size.
 
     def __init__(self, file: InputFile, options: ReadOptions, precision: np.dtype) -> None:
-        BlockSource.__init__(self, file, options, precision)
+        FileReader.__init__(self, file, options, precision)
         self._files = parts = Parts(file)
         columns = find_columns(
             str(file), file.settings, parts.schema, parts.in_paths, parts.sample()

@@ -13,7 +13,7 @@ from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
 from bigalign.model.table import Table
 from bigalign.results.mapping import Map
-from bigalign.sources.base import Reader
+from bigalign.sources.reader import Reader
 from bigalign.storage.location import Location
 
 

@@ -17,7 +17,7 @@ from bigalign.engine.shuffling.staging import Part, Staged, stage_batches
 from bigalign.messages.errors import Error, counted
 from bigalign.messages.feedback import warn
 from bigalign.model.table import Batch, Table
-from bigalign.sources.base import SKIPPED, Reader
+from bigalign.sources.reader import SKIPPED, Reader
 from bigalign.storage.faults import explain
 
 

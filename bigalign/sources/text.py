@@ -20,7 +20,7 @@ from bigalign.lists.vector_roles import whole_numbers_alone
 from bigalign.messages.errors import Error, counted, quote
 from bigalign.messages.feedback import warn
 from bigalign.model.table import MAX_WORD_BYTES, Batch, Header, check_dim
-from bigalign.sources.base import ENDS_IN_NUMBER, SKIPPED, Block, BlockSource, decode_words
+from bigalign.sources.reader import ENDS_IN_NUMBER, SKIPPED, Block, FileReader, decode_words
 from bigalign.storage.files import InputFile
 
 SEGMENT_BYTES = 128 * 2**20
@@ -93,11 +93,11 @@ def infer_dim(lines: list[bytes]) -> int:
     return dim
 
 
-class LineSource(BlockSource):
+class LineReader(FileReader):
     """The base of the readers of text, in which only its line gives a row its position."""
 
 
-class TextSource(LineSource):
+class TextReader(LineReader):
     """Reads lines of a word and its values, or of values alone, separated by blanks."""
 
     format = "vec"

@@ -12,7 +12,7 @@ from bigalign.formats.lines import BLOCK_BYTES
 from bigalign.formats.records import Decoded
 from bigalign.messages.errors import Error
 from bigalign.model.table import MAX_WORD_BYTES, Batch, Header
-from bigalign.sources.base import Block, BlockSource, decode_words
+from bigalign.sources.reader import Block, FileReader, decode_words
 from bigalign.sources.text import COUNTS, trailing_numbers
 from bigalign.storage.compression import by_name
 from bigalign.storage.files import InputFile, as_text
@@ -20,7 +20,7 @@ from bigalign.storage.files import InputFile, as_text
 _NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1f\udc80-\udcff]")  # Controls, and bytes outside UTF-8.
 
 
-class Word2vecSource(BlockSource):
+class Word2vecReader(FileReader):
     format = "bin"
 
     @staticmethod

@@ -32,11 +32,11 @@ from bigalign.lists.typed_tables import (
 )
 from bigalign.messages.errors import Error, quote
 from bigalign.model.table import MAX_WORD_BYTES, Batch, Header
-from bigalign.sources.base import INVALID_UTF8, Block, BlockSource
+from bigalign.sources.reader import INVALID_UTF8, Block, FileReader
 from bigalign.storage.files import InputFile
 
 
-class WordListSource(BlockSource):
+class WordListReader(FileReader):
     """Reads a matrix's words as an embedding of one dimension, all zeros.
 
     A blank line is the empty word, so that the lines after it keep their rows.

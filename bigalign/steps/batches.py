@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from bigalign.arguments.checks import refuse
 from bigalign.arguments.options import ReadOptions
-from bigalign.arguments.signatures import Update
+from bigalign.arguments.signatures import UpdateArgs
 from bigalign.engine.merging.hashing import digest_of
 from bigalign.engine.running.run import Run
 from bigalign.job.job import Job
@@ -19,7 +19,7 @@ from bigalign.sources.inputs import Input
 from bigalign.steps.removal import Removal
 
 
-def mark_of(run: Run, args: Update, new: Table | None, removal: Removal) -> BatchMark | None:
+def mark_of(run: Run, args: UpdateArgs, new: Table | None, removal: Removal) -> BatchMark | None:
     """Return the batch's name with a digest of its rows and its removals."""
     if args.batch is None:
         return None
@@ -27,7 +27,7 @@ def mark_of(run: Run, args: Update, new: Table | None, removal: Removal) -> Batc
     return BatchMark(str(args.batch), hashlib.sha256(repr(content).encode()).hexdigest()[:16])
 
 
-def is_applied(mark: BatchMark | None, table: Header, args: Update) -> bool:
+def is_applied(mark: BatchMark | None, table: Header, args: UpdateArgs) -> bool:
     """Return whether the table holds this batch, and refuse a name that it holds for other data."""
     digests = dict(table.batches)
     if mark is None or mark.name not in digests:
@@ -47,7 +47,7 @@ def with_mark(marks: tuple[BatchMark, ...], mark: BatchMark | None) -> tuple[Bat
     return (*(each for each in marks if each.name != mark.name), mark) if mark else marks
 
 
-def earlier_try(job: Job, args: Update) -> Header | None:
+def earlier_try(job: Job, args: UpdateArgs) -> Header | None:
     """Return the header of the job's output, if a batch of this name is in it already."""
     if args.batch is None:
         return None

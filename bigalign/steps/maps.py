@@ -5,13 +5,12 @@ from functools import partial
 
 import pyarrow as pa
 
-from bigalign.algorithms.fit import Fit, fit_map
+from bigalign.algorithms.fit import Fitted, fit_map
 from bigalign.algorithms.fit_checks import check_fit
 from bigalign.algorithms.pairing import Pairing
 from bigalign.algorithms.selection import candidate_options
 from bigalign.arguments.options import FitOptions
-from bigalign.arguments.signatures import Align, SideOptions
-from bigalign.arguments.signatures import Fit as Fitting
+from bigalign.arguments.signatures import AlignArgs, FitArgs, SideOptions
 from bigalign.engine.comparing.drift_table import SCHEMA, SortedDrift
 from bigalign.engine.fitting.holdout import MAX_CANDIDATES
 from bigalign.engine.pairing.lookup import matcher
@@ -74,7 +73,7 @@ def _spare_unused_rows(plan: Plan, target: Input, options: FitOptions) -> None:
         and len(dictionary) <= _MOST_WORDS_TO_MATCH
         and reader
         and reader.header.key_type != "position"
-        and isinstance(plan.job.args, Align | Fitting)
+        and isinstance(plan.job.args, AlignArgs | FitArgs)
         and not any(each.input is target for each in plan.lineages)
         and not options.induces_pairs
         and not any(METHODS[each.method].descends for each in candidate_options(options))
@@ -82,7 +81,7 @@ def _spare_unused_rows(plan: Plan, target: Input, options: FitOptions) -> None:
         reader.needed = MAX_CANDIDATES, matcher(dictionary.target)
 
 
-def write_outliers(plan: Plan, fits: list[Fit], names: list[str] | None = None) -> None:
+def write_outliers(plan: Plan, fits: list[Fitted], names: list[str] | None = None) -> None:
     """Write the file of --outliers. With `names`, a last column gives each line's input."""
     if file := plan.job.outliers_file:
         schema = SCHEMA.append(pa.field("input", pa.string())) if names else SCHEMA

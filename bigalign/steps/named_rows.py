@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 
-from bigalign.arguments.signatures import Update
+from bigalign.arguments.signatures import UpdateArgs
 from bigalign.engine.running.run import Run
 from bigalign.formats.lance import Version, is_blob
 from bigalign.messages.errors import Error, UsageError
@@ -30,7 +30,7 @@ class KeyedTable:
         found[find_rows(self._run, self._version, self._key, words)["place"].to_numpy()] = 0
         return found
 
-    def read(self, args: Update, named: list[Table | pa.Array], columns: list[str]) -> Table:
+    def read(self, args: UpdateArgs, named: list[Table | pa.Array], columns: list[str]) -> Table:
         """Return the rows with these keys and the first few others, with these other columns."""
         version, key, given = self._version, self._key, self._given
         if args.dictionary is not None or args.ignore_case or args.induces_pairs:

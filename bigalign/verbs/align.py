@@ -1,5 +1,5 @@
 from bigalign.algorithms.fit_needs import fit_needs
-from bigalign.arguments.signatures import Align
+from bigalign.arguments.signatures import AlignArgs
 from bigalign.engine.tables import mapped
 from bigalign.job.job import start
 from bigalign.job.plan import Lineage, make_plan, stored_results
@@ -11,8 +11,8 @@ from bigalign.steps.spaces import space_after
 from bigalign.verbs import verb
 
 
-@verb(Align)
-def align(args: Align) -> Embeddings:
+@verb(AlignArgs)
+def align(args: AlignArgs) -> Embeddings:
     """Every row of `source`, moved into the space of `target`. The fit is on the result's `.map`.
 
     A two-sided map moves the target too, into `target_output`. Without `output` the result is lazy.

@@ -1,4 +1,4 @@
-from bigalign.arguments.signatures import Apply
+from bigalign.arguments.signatures import ApplyArgs
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.tables import mapped
 from bigalign.job.job import start
@@ -10,8 +10,8 @@ from bigalign.steps.spaces import require_side, space_after
 from bigalign.verbs import verb
 
 
-@verb(Apply)
-def apply(args: Apply) -> Embeddings:
+@verb(ApplyArgs)
+def apply(args: ApplyArgs) -> Embeddings:
     """Every row of `input` through one side of a map, or with `inverse` back again.
 
     In a two-tower model, the tower that the map wasn't fitted on goes through with `dual`.

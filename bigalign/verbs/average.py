@@ -1,7 +1,7 @@
 from bigalign.algorithms.ensemble import Ensemble
 from bigalign.algorithms.fit_checks import check_fit
 from bigalign.algorithms.merge import merge_needs
-from bigalign.arguments.signatures import Average
+from bigalign.arguments.signatures import AverageArgs
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.tables import View, mapped
 from bigalign.job.job import start
@@ -12,8 +12,8 @@ from bigalign.steps.maps import write_outliers
 from bigalign.verbs import verb
 
 
-@verb(Average)
-def average(args: Average) -> Embeddings:
+@verb(AverageArgs)
+def average(args: AverageArgs) -> Embeddings:
     """Align each of a list of embeddings onto the first, or with `consensus` onto their common
     mean, and take each word's weighted mean over those that have it.
 

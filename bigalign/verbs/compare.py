@@ -5,7 +5,7 @@ import pyarrow as pa
 from bigalign.algorithms.comparison import Comparison, compare_pairs, picture, with_adjusted_scores
 from bigalign.algorithms.fit_needs import fit_needs
 from bigalign.algorithms.pairing import PairRule, join_pairs, require_same_dim
-from bigalign.arguments.signatures import Compare
+from bigalign.arguments.signatures import CompareArgs
 from bigalign.engine.comparing.drift_table import SCHEMA, sort_drift
 from bigalign.engine.running.memory import Needs
 from bigalign.formats.result_tables import ResultTable
@@ -21,8 +21,8 @@ from bigalign.steps.spaces import require_side
 from bigalign.verbs import verb
 
 
-@verb(Compare)
-def compare(args: Compare) -> Comparison:
+@verb(CompareArgs)
+def compare(args: CompareArgs) -> Comparison:
     """Align `source` onto `target`, or take `map`, and measure how and where the two differ."""
     sides = {"source": args.source, "target": args.target}
     with start(args, sides, files=[args.report, args.drift]) as job:

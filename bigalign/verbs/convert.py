@@ -3,7 +3,7 @@ from typing import Any
 
 import numpy as np
 
-from bigalign.arguments.signatures import Convert
+from bigalign.arguments.signatures import ConvertArgs
 from bigalign.engine.pairing.listed import match_listed
 from bigalign.engine.pairing.lookup import vocabulary_of
 from bigalign.engine.pairing.select import Selected, matched
@@ -14,12 +14,12 @@ from bigalign.messages.feedback import listener
 from bigalign.model.table import Table
 from bigalign.results.embeddings import Embeddings, Words, from_arrays
 from bigalign.sources.inputs import WORD_LIST, Input
-from bigalign.sources.key_list import KeyListSource
+from bigalign.sources.key_list import KeyListReader
 from bigalign.verbs import verb
 
 
-@verb(Convert)
-def convert(args: Convert) -> Embeddings:
+@verb(ConvertArgs)
+def convert(args: ConvertArgs) -> Embeddings:
     """The same words and vectors in another format.
 
     `only` keeps the rows named by a word list, by another embedding or by a list of words. Without
@@ -49,7 +49,7 @@ def _selected(plan: Plan, rows: Input, listed: Input) -> Table:
         raise Error("--only picks rows by their words. Name a matrix's word list with #words=FILE.")
     table = plan.read(rows)
     vocabulary = vocabulary_of(plan.run, table, rows.key_column)
-    if isinstance(listed.reader, KeyListSource):
+    if isinstance(listed.reader, KeyListReader):
         listed.reader.settle(vocabulary)
     words = plan.read(listed, expect_repeats=True)
     index = match_listed(plan.run, table, words)

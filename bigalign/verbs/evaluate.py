@@ -14,7 +14,7 @@ from bigalign.algorithms.scoring import (
     score_translation,
 )
 from bigalign.algorithms.search import Searcher
-from bigalign.arguments.signatures import Evaluate
+from bigalign.arguments.signatures import EvaluateArgs
 from bigalign.engine.running.lists import TEST_ITEM_BYTES
 from bigalign.formats.result_tables import ResultTable
 from bigalign.job.job import start
@@ -45,8 +45,8 @@ class Evaluation:
         return pa.Table.from_pylist(list(map(asdict, self.results))).flatten().to_pandas()
 
 
-@verb(Evaluate)
-def evaluate(args: Evaluate) -> Evaluation:
+@verb(EvaluateArgs)
+def evaluate(args: EvaluateArgs) -> Evaluation:
     """Score on "similarity", "analogy" or "translation" test files.
 
     With a `target` these are cross tests: a pair's first word, or an analogy's question, comes from
@@ -86,7 +86,7 @@ def evaluate(args: Evaluate) -> Evaluation:
         )
 
 
-def _causes(args: Evaluate, searcher: Searcher, items: Any) -> list[str]:
+def _causes(args: EvaluateArgs, searcher: Searcher, items: Any) -> list[str]:
     if args.kind == "translation":
         columns = [items.source, items.target]
     else:
@@ -98,7 +98,7 @@ def _causes(args: Evaluate, searcher: Searcher, items: Any) -> list[str]:
     return causes_of_few_usable(searcher.run, tables, columns, args.ignore_case)
 
 
-def _untested_cause(args: Evaluate, searcher: Searcher) -> str:
+def _untested_cause(args: EvaluateArgs, searcher: Searcher) -> str:
     if args.kind == "translation" and args.target is None:
         return "TARGET is missing"
     is_limited = searcher.source.header.is_limited or searcher.target.header.is_limited

@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from bigalign.arguments.signatures import Export
+from bigalign.arguments.signatures import ExportArgs
 from bigalign.geometry.affine import Solution
 from bigalign.job.job import start
 from bigalign.results.exporting import as_onnx, as_safetensors
@@ -9,8 +9,8 @@ from bigalign.steps.maps import chosen_map
 from bigalign.verbs import verb
 
 
-@verb(Export)
-def export(args: Export) -> Map:
+@verb(ExportArgs)
+def export(args: ExportArgs) -> Map:
     """Write one side of a map as ONNX, safetensors or npz, for a service without bigalign.
 
     The file does to rows what `apply` does with the same options. That side is returned as a map.

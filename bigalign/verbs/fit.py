@@ -2,7 +2,7 @@ from dataclasses import fields
 
 from bigalign.algorithms.fit_needs import fit_needs
 from bigalign.arguments.options import FitOptions, flag
-from bigalign.arguments.signatures import Fit
+from bigalign.arguments.signatures import FitArgs
 from bigalign.job.job import start
 from bigalign.job.plan import make_plan
 from bigalign.messages.errors import Error
@@ -24,8 +24,8 @@ _FREE_OPTIONS = (
 )
 
 
-@verb(Fit)
-def fit(args: Fit) -> Map:
+@verb(FitArgs)
+def fit(args: FitArgs) -> Map:
     """Fit the map that takes `source` into the space of `target`, and save it to `output`.
 
     With `extend`, the pairs are added to those of an earlier map, whose data isn't needed.

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
-from bigalign.arguments.signatures import Info as Arguments
+from bigalign.arguments.signatures import InfoArgs
 from bigalign.messages.errors import counted
 from bigalign.model.table import Header
 from bigalign.storage.faults import explained
@@ -27,8 +27,8 @@ class Info:
     warnings: list[str] = field(default_factory=list)
 
 
-@verb(Arguments)
-def info(args: Arguments) -> Info:
+@verb(InfoArgs)
+def info(args: InfoArgs) -> Info:
     """Describe a store, a map or a vector file. An unfinished or damaged store is described too,
     with its `problems`.
 
@@ -56,7 +56,7 @@ def _described(kind: str, header: Header, **more: Any) -> Info:
     )
 
 
-def _of_store(location: Location, record: dict[str, Any], args: Arguments) -> Info:
+def _of_store(location: Location, record: dict[str, Any], args: InfoArgs) -> Info:
     complete = bool(record.get("complete"))
     shown = ("format", "id", "made_by", "inputs", "options")
     details: dict[str, Any] = {name: record[name] for name in shown if name in record}
@@ -77,7 +77,7 @@ def _of_store(location: Location, record: dict[str, Any], args: Arguments) -> In
 # The imports below are late because a store's description needs neither Dask nor the formats.
 
 
-def _verified(store: Store, args: Arguments) -> list[str]:
+def _verified(store: Store, args: InfoArgs) -> list[str]:
     from bigalign.job.job import start
     from bigalign.job.plan import make_plan
 
@@ -108,7 +108,7 @@ def _of_map(location: Location) -> Info:
     return Info("map", dim=mapping.dim, dtype=mapping.matrix.dtype.name, details=details)
 
 
-def _of_file(args: Arguments) -> Info:
+def _of_file(args: InfoArgs) -> Info:
     from bigalign.job.job import start
     from bigalign.job.plan import make_plan
 

@@ -1,5 +1,5 @@
 from bigalign.algorithms.joint import JointAligner, joint_needs
-from bigalign.arguments.signatures import Joint
+from bigalign.arguments.signatures import JointArgs
 from bigalign.engine.tables import View
 from bigalign.job.job import start
 from bigalign.job.plan import Lineage, make_plan, stored_results
@@ -22,8 +22,8 @@ class JointEmbeddings(Embeddings):
         self.continuity: dict[str, list[float]] = self._summary["continuity"]
 
 
-@verb(Joint)
-def joint(args: Joint) -> JointEmbeddings:
+@verb(JointArgs)
+def joint(args: JointArgs) -> JointEmbeddings:
     """Embed both inputs in one space of `dim` dimensions, by low-rank alignment."""
     sides = {"source": args.source, "target": args.target}
     outputs = [args.output, args.target_output]

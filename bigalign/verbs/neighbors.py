@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from bigalign.algorithms.lexicon import SCHEMA, Queries, lexicon
 from bigalign.algorithms.search import Searcher
-from bigalign.arguments.signatures import Neighbors as Arguments
+from bigalign.arguments.signatures import NeighborsArgs
 from bigalign.engine.pairing.join import NO_ROW
 from bigalign.engine.pairing.spelling import with_suggestions
 from bigalign.engine.running.lists import WORD_BYTES
@@ -48,8 +48,8 @@ class Neighbors:
         return pa.Table.from_pylist(list(map(vars, self.results)), schema).to_pandas()
 
 
-@verb(Arguments)
-def neighbors(args: Arguments) -> Neighbors:
+@verb(NeighborsArgs)
+def neighbors(args: NeighborsArgs) -> Neighbors:
     """The `k` nearest words of `target`, or else of `source`, to words of `source` or `vectors`.
 
     With `output`, a table of word, neighbor and score is streamed there.

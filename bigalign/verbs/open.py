@@ -1,12 +1,12 @@
-from bigalign.arguments.signatures import Open
+from bigalign.arguments.signatures import OpenArgs
 from bigalign.job.job import start
 from bigalign.job.plan import make_plan
 from bigalign.results.embeddings import Embeddings
 from bigalign.verbs import verb
 
 
-@verb(Open)
-def open(args: Open) -> Embeddings:
+@verb(OpenArgs)
+def open(args: OpenArgs) -> Embeddings:
     """A store, in place, or a vector file or a frame, read once into scratch space."""
     with start(args, {"input": args.input}, [None]) as job:
         (rows,) = job.inputs

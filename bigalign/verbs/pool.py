@@ -1,4 +1,4 @@
-from bigalign.arguments.signatures import Pool
+from bigalign.arguments.signatures import PoolArgs
 from bigalign.engine.merging.pool import pooled
 from bigalign.engine.pairing.join import join
 from bigalign.job.job import start
@@ -8,8 +8,8 @@ from bigalign.results.embeddings import Embeddings
 from bigalign.verbs import verb
 
 
-@verb(Pool)
-def pool(args: Pool) -> Embeddings:
+@verb(PoolArgs)
+def pool(args: PoolArgs) -> Embeddings:
     """The mean of each word's rows, in order of first appearance, with the count as its weight.
 
     A fit on pooled rows equals the fit on all pairs of instances. Without `output` the result is

@@ -1,6 +1,6 @@
 import os
 
-from bigalign.arguments.signatures import Restore
+from bigalign.arguments.signatures import RestoreArgs
 from bigalign.job.job import start
 from bigalign.job.plan import written
 from bigalign.messages.errors import UsageError
@@ -10,8 +10,8 @@ from bigalign.storage.files import split_settings, with_settings
 from bigalign.verbs import verb
 
 
-@verb(Restore)
-def restore(args: Restore) -> Embeddings:
+@verb(RestoreArgs)
+def restore(args: RestoreArgs) -> Embeddings:
     """Commit a new version of a Lance table, with the rows, batches and map of an old one.
 
     Later batches are forgotten, so they can be applied again. No version is deleted.

@@ -6,7 +6,7 @@ from bigalign.algorithms.merge import merge_needs, with_nullable_columns
 from bigalign.algorithms.pairing import PairRule, join_pairs
 from bigalign.algorithms.update import Changes, anchor_cosine, apply_update, pair_update, split_off
 from bigalign.arguments.checks import refuse
-from bigalign.arguments.signatures import Update
+from bigalign.arguments.signatures import UpdateArgs
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.tables import View
 from bigalign.job.job import Job, start
@@ -26,8 +26,8 @@ from bigalign.verbs import verb
 _REVISING = Needs(per_task=5 * CHUNK_BYTES)  # A chunk, its new rows, and the steps of a blend.
 
 
-@verb(Update)
-def update(args: Update) -> Embeddings:
+@verb(UpdateArgs)
+def update(args: UpdateArgs) -> Embeddings:
     """Align `new` onto `base`, append its new words, and "blend", "keep" or "replace" the words
     that both have. The space doesn't move, and rows keep their order.
 
@@ -89,7 +89,7 @@ def update(args: Update) -> Embeddings:
         return plan.publish_changes(changes, Findings(maps, summary), len(changes.table) + unread)
 
 
-def _plan(job: Job, args: Update) -> Plan:
+def _plan(job: Job, args: UpdateArgs) -> Plan:
     (base, *others), (output,) = job.inputs, job.outputs
     new, anchors = others[:1], others[1:]
     if args.batch is not None and not output.holds_batches:
@@ -130,7 +130,7 @@ def _finish_earlier_try(job: Job, header: Header, batch: str | None) -> Embeddin
 
 
 def _changes(
-    plan: Plan, args: Update, old: Table, night: Table | None, keys: pa.Array
+    plan: Plan, args: UpdateArgs, old: Table, night: Table | None, keys: pa.Array
 ) -> tuple[Changes, list[Map]]:
     """Fit the map and compute the changes. A key to remove is removed even if `night` has it."""
     job, run = plan.job, plan.run

@@ -120,7 +120,7 @@ class Cluster:
                 raise answer
         return {key: answer for key, answer in answers.items() if not isinstance(answer, OSError)}
 
-    def plan(self, budget: int, needs: memory.Needs) -> memory.Plan:
+    def plan(self, budget: int, needs: memory.Needs) -> memory.Allowance:
         """Size tasks for the worker with the least memory to a thread."""
         memory.plan(budget, 1, memory.Needs(needs.held, alone=needs.alone))  # The client solves.
         groups = []
@@ -135,7 +135,7 @@ class Cluster:
                 )
             usable = int(limit * _USABLE_SHARE) if limit else max(budget, least)
             groups.append(memory.plan(usable, threads, needs).largest_group)
-        return memory.Plan(min(w["nthreads"] for w in self._workers.values()), min(groups))
+        return memory.Allowance(min(w["nthreads"] for w in self._workers.values()), min(groups))
 
     def require_readable(self, location: Location, remedy: str) -> None:
         self._require(_read_problem, location, location, "read", remedy)

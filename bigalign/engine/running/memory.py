@@ -37,7 +37,7 @@ class Needs:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Allowance:
     threads: int
     largest_group: int
     spill_memory: int = 0  # Bytes of spills that may stay in memory.
@@ -83,7 +83,7 @@ def least_memory(needs: Needs, threads: int = 1) -> int:
     return math.ceil(exact / (10 * MB)) * 10 * MB
 
 
-def plan(budget: int, cores: int, needs: Needs) -> Plan:
+def plan(budget: int, cores: int, needs: Needs) -> Allowance:
     if budget < (least := least_memory(needs)):
         raise Error(
             f"This job needs {byte_size(least)} of memory, and --memory is {byte_size(budget)}. "
@@ -92,4 +92,4 @@ def plan(budget: int, cores: int, needs: Needs) -> Plan:
     threads = max(count for count in range(1, cores + 1) if least_memory(needs, count) <= budget)
     spill_memory = int(budget * _SPILL_SHARE)
     share = (budget - spill_memory - LIBRARIES - needs.held) // threads
-    return Plan(threads, (share - STREAM - needs.per_task) // GROUP_COPIES, spill_memory)
+    return Allowance(threads, (share - STREAM - needs.per_task) // GROUP_COPIES, spill_memory)

@@ -107,7 +107,7 @@ class Run:
         self._scratch: Scratch | None = None
         self.scratch_parent = Location.of(tempfile.gettempdir())
         self.cluster: Cluster | None = None
-        self.plan = memory.Plan(1, memory.SMALLEST_GROUP)
+        self.plan = memory.Allowance(1, memory.SMALLEST_GROUP)
         self._spilled = 0
 
     def connect(self) -> None:

@@ -86,7 +86,7 @@ class Reader(ABC):
         return Decoded(batch.take(np.delete(np.arange(len(batch)), bad)), decoded.anomalies)
 
 
-class BlockSource(Reader):
+class FileReader(Reader):
     """Decodes one file format, which it recognises by the file's first bytes."""
 
     format: ClassVar[str]
