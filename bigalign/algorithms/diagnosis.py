@@ -28,7 +28,10 @@ class _Decomposed(View):
 
 
 def causes_of_few_shared(run: Run, source: Table, target: Table, ignore_case: bool) -> list[str]:
-    """Only the first rows are compared, so this takes the same short time at any size."""
+    """Explain why two vocabularies share few words, a sentence for each likely cause.
+
+    Only the first rows are compared, so this takes the same short time at any size.
+    """
     found = []
     if source.header.key_type == target.header.key_type == "text":
         sample = keys(source, range(min(len(source), _SAMPLE_ITEMS)), False)
@@ -39,15 +42,17 @@ def causes_of_few_shared(run: Run, source: Table, target: Table, ignore_case: bo
 def causes_of_few_usable(
     run: Run, tables: Sequence[Table], columns: Sequence[pa.Array], ignore_case: bool
 ) -> list[str]:
-    """For a dictionary or a test set: an item is usable if each column's table has its word."""
+    """Explain why few listed items can be used, a sentence for each likely cause.
+
+    For a dictionary or a test set: an item is usable if each column's table has its word.
+    """
     return _spelling(run, tables, _sample(columns), ignore_case, exact=False) + _limits(tables)
 
 
 def swapped_columns(
     run: Run, tables: Sequence[Table], columns: Sequence[pa.Array], ignore_case: bool
 ) -> str:
-    """Return the cause and the way out, if a dictionary the other way round has several times as
-    many usable pairs. Otherwise return ""."""
+    """Return advice if a dictionary would pair far more words with its columns swapped, or ""."""
     columns = _sample(columns)
     count, would = (_usable(run, tables, each, ignore_case) for each in (columns, columns[::-1]))
     if would < _PLAINLY_MORE * max(count, 1):

@@ -39,7 +39,7 @@ class Ensemble:
         self._first_pairing = join_pairs(run, tables[1], tables[0])
 
     def onto_first(self, options: FitOptions, dictionary: Dictionary | None) -> list[Fitted]:
-        """A map for each of the other tables."""
+        """Fit a map from each of the other tables onto the first."""
         first, *others = self._tables
         return [
             fit_map(
@@ -132,7 +132,7 @@ class Ensemble:
 
 
 def _into_target_frame(mapping: Map) -> Affine:
-    """Each centred fit has a centre of its own. Without it, all share the target's frame."""
+    """Undo a map's centring of the target, so that all maps lead into one space."""
     solution = mapping._solution
     centre = solution.target.offset
     return (

@@ -49,8 +49,11 @@ def fit_map(
     pairing: Pairing | None = None,
     previous: Map | None = None,
 ) -> Fitted:
-    """`pairing` spares a join, if the caller has made the right one. With `previous`, the fit is
-    on that map's pairs as well."""
+    """Pair two tables' rows, fit the map between them, and test it on held-out pairs.
+
+    `pairing` spares a join, if the caller has made the right one. With `previous`, the fit is on
+    that map's pairs as well.
+    """
     dims, old = (source.header.dim, target.header.dim), previous._contents if previous else None
     solvers = [Solver(run, each, dims) for each in candidate_options(options)]
 
@@ -209,7 +212,7 @@ def _arbitrary_share(run: Run, source: Table, evidence: Evidence) -> float | Non
 
 
 def _dictionary_pairs(pairing: Pairing, old: Contents | None) -> int | None:
-    """Like the pairs, it counts every batch."""
+    """Count the dictionary's pairs, with those of the map that is being extended."""
     listed = len(pairing.rule.dictionary) if pairing.rule.dictionary else None
     before = old.statistics.dictionary_pairs if old else 0
     return None if listed is None or before is None else before + listed

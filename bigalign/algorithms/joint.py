@@ -134,7 +134,7 @@ class JointAligner:
         return self._dense(list(map(self._fetched, self._tables, rows)), np.stack(slots), [])
 
     def local(self) -> Embedded:
-        """One word's neighbourhoods, with latent words as further anchors."""
+        """Embed one word's two neighbourhoods together, with latent words as further anchors."""
         run, latent = self._run, self._args.latent
         around = neighbourhoods(run, self._tables, self._args, self._rule.dictionary)
         self._require_room(sum(len(each.rows) + latent for each in around), "Use fewer words.")
@@ -165,7 +165,10 @@ class JointAligner:
     def _dense(
         self, tables: list[InMemory], pairs: np.ndarray, anchors: list[np.ndarray]
     ) -> Embedded:
-        """`anchors` are each side's latent rows. They take part, and are then left out."""
+        """Solve the joint embedding in memory.
+
+        `anchors` are each side's latent rows. They take part, and are then left out.
+        """
         count, dim = len(anchors[0]) if anchors else 0, self._args.dim
         sides = [np.vstack([table.array, *anchors[n : n + 1]]) for n, table in enumerate(tables)]
         all_pairs = np.hstack([pairs, np.arange(count) + np.array([[len(t)] for t in tables])])

@@ -31,7 +31,7 @@ class Queries:
 def lexicon(
     searcher: Searcher, queries: Queries, args: NeighborsArgs, start: int = 0
 ) -> Iterator[tuple[range, pa.Table]]:
-    """For each batch of queries from `start` on, a table of SCHEMA and `side`."""
+    """Search for the queries from `start` on, and yield a table of neighbours for each batch."""
     run, own_rows = searcher.run, searcher.own_rows
     skip = int(own_rows > 0 and queries.named_by is searcher.source)
     backward = None
@@ -68,8 +68,11 @@ def lexicon(
 def _nearest_others(
     searcher: Searcher, queries: Table, batch: range, words: pa.Array, k: int, spare: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, pa.Array]:
-    """Flat lists of each result's query, row, score and word. A repeated word takes up more than
-    one `spare` place among its own neighbours, and then the search is made again with more."""
+    """Find each query's `k` nearest words other than its own.
+
+    Flat lists of each result's query, row, score and word. A repeated word takes up more than one
+    `spare` place among its own neighbours, and then the search is made again with more.
+    """
     search = searcher.search
     while True:
         best = search.nearest(queries, batch, k + spare)

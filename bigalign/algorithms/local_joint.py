@@ -35,7 +35,10 @@ class Neighbourhood:
 def neighbourhoods(
     run: Run, tables: list[Table], args: JointArgs, dictionary: Dictionary | None
 ) -> list[Neighbourhood]:
-    """With a dictionary that lists the word, the second centre is its first translation."""
+    """Find the words around --around in each of two tables.
+
+    With a dictionary that lists the word, the second centre is its first translation.
+    """
     words = [str(args.around)] * 2
     if dictionary:
         listed, sought = dictionary.source, pa.array(words[:1])
@@ -75,7 +78,7 @@ def _around(run: Run, table: Table, word: str, args: JointArgs) -> Neighbourhood
 def latent_words(
     around: list[Neighbourhood], shared: list[np.ndarray], count: int, seed: int
 ) -> list[np.ndarray]:
-    """Each side's latent rows, which pair in order."""
+    """Make artificial anchor rows for both sides, which pair in order."""
     centres, radii = [each.centre for each in around], [each.radius for each in around]
     coefficients = latent_coefficients(shared, centres, radii, count, seed)
     if len(coefficients) < count:

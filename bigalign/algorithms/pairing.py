@@ -75,7 +75,7 @@ class Pairing:
 
 
 def by_position(source: Header, target: Header) -> bool:
-    """Whether the two pair row by row. A matrix without words can pair in no other way."""
+    """Return whether the two pair row by row. A matrix without words can pair in no other way."""
     bare = [header for header in (source, target) if header.key_type == "position"]
     if len(bare) == 1:
         raise Error(

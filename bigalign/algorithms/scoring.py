@@ -82,7 +82,7 @@ def _interval(hits: np.ndarray) -> list[float] | None:
 def _details(
     name: str, items: list[str], gold: list, predictions: list, ranks: np.ndarray
 ) -> pa.Table:
-    """A rank of 0 stands for none."""
+    """Build the table of --details for one test. A rank of 0 means that the answer wasn't found."""
     columns = {"test": [name] * len(items), "item": items, "gold": gold, "prediction": predictions}
     return pa.table(columns | {"rank": pa.array(ranks, mask=ranks == 0)})
 
@@ -99,7 +99,7 @@ def _rank(found: list[str], answers: Container[str], key: Callable[[str], str]) 
 
 
 def _key(searcher: Searcher) -> Callable[[str], str]:
-    """Words are compared as they were looked up. Python lowers İ and Σ otherwise than Arrow."""
+    """Return the function that normalises words for comparison, as the look-up does."""
 
     @lru_cache(2**14)
     def key(word: str) -> str:
@@ -189,7 +189,10 @@ def score_analogies(
 def score_translation(
     searcher: Searcher, name: str, dictionary: Dictionary, depth: int
 ) -> tuple[Translation, pa.Table]:
-    """As in MUSE: a source word is right if any of its translations is among its nearest."""
+    """Score translation precision on a test dictionary.
+
+    As in MUSE: a source word is right if any of its translations is among its nearest.
+    """
     words, translations = dictionary.source.to_pylist(), dictionary.target.to_pylist()
     rows, key = searcher.rows_of(searcher.source, words), _key(searcher)
     partners = searcher.rows_of(searcher.target, translations)

@@ -32,7 +32,10 @@ _LONG_SECONDS = 180
 
 
 def search_needs(options: SearchOptions, dim: int, candidates: int) -> Needs:
-    """A task holds a block of queries and tiles of scores, and the client a batch of results."""
+    """Estimate the memory of a search.
+
+    A task holds a block of queries and tiles of scores, and the client a batch of results.
+    """
     hubness = _HUBNESS_BYTES * candidates * (options.retrieval in GAINS)
     needs = Needs(2 * CHUNK_BYTES + _RESULTS_BYTES + hubness, 8 * TILE_ROWS * (2 * dim + TILE_ROWS))
     if options.recall < 1 and candidates >= approximate.LEAST_ROWS:
@@ -44,8 +47,11 @@ def search_needs(options: SearchOptions, dim: int, candidates: int) -> Needs:
 
 
 class Searcher:
-    """Queries come from `source`, and candidates from `target`, which may be the same table. With
-    `both` they come from the two."""
+    """Looks up words and finds their nearest neighbours.
+
+    Queries come from `source`, and candidates from `target`, which may be the same table. With
+    `both` they come from the two.
+    """
 
     def __init__(
         self, run: Run, source: Table, target: Table, options: SearchOptions, *, both: bool = False
@@ -67,7 +73,7 @@ class Searcher:
         return vocabulary_of(self.run, table, column, ignore_case=self.options.ignore_case)
 
     def rows_of(self, table: Table, words: list[str]) -> np.ndarray:
-        """Each word's row, or NO_ROW if it has none or a row of zeros."""
+        """Return each word's row, or NO_ROW if it has none or a row of zeros."""
         listed = pa.array(words, pa.string())
         rows = find_rows(self.run, table, listed, ignore_case=self.options.ignore_case)
         found = np.flatnonzero(rows != NO_ROW)
@@ -93,8 +99,7 @@ class Searcher:
         return self.staged(len(rows), lambda some: fetch_vectors(self.run, self.source, rows[some]))
 
     def batches(self, queries: Table, k: int, skip: int, start: int = 0) -> Iterator[range]:
-        """Prepare the search, and cut the queries from `start` on into ranges whose results the
-        client can hold."""
+        """Prepare the search, and cut the queries from `start` on into batches that fit in memory."""
         if start >= len(queries):
             return
         self._forecast(len(queries) - start)

@@ -94,7 +94,7 @@ def _merit(candidate: Candidate, by_recall: bool) -> float:
 
 
 def best_of(candidates: list[Candidate]) -> Candidate:
-    """By P@1. Where some candidate saturates that, recall is added to it."""
+    """Pick the candidate with the best held-out P@1, adding recall where P@1 is saturated."""
     merits = [_merit(each, _is_saturated(candidates)) for each in candidates]
     return next(
         c for c, merit in zip(candidates, merits, strict=True) if merit >= max(merits) - _TIE
@@ -120,7 +120,7 @@ def better_than(
     solved = {s: s.solve(sums[s.summation], evidence.gathered, test, {}) for s in solvers}
 
     def may_gain(solver: Solver) -> bool:
-        """A search is dear. A linear map that lands no closer won't retrieve much better."""
+        """Return whether a method lands close enough to be worth a costly retrieval test."""
         moved = solved[solver][0].source(test[0].vectors)
         is_linear = not solver.method.unit_rows
         return not is_linear or cosines(moved, test[1]).mean() > (own.held_out.cosine or 0) + _TIE

@@ -135,14 +135,17 @@ class Solver:
         return 1 - ratio
 
     def fit_rows(self, source: np.ndarray, target: np.ndarray) -> Solution:
-        """The closed form for a few pairs in memory."""
+        """Fit the closed-form map on a few pairs in memory."""
         return _closed_form(self.options, self.summation, Sums(), source, target)
 
     def solve(
         self, sums: Sums, gathered: Gathered, test: Pairs | None, settings: dict[str, float]
     ) -> tuple[Solution, dict[str, float]]:
-        """`sums` are of the `gathered` pairs without those of `test`, on which the method's
-        settings are chosen. With no test, it takes the given ones."""
+        """Solve for the map from the pairs' sums.
+
+        `sums` are of the `gathered` pairs without those of `test`, on which the method's settings
+        are chosen. With no test, it takes the given ones.
+        """
         if self.options.method == "rcsls":
             without = test[0].source_rows if test else NOTHING_HELD
             return learning.descend_rcsls(self._run, gathered, without), {}
@@ -158,7 +161,9 @@ class Solver:
         return self.closed_form(sums, **settings), settings
 
     def rmse(self, sums: Sums, solution: Solution, gathered: Gathered | None) -> float:
-        """From the moments. A very close fit is measured on the rows, if they are all at hand."""
+        """Compute the root mean squared error from the moments, or for a very close fit from the
+        rows.
+        """
         assert sums.plain is not None
         error, magnitude = sums.plain.mean_squared_error(solution)
         if gathered:

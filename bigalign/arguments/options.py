@@ -21,14 +21,17 @@ def flag(name: str) -> str:
 
 
 def option(default: Any, help: str, **rules: Any) -> Any:
-    """A field with its line of help. Its annotation gives its type and choices. `rules` are
-    `least` and `most` for a number, `reads` for a file that no output may replace, `hashed=False`
-    for what a store's recipe covers in another way, and argparse's own keywords."""
+    """Declare an option, with its default and its line of help.
+
+    Its annotation gives its type and choices. `rules` are `least` and `most` for a number, `reads`
+    for a file that no output may replace, `hashed=False` for what a store's recipe covers in
+    another way, and argparse's own keywords.
+    """
     return field(default=default, metadata={"help": help, **rules})
 
 
 def required(help: str, **rules: Any) -> Any:
-    """An `option` with no default."""
+    """Declare an option that has no default."""
     return field(metadata={"help": help, **rules})
 
 
@@ -96,7 +99,7 @@ class Options:
                 raise UsageError(conflict)
 
     def _conflict(self) -> str | None:
-        """What is wrong with this class's own options taken together. Every base is asked too."""
+        """Return a message if this class's own options contradict each other."""
         return None
 
     def changed(self, group: type["Options"]) -> dict[str, Any]:
@@ -111,7 +114,7 @@ class Options:
 
 
 def grouped_fields(options: Any) -> dict[type, list[Field]]:
-    """A class's fields by the class that declares them, its own first."""
+    """Return a class's fields by the class that declares them, its own first."""
     groups: dict[type, list[Field]] = {group: [] for group in options.__mro__}
     for each in fields(options):
         groups[next(g for g in groups if each.name in inspect.get_annotations(g))].append(each)

@@ -85,8 +85,10 @@ class SideOptions(Options):
 
 
 class Verb(ReadOptions, RunOptions):
-    """What every verb takes. Fields before KW_ONLY are positional, on the command line too, where
-    `output` is -o."""
+    """The options that every verb takes.
+
+    Fields before KW_ONLY are positional, on the command line too, where `output` is -o.
+    """
 
     @classmethod
     def verb(cls) -> str:

@@ -53,7 +53,7 @@ class InMemory(Table):
 
 
 def in_memory(vectors: np.ndarray) -> Table:
-    """A table of query vectors that the client holds."""
+    """Wrap query vectors that the client holds as a table."""
     header = Header("the queries", len(vectors), vectors.shape[1], vectors.dtype, "position")
     return InMemory(header, None, vectors)
 
@@ -181,7 +181,7 @@ class Unspaced(View):
 
 
 def read_rows(table: Table, rows: np.ndarray, read: Callable[[range], Any]) -> Any:
-    """What `read` gives for some ascending rows. Only chunks that hold one are read."""
+    """Call `read` on only the chunks that hold some ascending rows, and return those rows."""
     parts = []
     for picks in np.split(rows, np.flatnonzero(np.diff(rows // table.step)) + 1):
         values = read(range(int(picks[0]), int(picks[-1]) + 1))
@@ -214,7 +214,7 @@ def read_nonzero(table: Table, rows: range) -> np.ndarray:
 def take(
     table: Table, rows: np.ndarray, read: Callable[[range], np.ndarray] | None = None
 ) -> np.ndarray:
-    """The vectors of some rows, in the order given. Only chunks that hold one are `read`."""
+    """Return the vectors of some rows, in the order given. Only chunks that hold one are `read`."""
     vectors = np.empty((len(rows), table.header.dim), table.header.dtype)
     order = np.argsort(rows, kind="stable")
     ascending = rows[order]
@@ -229,8 +229,11 @@ def take(
 
 
 class Named(View):
-    """A matrix with the words of a list. The matrix's keys are its row numbers in the file, so
-    words still match after bad rows are skipped."""
+    """A matrix whose rows get their words from a separate list.
+
+    The matrix's keys are its row numbers in the file, so words still match after bad rows are
+    skipped.
+    """
 
     def __init__(self, matrix: Table, word_list: Table, skip: int = 0) -> None:
         super().__init__(

@@ -159,7 +159,7 @@ class Version:
         return str(self.location)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A worker opens the table with its own credentials."""
+        """Leave out the open dataset, which a worker opens with its own credentials."""
         return {name: value for name, value in vars(self).items() if name != "dataset"}
 
     @cached_property

@@ -55,7 +55,7 @@ class ResultTable:
             raise UsageError(f"{self.name}: Parquet compresses itself. End the name in .parquet.")
 
     def write(self, file: IO[bytes], tables: Iterable[pa.Table]) -> None:
-        """Each table is written as it comes."""
+        """Write tables to one file, each as it comes."""
         name, compression = by_name(self.name)
         if name.endswith(".parquet"):
             import pyarrow.parquet as pq

@@ -73,7 +73,7 @@ class Lease:
         self.confirm()
 
     def _remove_drafts(self) -> None:
-        """With the lock held, any draft of this output is a dead run's, or a killed worker's."""
+        """Delete this output's temporary files, which under the lock can only be dead runs'."""
         draft = re.compile(
             rf"{re.escape(self._output.url.rpartition('/')[2])}\.{TOKEN.pattern}\.partial"
         )

@@ -12,7 +12,7 @@ KEYWORDS: dict[str, tuple[object, ...]] = {}
 
 
 def with_keywords(message: str) -> str:
-    """The message as a Python caller should read it: `--method ridge` is method='ridge'."""
+    """Rewrite a message's flags as Python keywords: `--method ridge` becomes method='ridge'."""
 
     def keyword(found: re.Match[str]) -> str:
         name, following = found[1].replace("-", "_"), found[2]
@@ -65,7 +65,7 @@ class DataWarning(UserWarning):
 
 
 def quote(word: str) -> str:
-    """A user's word as it can safely stand in a message: short, with controls escaped."""
+    """Quote a user's word for a message, shortened and with control characters escaped."""
     return repr(word if len(word) <= 60 else word[:57] + "...")
 
 
@@ -75,7 +75,7 @@ def printable(text: str) -> str:
 
 
 def unescaped(text: str) -> str:
-    """The text that `printable` may have been given."""
+    """Undo the escapes that `printable` makes."""
 
     def control(found: re.Match[str]) -> str:
         character = found[0].encode().decode("unicode_escape")
@@ -104,7 +104,7 @@ def choose_one(
     candidates: list[str],
     default: str | None = None,
 ) -> str:
-    """What `#setting=` names, or else the default, or else the only candidate."""
+    """Return what `#setting=` names, or else the default, or else the only candidate."""
     wanted = settings.get(setting, candidates[0] if len(candidates) == 1 else default)
     if wanted in candidates:
         return wanted

@@ -34,7 +34,7 @@ def _is_bytes(kind: pa.DataType) -> bool:
 
 
 def key_type_of(kind: pa.DataType) -> KeyType | None:
-    """None for a type that can't hold keys."""
+    """Return the kind of key that an Arrow type holds, or None if it can't hold keys."""
     kind = _plain(kind)
     if pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and not kind.scale):
         return "integer"
@@ -55,7 +55,7 @@ def as_words(keys: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def as_keys(words: pa.Array, kind: pa.DataType) -> pa.Array:
-    """The inverse of `as_words`. Raises ValueError for a word that the type can't hold."""
+    """Convert words to keys of an Arrow type, or raise ValueError for one that doesn't fit."""
     if pa.types.is_dictionary(kind):
         return as_keys(words, kind.value_type).dictionary_encode().cast(kind)
     if kind in _UUIDS:
@@ -85,8 +85,10 @@ def other_spellings(words: pa.Array, key_type: KeyType) -> list[pa.Array]:
 def find_spelled(
     words: pa.Array, key_type: KeyType, find: Callable[[pa.Array], np.ndarray]
 ) -> tuple[np.ndarray, pa.Array]:
-    """Look each word up as it is, or else in its other spellings. Return what `find` gave, which
-    is negative for a missing word, and the words as they were found."""
+    """Look each word up as it is, or else in its other spellings.
+
+    Return what `find` gave, which is negative for a missing word, and the words as they were found.
+    """
     found = find(words)
     for spelled in other_spellings(words, key_type) if (found < 0).any() else ():
         retried = (found < 0) & pc.not_equal(spelled, words).to_numpy(zero_copy_only=False)

@@ -130,8 +130,10 @@ class Batch:
 
 
 class Table(ABC):
-    """An embedding that is read by row range, in any process. Callers never write to what
-    they read, and ask for about `step` rows at a time."""
+    """An embedding that any process can read by row range.
+
+    Callers never write to what they read, and ask for about `step` rows at a time.
+    """
 
     header: Header
     task_bytes = 0  # What a task holds to read it, beyond the rows themselves.
@@ -156,7 +158,7 @@ class Table(ABC):
         return np.ones(len(rows))
 
     def extras(self, rows: range) -> pa.Table | None:
-        """The input's other columns."""
+        """Return the input's other columns."""
         return None
 
     def batch(self, rows: range) -> Batch:
@@ -169,15 +171,15 @@ class Table(ABC):
         return False
 
     def peek(self, rows: range) -> np.ndarray:
-        """The vectors of one step, perhaps unchecked. Only for rows that `vectors` has given."""
+        """Read one step's vectors again without checking them, after `vectors` has given them once."""
         return self.vectors(rows)
 
     def origin(self, rows: range) -> Table:
-        """The table from which these rows come unchanged and under the same numbers."""
+        """Return the table from which these rows come unchanged and under the same numbers."""
         return self
 
     def origin_of_words(self, rows: range) -> Table:
-        """The same for their words alone."""
+        """Return the table from which these rows' words come unchanged."""
         return self.origin(rows)
 
     def steps(self, rows: range | None = None) -> Iterator[range]:
@@ -192,12 +194,12 @@ def split(rows: range, step: int) -> Iterator[range]:
 
 
 def within(rows: range, start: int = 0) -> slice:
-    """The slice that takes `rows` from an array whose first row is `start`."""
+    """Return the slice that takes `rows` from an array whose first row is `start`."""
     return slice(rows.start - start, rows.stop - start)
 
 
 def pieces(bounds: np.ndarray, rows: range) -> Iterator[tuple[int, slice]]:
-    """For rows held in consecutive pieces that meet at `bounds`: each piece, and its part."""
+    """Yield the index and slice of each stored piece that holds some of `rows`."""
     first, last = np.searchsorted(bounds, (rows.start, rows.stop - 1), side="right") - 1
     for index in range(first, last + 1):
         start, stop = int(bounds[index]), int(bounds[index + 1])
@@ -219,14 +221,14 @@ def positions(rows: range) -> pa.Array:
 
 
 def word_bytes(words: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """The words' UTF-8 bytes end to end, and the offsets between them, from zero."""
+    """Return the words' UTF-8 bytes end to end, and the offsets between them, from zero."""
     _, offsets, data = words.buffers()
     bounds = np.frombuffer(offsets, np.int32)[words.offset : words.offset + len(words) + 1]
     return np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
 
 
 def densest(rows: np.ndarray, sizes: np.ndarray) -> int:
-    """`Header.word_bytes`, from the total sizes of the words before some rows."""
+    """Estimate the mean word length where words are longest, from cumulative sizes."""
     stride = max(1, len(rows) // 2**14)
     starts, window = sizes[::stride], min(WORD_CHUNK_BYTES, sizes[-1])
     starts = starts[starts + window <= sizes[-1]]
@@ -243,7 +245,7 @@ def as_matrix(lists: pa.Array) -> np.ndarray:
 
 
 def float_type(dtype: np.dtype) -> np.dtype:
-    """The native float type that numbers of this type are held in."""
+    """Return the native float type that numbers of this type are held in."""
     return np.dtype(f"f{min(dtype.itemsize, 8)}" if dtype.kind == "f" else np.float32)
 
 

@@ -16,7 +16,7 @@ class Axis:
 
     @classmethod
     def spanning(cls, values: Sequence[float], start: float, stop: float, log: bool) -> "Axis":
-        """With ticks at powers of ten, or else at about five round numbers."""
+        """Make an axis that covers the values, with ticks at powers of ten or round numbers."""
         low, high = min(values), max(values)
         if log:
             powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)

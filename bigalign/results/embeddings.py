@@ -127,7 +127,9 @@ class Embeddings:
         return word in self.words
 
     def __getitem__(self, words: Any) -> np.ndarray:
-        """The vector in a word's first row, or for a list of words a matrix in the order asked."""
+        """Return the vector in a word's first row, or for a list of words a matrix in the order
+        asked.
+        """
         is_one = isinstance(words, str) or not isinstance(words, Iterable)
         asked = list(map(str, [words] if is_one else words))
         rows = self.words._index.first_rows(asked)
@@ -139,7 +141,7 @@ class Embeddings:
         return take(self._table, rows)[0 if is_one else slice(None)]
 
     def to_numpy(self) -> np.ndarray:
-        """All the vectors, in memory."""
+        """Load all the vectors into memory."""
         vectors = np.empty((len(self), self.dim), self.dtype)
         for rows in self._table.steps():
             vectors[within(rows)] = self._table.vectors(rows)
@@ -151,7 +153,7 @@ class Embeddings:
         return np.asarray(self.to_numpy(), dtype)
 
     def to_pandas(self) -> Any:
-        """A `pandas.DataFrame` in memory, with the columns that a Parquet output would have."""
+        """Return a `pandas.DataFrame` in memory, with the columns that a Parquet output would have."""
         table = self._table.base if isinstance(self._table, Written) else self._table
         name, columns = table.header.name, output_columns(table.header)
         whole = pa.concat_tables(encode(name, columns, table.batch(rows)) for rows in table.steps())
@@ -161,7 +163,7 @@ class Embeddings:
             raise Error("to_pandas() needs pandas. Install it with `pip install pandas`.") from None
 
     def to_gensim(self) -> Any:
-        """A `gensim.models.KeyedVectors`, in memory. A repeated word keeps its first row."""
+        """Return a `gensim.models.KeyedVectors`, in memory. A repeated word keeps its first row."""
         try:
             from gensim.models import KeyedVectors
         except ImportError:
@@ -221,7 +223,7 @@ def table_of(words: Any, vectors: Any, name: str) -> Table:
 
 
 def _labels(matrix: Any, name: str) -> Any:
-    """The keys that a pandas frame or an xarray array brings with it, if any."""
+    """Return the keys that a pandas frame or an xarray array brings with it, if any."""
     remedy = "Pass the keys and the matrix to from_arrays."
     for column in map(str, getattr(matrix, "column_names", getattr(matrix, "columns", ()))):
         if KEY_NAME.fullmatch(column):

@@ -40,7 +40,7 @@ class Map:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Map:
-        """From a map file, or from a store or a Lance version that holds one map."""
+        """Load a map from its file, or from a store or a Lance version that holds one."""
         name, settings = split_settings(os.fspath(path))
         location = Location.of(name)
         with explained():
@@ -79,14 +79,14 @@ class Map:
         return transform(rows.astype(dtype, copy=False))
 
     def inverse(self) -> Map:
-        """The map that takes mapped rows back. A map that loses information has none."""
+        """Return the map that takes mapped rows back, unless this one loses information."""
         inputs, sketches = self._contents.inputs[::-1], self._contents.sketches[::-1]
         if self.two_sided:  # Its rows come from a space that neither input was in.
             inputs, sketches = [], []
         return self._derived(chains.inverse(self._solution), inputs, sketches)
 
     def then(self, following: Map) -> Map:
-        """One map that does this one and then `following`."""
+        """Return one map that does this one and then `following`."""
         following._side("source", self.dim, "The first map's output")
         first, second = self._contents, following._contents
         ends = first.sketches[:1] + second.sketches[1:]
@@ -125,7 +125,7 @@ class Map:
         return Map(mapfile.Contents(solution, {}, statistics, inputs, sketches=sketches))
 
     def _side(self, side: str, dim: int, name: str) -> Affine:
-        """The transform for one side, checked against the dimension of what will go through it."""
+        """Return one side's transform, and refuse an input of another dimension."""
         check_choice("side", side, ("source", "target"))
         transform: Affine = getattr(self._solution, side)
         expected = self.dim if transform.matrix is None else len(transform.matrix)

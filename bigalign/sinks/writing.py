@@ -32,7 +32,7 @@ def write_file(
     location: Location | None,
     name: str,
 ) -> None:
-    """One task writes the file, or standard output, while other threads encode the next rows."""
+    """Stream a table into a file or standard output, while threads encode the next rows."""
     here = location is None
     threads = run.helper_threads(1, here=here)
     work = partial(write_rows, table, writer, compression, threads)
@@ -86,7 +86,7 @@ def write_rows(
 def write_results(
     run: Run, form: ResultTable, tables: Callable[[], Iterable[pa.Table]], location: Location
 ) -> None:
-    """A task writes the file, beside the scratch space that `tables` reads."""
+    """Write tables of results to a file, in a task that can read their scratch space."""
     run.call(f"Writing {form.name}", partial(_write_results, form, tables, location))
 
 

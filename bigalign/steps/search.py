@@ -22,8 +22,11 @@ def search_inputs(source: Any, target: Any, queries: Any = None) -> dict[str, An
 def plan_search(
     job: Job, options: SearchOptions, sides: list[str], *, both: bool = False
 ) -> tuple[Searcher, list[Table]]:
-    """`sides` says which side of the map each input is on. Without a target, the source plays both
-    parts. Every input is returned too, after the map."""
+    """Plan a search, read its inputs, and return the searcher with the mapped tables.
+
+    `sides` says which side of the map each input is on. Without a target, the source plays both
+    parts. Every input is returned too, after the map.
+    """
     headers = [each.header for each in job.inputs]
     target = sides.index("target") if "target" in sides else 0
     mapping = job.map

@@ -83,8 +83,11 @@ def _checksum(content: np.ndarray) -> bytes:
 
 
 def _decode_words(content: np.ndarray) -> pa.Array:
-    """vlen-utf8: a count, then each word after its length in four bytes. Where all words are
-    short, the lengths' three zeros show where they are, and no Python string need be made."""
+    """Decode a chunk of Zarr strings into an Arrow array.
+
+    vlen-utf8: a count, then each word after its length in four bytes. Where all words are short,
+    the lengths' three zeros show where they are, and no Python string need be made.
+    """
     body = content[4:]
     starts = np.flatnonzero(body == 0)[::3] - 1
     sizes = np.diff(starts, append=len(body)) - 4
@@ -110,7 +113,9 @@ class Member:
 
     @classmethod
     def open(cls, location: Location) -> Member | None:
-        """The array at `location`, or None if its layout is not the one that bigalign writes."""
+        """Return the array at `location`, or None if its layout is not the one that bigalign
+        writes.
+        """
         if (metadata := read_metadata(location)) is None:
             raise DamagedChunk(str(location / METADATA), "is missing")
         try:
@@ -157,7 +162,7 @@ class Member:
         return list(map(self.chunk, range(math.ceil(self.shape[0] / self.chunk_rows))))
 
     def read(self, rows: range) -> Any:
-        """A NumPy array of numbers, or an Arrow array of strings."""
+        """Return a NumPy array of numbers, or an Arrow array of strings."""
         parts = []
         for part in split(rows, self.chunk_rows):
             index, _ = divmod(part.start, self.chunk_rows)

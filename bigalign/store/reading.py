@@ -31,7 +31,7 @@ FORMAT = 1
 
 
 def record_of(location: Location) -> dict[str, Any] | None:
-    """The group's `bigalign` attribute, or None if the folder is not a store."""
+    """Return the group's `bigalign` attribute, or None if the folder is not a store."""
     record = ((read_metadata(location) or {}).get("attributes") or {}).get("bigalign")
     return record if isinstance(record, dict) else None
 
@@ -79,8 +79,10 @@ class Store(Table):
 
     @classmethod
     def open(cls, location: Location, settings: dict[str, str] | None = None) -> Store | None:
-        """The finished store at this place; None if there is something else. An input has
-        `settings`, and takes the keys that another tool has added to it."""
+        """Return the finished store at this place; None if there is something else.
+
+        An input has `settings`, and takes the keys that another tool has added to it.
+        """
         if (record := record_of(location)) is None:
             return None
         if not record.get("complete"):
@@ -163,7 +165,7 @@ class Store(Table):
         return self._arrays["weight"].read(rows) if self.header.weighted else super().weights(rows)
 
     def faults(self, rows: range) -> list[str]:
-        """What is wrong with the chunks that hold these rows."""
+        """Check the chunks that hold these rows, and describe each that is damaged."""
         found = []
         for array in self._arrays.values():
             try:
@@ -173,7 +175,7 @@ class Store(Table):
         return found
 
     def missing_chunks(self) -> list[str]:
-        """A message for each chunk that a listing lacks. No chunk is read."""
+        """List the store's files, and describe each chunk that is missing."""
         can_list = not self.location.is_http
         present = {self.location / name for name in self.location.files()} if can_list else ()
         return [

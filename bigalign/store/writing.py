@@ -62,8 +62,11 @@ def stored_maps(store: Store) -> list[bytes]:
 
 
 def write_chunk(store: Store, table: Table, rows: range, *, link: bool) -> None:
-    """Write these rows of `table` into every member. It is safe to repeat. A chunk of words that
-    is unchanged in another store is copied from there, and with `link` any other too."""
+    """Write one chunk of a table into every array of a store.
+
+    It is safe to repeat. A chunk of words that is unchanged in another store is copied from there,
+    and with `link` any other too.
+    """
     index = rows.start // store.step
     origins = dict.fromkeys(store.members, table.origin(rows) if link else None)
     origins["word"] = table.origin_of_words(rows)

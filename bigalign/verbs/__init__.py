@@ -18,8 +18,7 @@ Result = TypeVar("Result")
 def verb(
     arguments: Callable[P, Arguments],
 ) -> Callable[[Callable[[Arguments], Result]], Callable[P, Result]]:
-    """Give a function of one `signatures` object that class's own signature, for callers, type
-    checkers and `help`."""
+    """Turn a function of one arguments object into one with that class's own signature."""
     declared = {each.name: each for group in grouped_fields(arguments).values() for each in group}
     types = get_type_hints(arguments)
 

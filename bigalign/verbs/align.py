@@ -13,7 +13,7 @@ from bigalign.verbs import verb
 
 @verb(AlignArgs)
 def align(args: AlignArgs) -> Embeddings:
-    """Every row of `source`, moved into the space of `target`. The fit is on the result's `.map`.
+    """Move every row of `source` into the space of `target`. The fit is on the result's `.map`.
 
     A two-sided map moves the target too, into `target_output`. Without `output` the result is lazy.
     """

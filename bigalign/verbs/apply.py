@@ -12,10 +12,10 @@ from bigalign.verbs import verb
 
 @verb(ApplyArgs)
 def apply(args: ApplyArgs) -> Embeddings:
-    """Every row of `input` through one side of a map, or with `inverse` back again.
+    """Put every row of `input` through one side of a map, or with `inverse` back again.
 
-    In a two-tower model, the tower that the map wasn't fitted on goes through with `dual`.
-    Without `output` the result is lazy.
+    In a two-tower model, the tower that the map wasn't fitted on goes through with `dual`. Without
+    `output` the result is lazy.
     """
     with start(args, {"input": args.input}, [args.output]) as job:
         mapping = chosen_map(job, args)

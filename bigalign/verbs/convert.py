@@ -20,7 +20,7 @@ from bigalign.verbs import verb
 
 @verb(ConvertArgs)
 def convert(args: ConvertArgs) -> Embeddings:
-    """The same words and vectors in another format.
+    """Write the same words and vectors in another format.
 
     `only` keeps the rows named by a word list, by another embedding or by a list of words. Without
     `output` the result is lazy.

@@ -41,7 +41,7 @@ class Evaluation:
     recall: float = 1.0  # Of the search, as measured against an exact one.
 
     def to_pandas(self) -> Any:
-        """A row for each test."""
+        """Return a row for each test."""
         return pa.Table.from_pylist(list(map(asdict, self.results))).flatten().to_pandas()
 
 

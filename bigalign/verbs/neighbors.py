@@ -50,7 +50,7 @@ class Neighbors:
 
 @verb(NeighborsArgs)
 def neighbors(args: NeighborsArgs) -> Neighbors:
-    """The `k` nearest words of `target`, or else of `source`, to words of `source` or `vectors`.
+    """List the `k` nearest words of `target`, or else `source`, to some words or vectors.
 
     With `output`, a table of word, neighbor and score is streamed there.
     """

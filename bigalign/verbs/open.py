@@ -7,7 +7,7 @@ from bigalign.verbs import verb
 
 @verb(OpenArgs)
 def open(args: OpenArgs) -> Embeddings:
-    """A store, in place, or a vector file or a frame, read once into scratch space."""
+    """Open a store in place, or read a vector file or a frame once into scratch space."""
     with start(args, {"input": args.input}, [None]) as job:
         (rows,) = job.inputs
         table = make_plan(job).read(rows, extras=True)

@@ -10,7 +10,7 @@ from bigalign.verbs import verb
 
 @verb(PoolArgs)
 def pool(args: PoolArgs) -> Embeddings:
-    """The mean of each word's rows, in order of first appearance, with the count as its weight.
+    """Average each word's rows, in order of first appearance, with the count as its weight.
 
     A fit on pooled rows equals the fit on all pairs of instances. Without `output` the result is
     lazy.

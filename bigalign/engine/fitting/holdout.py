@@ -16,7 +16,10 @@ NEIGHBOURS = 10
 
 
 def score(run: Run, target: Table, pairs: Pairs, trials: list[Solution]) -> list[HeldOut]:
-    """The candidates are the held-out pairs' targets, and the target's first rows."""
+    """Score maps by retrieving the partners of held-out pairs.
+
+    The candidates are the held-out pairs' targets, and the target's first rows.
+    """
     source, answers = pairs
     first_rows = min(len(target), max(0, MAX_CANDIDATES - len(answers)))
     candidates = first_rows + int((np.unique(source.target_rows) >= first_rows).sum())

@@ -47,7 +47,7 @@ def _learning_rows(source: Table, target: Table) -> list[np.ndarray]:
 
 
 def first_guess(run: Run, source: Table, target: Table, seed: Pairs | None) -> np.ndarray:
-    """A rotation to start self-learning from: by a few pairs, or by the spaces' shapes alone."""
+    """Find a rotation to start self-learning from, by a few pairs or the spaces' shapes."""
     return run.call("Making a first guess", partial(_first_guess, source, target, seed))
 
 
@@ -62,8 +62,10 @@ def _first_guess(source: Table, target: Table, seed: Pairs | None) -> np.ndarray
 
 
 def self_learn(run: Run, source: Table, target: Table, start: np.ndarray) -> tuple[Rows, float]:
-    """Pairs among the most frequent words, and how far two independent searches agree on them.
-    Searches that fail end in different places."""
+    """Induce pairs among the most frequent words, twice, and measure how far the runs agree.
+
+    Searches that fail end in different places.
+    """
     work = partial(_self_learn, source, target, start)
     seeds = [[run.seed, attempt] for attempt in range(2)]
     rotations = run.map("Self-learning", work, seeds, [0, 0], unit="rounds")
@@ -102,7 +104,10 @@ def descend_contrastive(
     settings: contrastive.Settings,
     test: Pairs | None,
 ) -> tuple[Solution, contrastive.Settings]:
-    """`whitened` solves for all the pairs but those of `test`, and for some more rows."""
+    """Train the contrastive map by gradient descent, from the whitened one.
+
+    `whitened` solves for all the pairs but those of `test`, and for some more rows.
+    """
     without = test[0].source_rows if test else np.empty(0, np.int64)
     parts = [first_pairs(run, gathered, contrastive.MOST_PAIRS, without)[0], *(test or ())[:1]]
     pairs = np.hstack([np.stack([part.source_rows, part.target_rows]) for part in parts])

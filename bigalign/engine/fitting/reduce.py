@@ -42,12 +42,12 @@ class Reduced:
         return Reduced(sums, held_out, np.maximum(self.longest, other.longest))
 
     def held_out_pairs(self) -> Pairs | None:
-        """In the order of their row numbers, whichever tasks found them."""
+        """Return the held-out pairs, sorted by row number."""
         return lowest_pairs(None, *self.held_out)
 
 
 def usable_pairs(gathered: Gathered, groups: Sequence[range]) -> Iterator[Pairs]:
-    """A row of zeros says nothing about the map, so its pair is dropped."""
+    """Yield the groups' pairs in batches, without those that have a row of zeros."""
     for group in groups:
         for source, target in gathered.pairs(group):
             usable = nonzero(source.vectors) & nonzero(target)
@@ -88,7 +88,7 @@ def _reduce(
 
 
 def squared_error(run: Run, gathered: Gathered, solution: Solution) -> float:
-    """The sum of squared distances within pairs after mapping, measured row by row."""
+    """Return the sum of squared distances within pairs after mapping, measured row by row."""
     work = partial(_squared_error, gathered, solution)
     return run.fold("Measuring the error", work, gathered.groups, operator.add)
 
@@ -118,7 +118,7 @@ def _cosine_totals(gathered: Gathered, transform: Affine, group: range) -> np.nd
 
 
 def spread_of(run: Run, table: Table, *, centred: bool) -> tuple[np.ndarray, float]:
-    """A centre, which is the rows' mean or the origin, and their mean square about it."""
+    """Return the rows' centre (their mean, or the origin) and their mean square about it."""
     work = partial(_totals, table)
     *total, squares = run.fold("Measuring rows", work, run.groups(table), operator.add)
     centre = np.array(total) / len(table) * centred
@@ -133,7 +133,7 @@ def _totals(table: Table, group: range) -> Any:
 
 
 def first_pairs(run: Run, gathered: Gathered, count: int, without: np.ndarray) -> Pairs:
-    """The pairs with the lowest source rows, leaving some source rows out."""
+    """Return the pairs with the lowest source rows, leaving some source rows out."""
     work = partial(_first_pairs, gathered, count, without)
     found = run.fold("Collecting pairs", work, gathered.groups, partial(lowest_pairs, count))
     if found is None:

@@ -67,7 +67,7 @@ class Revised(View):
         )
 
     def _patched(self, rows: range) -> tuple[range, np.ndarray]:
-        """Which patches these rows take, and where."""
+        """Return the range of replacement rows that fall in `rows`, and their positions there."""
         start, stop = np.searchsorted(
             self._rows, np.array([rows.start, rows.stop], self._rows.dtype)
         )
@@ -134,7 +134,7 @@ def _revise(
 
 
 def _in_one(parts: list[SourceRows]) -> Iterator[SourceRows]:
-    """The rows that aren't zeros, if there are any, in the order of their target rows."""
+    """Join the parts into one batch sorted by target row, without rows of zeros."""
     if parts:
         extras = None if parts[0].extras is None else joined([part.extras for part in parts])
         source = replace(SourceRows.concatenate(parts), extras=extras)
@@ -146,7 +146,7 @@ def _in_one(parts: list[SourceRows]) -> Iterator[SourceRows]:
 def _combined(
     revision: Revision, old: Batch, source: SourceRows
 ) -> tuple[Batch, np.ndarray, np.ndarray]:
-    """The new rows, how far each moved, and which of them stand."""
+    """Merge new rows into old, and return the result, each row's move, and which to apply."""
     vectors, is_live = old.vectors.astype(working_type(old.vectors.dtype)), nonzero(old.vectors)
     before = np.ones(len(old)) if old.weights is None else old.weights
     new, weights = revision.merge(vectors, before, source.vectors)
@@ -159,7 +159,7 @@ def _combined(
 
 
 def _coalesced(new: pa.Table | None, old: pa.Table | None) -> pa.Table | None:
-    """The new values where there are any. Arrow's own `coalesce` lacks some nested types."""
+    """Take each cell from `new` unless it is null there. Arrow's `coalesce` lacks nested types."""
     if new is None or old is None:
         return old
     picks = [

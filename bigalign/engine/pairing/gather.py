@@ -59,7 +59,7 @@ class SourceRows:
         )
 
     def for_target_rows(self, rows: range) -> SourceRows:
-        """The rows paired with these target rows. `target_rows` must be sorted."""
+        """Return the rows paired with these target rows. `target_rows` must be sorted."""
         return self[slice(*np.searchsorted(self.target_rows, (rows.start, rows.stop)))]
 
     @classmethod
@@ -83,18 +83,18 @@ class Gathered(ABC):
 
     @abstractmethod
     def source_rows_for(self, rows: range) -> list[SourceRows]:
-        """The source rows paired with these target rows, each of which has one pair at most."""
+        """Return the source rows paired with these target rows, each of which has one pair at most."""
 
     @abstractmethod
     def pairs(self, group: range) -> Iterator[Pairs]:
-        """A group's pairs, in small batches and in no particular order."""
+        """Yield a group's pairs in small batches, in no particular order."""
 
     def touches(self, rows: range) -> bool:
-        """False if none of these target rows has a pair."""
+        """Return whether any of these target rows may have a pair."""
         return True
 
     def shards(self, count: int) -> tuple[list[list[range]], list[int]]:
-        """The groups, divided among at most `count` tasks, and each task's number of rows."""
+        """Divide the groups among at most `count` tasks, and count each task's rows."""
         shards = [self.groups[start::count] for start in range(min(count, len(self.groups)))]
         return shards, [sum(map(len, shard)) for shard in shards]
 
@@ -135,7 +135,7 @@ class Shuffled(Gathered):
         extras: bool = False,
         by_group: bool = False,
     ) -> None:
-        """`by_group` promises that the pairs will be read only by whole `groups`."""
+        """Shuffle the pairs. `by_group` promises that they will be read only by whole `groups`."""
         self.source, self.target, self.count = index.source, target, index.pairs
         row_bytes = self.source.header.row_bytes + _ROW_NUMBER_BYTES
         row_bytes += extras * self.source.extra_bytes
@@ -242,7 +242,10 @@ class _Scattered:
 
 
 def _is_quicker_in_place(run: Run, index: JoinIndex, target: Table) -> bool:
-    """Each bucket visits every chunk, so it takes few buckets and a source in the page cache."""
+    """Return whether picking rows from the source is quicker than spilling them.
+
+    Each bucket visits every chunk, so it takes few buckets and a source in the page cache.
+    """
     header, plan = index.source.header, run.plan
     return (
         not run.cluster

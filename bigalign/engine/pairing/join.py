@@ -57,7 +57,7 @@ class JoinIndex:
 
     @classmethod
     def of(cls, run: Run, source: Table, rows: np.ndarray, partners: np.ndarray) -> JoinIndex:
-        """An index of known pairs, such as a dictionary's. A row may have several."""
+        """Return an index of known pairs, such as a dictionary's. A row may have several."""
         group_rows = _group_rows(run, source)
         scratch = run.scratch(len(rows) * _MATCH_BYTES)
         table = Matches(rows, partners, np.ones(len(rows), bool)).to_arrow()
@@ -70,7 +70,7 @@ class JoinIndex:
         return [rows for index, rows in enumerate(groups) if self.shuffle.size(index)]
 
     def load(self, group: range) -> Matches:
-        """The matches of one of `groups`, in the order of their rows."""
+        """Return the matches of one of `groups`, in the order of their rows."""
         table = pa.concat_tables(self.shuffle.segments(group.start // self.group_rows))
         matches = Matches(*(numbers(table, name) for name in table.column_names))
         return matches[np.argsort(matches.rows, kind="stable")]
@@ -82,7 +82,7 @@ def keys(table: Table, rows: range, ignore_case: bool) -> pa.Array:
 
 
 def hash_words(words: pa.Array) -> np.ndarray:
-    """A polynomial in each word's bytes, modulo 2^32, from the running sum over all of them."""
+    """Hash each word's bytes to 32 bits, with a polynomial over all the words at once."""
     data, bounds = word_bytes(words)
     base = 0x9E3779B1
     powers = np.full(len(data) + 1, base, np.uint32).cumprod(dtype=np.uint32)
@@ -93,7 +93,7 @@ def hash_words(words: pa.Array) -> np.ndarray:
 
 
 def hash_integers(values: np.ndarray, seed: int) -> np.ndarray:
-    """A seeded one-to-one mix of 64-bit integers (the SplitMix64 finaliser)."""
+    """Scramble 64-bit integers one to one, by a seed (the SplitMix64 finaliser)."""
     mixed = values.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)

@@ -15,8 +15,11 @@ _FEW_WORDS = 32  # More are found sooner by one pass over the vocabulary.
 
 
 class KeyIndex:
-    """Four bytes of hash for each word. It grows as far as look-ups have had to read, so that the
-    first one costs no more than a scan up to its word."""
+    """Finds a word's row by hashes that it builds as it reads.
+
+    Four bytes of hash for each word. It grows as far as look-ups have had to read, so that the
+    first one costs no more than a scan up to its word.
+    """
 
     def __init__(self, table: Table) -> None:
         self._table, self._hashed = table, 0

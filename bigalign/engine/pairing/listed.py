@@ -30,8 +30,7 @@ class _Respelled(View):
 
 
 def match_listed(run: Run, table: Table, listed: Table) -> JoinIndex:
-    """Join the table with the list. A word that isn't there as it stands is sought in its other
-    spellings, as `find_rows` does."""
+    """Join a table with a list of words, trying other spellings for those that are missing."""
     index, key_type = join(run, table, listed), table.header.key_type
     if index.pairs == len(listed) - (listed.repeats or 0):
         return index

@@ -29,13 +29,13 @@ def find_rows(
 def vocabulary_of(
     run: Run, table: Table, column: str | None = None, *, ignore_case: bool = False
 ) -> Vocabulary:
-    """`column` is the name of the keys' column in the input."""
+    """Return a `Vocabulary` that looks words up in a table, whose key `column` it names."""
     find = partial(_find_exactly, run, table, ignore_case=ignore_case)
     return Vocabulary(table.header.name, table.header.key_type, column, find)
 
 
 def matcher(wanted: pa.Array) -> Callable[[pa.Array], np.ndarray]:
-    """A test that passes every word at which `find_rows` could find a wanted one."""
+    """Return a function that flags every word that could be a spelling of a wanted one."""
     forms = [wanted, *other_spellings(wanted, "text"), *other_spellings(wanted, "integer")]
     return partial(_is_among, pa.concat_arrays([pc.utf8_lower(f).unique() for f in forms]).unique())
 
@@ -82,7 +82,7 @@ def _first_of_each(codes: np.ndarray, rows: np.ndarray) -> Found:
 def _fetch(
     run: Run, table: Table, rows: np.ndarray, read: Callable[[range], Any]
 ) -> tuple[Any, np.ndarray]:
-    """What `read` gives for the distinct rows, and where each of `rows` is among them."""
+    """Read each distinct row once, and return the values with each of `rows`' place in them."""
     distinct, inverse = np.unique(rows, return_inverse=True)
     groups = distinct // run.group_rows(table, table.header.row_bytes)
     batches = np.split(distinct, np.flatnonzero(np.diff(groups)) + 1)

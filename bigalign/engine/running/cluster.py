@@ -75,7 +75,10 @@ class Cluster:
         self._cleanup.close()
 
     def _wait_for(self, wanted: int) -> dict[str, Any]:
-        """An adaptive cluster starts a worker only for a task, and no more than its tasks need."""
+        """Wait until the cluster has this many workers, and return their descriptions.
+
+        An adaptive cluster starts a worker only for a task, and no more than its tasks need.
+        """
         client = self._client
         adaptive = getattr(client.cluster, "_adaptive", None)
         if getattr(adaptive, "periodic_callback", None):
@@ -112,7 +115,10 @@ class Cluster:
                 )
 
     def _on_workers(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
-        """A worker that dies meanwhile is left out: its tasks will go to the others."""
+        """Run a function on every worker, and return the answers by address.
+
+        A worker that dies meanwhile is left out: its tasks will go to the others.
+        """
         with _explained():
             answers = self._client.run(function, *arguments, on_error="return")
         for answer in answers.values():
@@ -141,7 +147,10 @@ class Cluster:
         self._require(_read_problem, location, location, "read", remedy)
 
     def require_writable(self, folder: Location, remedy: str) -> None:
-        """A folder of the same name isn't enough: workers must see what the client wrote."""
+        """Refuse a folder that some worker can't see or write to.
+
+        A folder of the same name isn't enough: workers must see what the client wrote.
+        """
         probe = folder / f".bigalign-probe-{uuid4().hex}"
         probe.write(b"probe")
         try:

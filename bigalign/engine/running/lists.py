@@ -26,7 +26,9 @@ class Lists:
         return sum(self._sizes)
 
     def reserve(self, entry_bytes: int, remedy: str = "use a part of it") -> Reserve:
-        """For one more list. Its reader calls this with an estimate, and again as it grows."""
+        """Return a function by which one list's reader claims memory, and is refused past the
+        budget.
+        """
         slot = len(self._sizes)
         self._sizes.append(0)
 

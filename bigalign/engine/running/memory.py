@@ -31,7 +31,7 @@ class Needs:
     alone: int = 0  # At the peak of a step that runs by itself, such as an SVD.
 
     def __or__(self, other: "Needs") -> "Needs":
-        """The needs of a job that does both in turn."""
+        """Return the needs of a job that does both in turn."""
         per_task, alone = max(self.per_task, other.per_task), max(self.alone, other.alone)
         return Needs(self.held + other.held, per_task, alone)
 
@@ -43,14 +43,19 @@ class Allowance:
     spill_memory: int = 0  # Bytes of spills that may stay in memory.
 
     def group_bytes(self, total: int) -> int:
-        """The size of the groups in a shuffle of `total` bytes. Each pair of groups exchanges a
-        range of about group²/total bytes."""
+        """Choose the size of the groups in a shuffle.
+
+        Each pair of groups exchanges a range of about group²/total bytes.
+        """
         return min(self.largest_group, max(_AMPLE_GROUP, math.isqrt(total * _AMPLE_RANGE)))
 
 
 def keep_freed_blocks() -> None:
-    """Fresh pages are slow to touch. glibc reuses blocks as large as the largest that it has seen
-    freed, so it is shown one of a chunk's size at the start."""
+    """Make the allocator reuse chunk-sized blocks, and not return them to the system.
+
+    Fresh pages are slow to touch. glibc reuses blocks as large as the largest that it has seen
+    freed, so it is shown one of a chunk's size at the start.
+    """
     np.empty(SMALLEST_GROUP, np.uint8)
 
 

@@ -29,7 +29,7 @@ def new_token() -> str:
 
 
 def is_dead_local_process(token: str) -> bool:
-    """True only if the token's process ran on this host and is gone."""
+    """Return whether the token's process ran on this host and is gone."""
     parts = TOKEN.fullmatch(token)
     if not parts or parts[1] != _this_host():
         return False

@@ -78,7 +78,7 @@ def _run_task(stage: _Stage, index: int) -> Any:
 
 
 def _dask_scheduler() -> Callable | None:
-    """The `get` function that the caller has chosen for Dask, or None for threads."""
+    """Return the `get` function that the caller has chosen for Dask, or None for threads."""
     setting = dask.config.get("scheduler", None)
     if not setting and "distributed" not in sys.modules:  # Dask would import it, which is slow.
         return None
@@ -149,8 +149,9 @@ class Run:
         return self.cluster.slots if self.cluster else self.plan.threads
 
     def scratch(self, expected_bytes: int | None = None) -> Scratch | None:
-        """A folder that lasts while something refers to it, or None if the data can stay in
-        memory."""
+        """Return a folder that lasts while something refers to it, or None if the data can stay in
+        memory.
+        """
         if expected_bytes is not None and self._spilled + expected_bytes < self.plan.spill_memory:
             self._spilled += expected_bytes
             return None
@@ -162,8 +163,11 @@ class Run:
         return self._scratch.child()
 
     def group_rows(self, table: Table, row_bytes: int, size: int = 0) -> int:
-        """How many of the table's rows make a group, if each stands for `row_bytes` in a shuffle.
-        There are enough groups to keep every slot busy."""
+        """Choose how many of a table's rows one task should take.
+
+        How many of the table's rows make a group, if each stands for `row_bytes` in a shuffle.
+        There are enough groups to keep every slot busy.
+        """
         fitting = (size or self.plan.group_bytes(len(table) * row_bytes)) // row_bytes
         if fitting < table.step:
             return max(1, fitting)
@@ -184,8 +188,11 @@ class Run:
         unit: str = "rows",
         here: bool = False,
     ) -> list[T]:
-        """Each item's result. Progress counts `sizes`, by default the lengths of ranges. With
-        `here`, tasks stay in this process, for data that only it can reach."""
+        """Run `work` on each item as a parallel task, and return the results in order.
+
+        Progress counts `sizes`, by default the lengths of ranges. With `here`, tasks stay in this
+        process, for data that only it can reach.
+        """
         return self._compute(title, work, items, sizes, unit, None, here)
 
     def fold(
@@ -196,7 +203,7 @@ class Run:
         merge: Callable[[T, T], T],
         sizes: Sequence[int] | None = None,
     ) -> T:
-        """The items' results, merged pairwise and in order by a tree of tasks."""
+        """Run `work` on each item in parallel, and merge the results pairwise, in order."""
         return self._compute(title, work, items, sizes, "rows", merge, False)[0]
 
     def call(self, title: str, work: Callable[[], T], size: int = 1, unit: str = "steps") -> T:
@@ -263,12 +270,12 @@ class Run:
 
     @contextmanager
     def on_client(self, title: str) -> Iterator[None]:
-        """A step that the client does by itself."""
+        """Show progress for a step that runs in this process, without tasks."""
         with self._share_cores(1), listener.get().stage(title, None, "steps"):
             yield
 
     def helper_threads(self, tasks: int, *, here: bool = False) -> int:
-        """How many threads each task may start, in a stage of only `tasks` tasks."""
+        """Return how many threads each task may start, in a stage of only `tasks` tasks."""
         threads = min(self.plan.threads, self._cores) if here else self.plan.threads
         return max(1, min(threads, self.slots // tasks))
 

@@ -15,8 +15,11 @@ _removing = RLock()  # A folder and its parent are never deleted at the same tim
 
 
 class Scratch:
-    """Removed once nothing in this process refers to it, so that a lazy result keeps the data it
-    needs, and no more. Pickled copies don't own it."""
+    """A folder for temporary files.
+
+    Removed once nothing in this process refers to it, so that a lazy result keeps the data it
+    needs, and no more. Pickled copies don't own it.
+    """
 
     def __init__(self, location: Location, parent: Scratch | None = None) -> None:
         self.location = location
@@ -32,7 +35,7 @@ class Scratch:
         return Scratch(self.location / uuid4().hex[:8], self)
 
     def new_file(self) -> Location:
-        """Every attempt at a task writes a file of its own."""
+        """Return an unused file name, so that every attempt at a task writes a file of its own."""
         return self.location / uuid4().hex[:16]
 
     def remove(self) -> None:

@@ -132,7 +132,7 @@ def numbers(table: pa.Table, name: str) -> np.ndarray:
 
 
 def with_extras(table: pa.Table, extras: pa.Table | None) -> pa.Table:
-    """A user's columns go into one of ours, so that no names clash."""
+    """Pack a user's columns into one struct column of a table, so that no names clash."""
     return table if extras is None else table.append_column("extras", extras.to_struct_array())
 
 

@@ -45,7 +45,10 @@ def stage_batches(
     first_rows: int = 0,
     is_needed: Callable[[pa.Array], np.ndarray] | None = None,
 ) -> Part:
-    """After `first_rows`, only words that are needed keep their vectors. Others read as zeros."""
+    """Write batches to one file in scratch space, and return its description.
+
+    After `first_rows`, only words that are needed keep their vectors. Others read as zeros.
+    """
     lengths: list[int] = []
     word_sizes = []
 
