@@ -99,7 +99,7 @@ class Searcher:
         return self.staged(len(rows), lambda some: fetch_vectors(self.run, self.source, rows[some]))
 
     def batches(self, queries: Table, k: int, skip: int, start: int = 0) -> Iterator[range]:
-        """Prepare the search, and cut the queries from `start` on into batches that fit in memory."""
+        """Prepare the search, and cut the queries from `start` on into small batches."""
         if start >= len(queries):
             return
         self._forecast(len(queries) - start)

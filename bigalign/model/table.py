@@ -171,7 +171,7 @@ class Table(ABC):
         return False
 
     def peek(self, rows: range) -> np.ndarray:
-        """Read one step's vectors again without checking them, after `vectors` has given them once."""
+        """Read one step's vectors again, without the checks that `vectors` has made already."""
         return self.vectors(rows)
 
     def origin(self, rows: range) -> Table:

@@ -153,7 +153,7 @@ class Embeddings:
         return np.asarray(self.to_numpy(), dtype)
 
     def to_pandas(self) -> Any:
-        """Return a `pandas.DataFrame` in memory, with the columns that a Parquet output would have."""
+        """Return a `pandas.DataFrame` in memory, with the columns of a Parquet output."""
         table = self._table.base if isinstance(self._table, Written) else self._table
         name, columns = table.header.name, output_columns(table.header)
         whole = pa.concat_tables(encode(name, columns, table.batch(rows)) for rows in table.steps())

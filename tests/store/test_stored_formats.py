@@ -1,5 +1,7 @@
 """Files that a release wrote. Every later release must open them: never regenerate these."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -33,3 +35,21 @@ def test_map_format_1():
         VECTORS[:1], target[:1], extend=mapping, center=True, pair_weighting="norm"
     )
     np.testing.assert_allclose(extended.matrix, 2 * ROTATION, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:.*no digest to compare")
+@pytest.mark.parametrize("name", ["table.lance", "table.parquet"])
+def test_a_table_of_release_0_1_keeps_its_batches_and_maps(name):
+    shutil.copytree(FIXTURES / "release-0.1", "old")
+    path, is_lance = f"old/{name}", name.endswith(".lance")
+    np.testing.assert_allclose(bigalign.open(path)["40"], [1, 2, 3], atol=1e-5)
+    night = bigalign.from_arrays([41], np.ones((1, 3), "f4"))
+    options = {"existing": "replace", "no_align": True, "in_place": is_lance}
+    assert not bigalign.update(path, night, batch="monday", **options).summary["applied"]
+    assert len(bigalign.update(path, night, batch="tuesday", **options)) == 42
+    if is_lance:
+        mapping = bigalign.Map.load(f"{path}#version=3")
+        np.testing.assert_allclose(mapping.matrix, ROTATION.T, atol=1e-5)
+        batches = [each["batch"] for each in bigalign.info(path).details["versions"]]
+        assert list(filter(None, batches)) == ["monday", "tuesday"]
+        assert not bigalign.update(path, night, batch="monday", **options).summary["applied"]

@@ -83,7 +83,7 @@ class Gathered(ABC):
 
     @abstractmethod
     def source_rows_for(self, rows: range) -> list[SourceRows]:
-        """Return the source rows paired with these target rows, each of which has one pair at most."""
+        """Return the source rows paired with these target rows, at most one for each."""
 
     @abstractmethod
     def pairs(self, group: range) -> Iterator[Pairs]:
