@@ -7,7 +7,7 @@ from typing import Any
 
 from bigalign.messages.errors import UsageError
 from bigalign.results.embeddings import Embeddings, Written, table_of
-from bigalign.sources import lance, zarr
+from bigalign.sources import delta, lance, zarr
 from bigalign.sources.arrays import ArraySource
 from bigalign.sources.files import FileSource, PartsSource
 from bigalign.sources.frames import as_frame
@@ -18,6 +18,7 @@ from bigalign.store.reading import Store
 
 # Tried in this order. A folder that none recognises is read as Parquet parts.
 FOLDERS: list[type[Source]] = [
+    delta.DeltaSource,
     lance.LanceSource,
     zarr.ZarrSource,
 ]
