@@ -201,6 +201,13 @@ def check_updating(printed, variables):
     pd.testing.assert_frame_equal(bigalign.open("items.lance").to_pandas(), items)
 
 
+def check_serving(printed, variables):
+    new, old = load("new.vec"), load("old.vec")
+    shared = new.shared_with(old)
+    move, _, _ = reference_fit(new.rows_of(shared), old.rows_of(shared))
+    np.testing.assert_allclose(variables["mapped"], move(variables["queries"]), atol=1e-3)
+
+
 def check_joint(printed, variables):
     """Each side keeps its words, and a word lies nearest to itself on the other side."""
     inputs = load("old.vec"), load("new.vec")
@@ -237,6 +244,7 @@ CHECKS = {
     "searching.md": check_searching,
     "ensembles.md": check_ensembles,
     "updating.md": check_updating,
+    "serving.md": check_serving,
     "joint.md": check_joint,
     "reference.md": check_reference,
 }

@@ -193,7 +193,7 @@ class InfoArgs(Verb):
 
     path: Any = required("what to describe")
     _: KW_ONLY
-    verify: bool = option(False, "check every chunk of a store")
+    verify: bool = option(False, "check a store's chunks, or a table's rows, maps and indexes")
 
 
 class OpenArgs(Verb):

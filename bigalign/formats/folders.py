@@ -41,9 +41,12 @@ def _refuse_logged(folder: Location, files: list[str]) -> None:
     for pattern, kind in _LOGS.items():
         found = [name for name in files if re.search(f"(^|/){pattern}", name)]
         if len(found) > (kind == "a Databricks"):  # Its first commit has replaced nothing.
+            remedy = "Export the table's current version as plain Parquet"
+            if kind == "a Delta":
+                remedy = "Name the table's own folder, which holds _delta_log"
             raise Error(
                 f"{folder} belongs to {kind} table, whose files include deleted and replaced "
-                "rows. Export the table's current version as plain Parquet."
+                f"rows. {remedy}."
             )
 
 

@@ -16,7 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.formats.records import batches_in
-from bigalign.messages.errors import Error, TryLater, UsageError
+from bigalign.messages.errors import Error, TryLater
+from bigalign.messages.extras import optional_library
 from bigalign.model.keys import as_words
 from bigalign.model.table import BatchMark, batch_fields, batch_marks
 from bigalign.storage.faults import redact
@@ -30,14 +31,7 @@ _KEEPS_ROWS = ("CreateIndex", "Rewrite", "UpdateConfig", "BaseOperation")
 
 
 def library(location: Location) -> Any:
-    try:
-        import lance
-    except ImportError:
-        raise Error(
-            f"{location}: Lance tables need pylance. Install it with "
-            "`pip install 'bigalign[lance]'`."
-        ) from None
-    return lance
+    return optional_library("lance", "lance", f"The Lance table {location}")
 
 
 def is_lance(folder: Location) -> bool:
@@ -143,8 +137,6 @@ class Version:
 
     def __init__(self, location: Location, wanted: str | None = None) -> None:
         self.location = location
-        if wanted is not None and not re.fullmatch(r"[0-9]{1,18}", wanted):
-            raise UsageError(f"{location}: #version={wanted} is not a version's number.")
         self.dataset = self._open(None)
         self.number = self.latest = self.dataset.version
         if wanted is not None and int(wanted) != self.latest:

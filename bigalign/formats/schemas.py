@@ -207,8 +207,10 @@ def find_columns(
     rest = [field for field in schema if field.name not in paths]
     settings = {"key": ""} | settings if key == "null" else settings
     found = find_key(name, settings, rest, names.get(key), partitions)
-    schema = unnested(name, _no_rows(schema), [found, *paths]).schema
-    return Columns(schema, found, vector, dimensions)
+    used = {found, *paths}
+    stored = tuple(column for column in schema.names if column in used or leads_to(column, used))
+    schema = unnested(name, _no_rows(schema), used).schema
+    return Columns(schema, found, vector, dimensions, stored=stored)
 
 
 def _no_rows(schema: pa.Schema) -> pa.Table:

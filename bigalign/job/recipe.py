@@ -27,5 +27,6 @@ def recipe_of(args: Verb, used: dict[str, Any], fingerprints: list[str | None]) 
         return None
     # A changed default makes another run too.
     defaults = {each.name: each.default for each in fields(args) if each.default is not MISSING}
-    text = json.dumps([__version__, args.verb(), defaults | used, fingerprints], sort_keys=True)
+    parts = [__version__, args.verb(), defaults | used, fingerprints]
+    text = json.dumps(parts, sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()

@@ -32,6 +32,7 @@ class Columns:
     headings: tuple[str, ...] = ()  # Of a CSV's dimensions, which other formats hold as one column.
     partitions: tuple[str, ...] = ()  # Other columns that name folders, as in `year=2024/`.
     only_in_paths: tuple[str, ...] = ()  # The partitions that the files themselves lack.
+    stored: tuple[str, ...] = ()  # The columns, before unnesting, that hold the key and the vector.
 
     @property
     def used(self) -> list[str]:

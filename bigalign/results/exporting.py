@@ -2,27 +2,15 @@
 
 from __future__ import annotations
 
-import importlib
 import json
-from types import ModuleType
 
 import numpy as np
 
 from bigalign.geometry.affine import Affine
-from bigalign.messages.errors import Error
+from bigalign.messages.extras import optional_library
 from bigalign.version import __version__
 
 _OPSET, _IR_VERSION = 13, 7  # Of 2020, so that old runtimes load it too.
-
-
-def _library(name: str) -> ModuleType:
-    try:
-        return importlib.import_module(name)
-    except ImportError:
-        raise Error(
-            f"This format needs {name.partition('.')[0]}. Install it with "
-            "`pip install 'bigalign[export]'`."
-        ) from None
 
 
 def _tensors(transform: Affine) -> dict[str, np.ndarray]:
@@ -37,12 +25,13 @@ def as_safetensors(transform: Affine) -> bytes:
         "normalize_input": json.dumps(bool(transform.normalize_input)),
         "normalize_output": json.dumps(bool(transform.normalize_output)),
     }
-    return _library("safetensors.numpy").save(_tensors(transform), metadata)
+    safetensors = optional_library("safetensors.numpy", "export", "This format")
+    return safetensors.save(_tensors(transform), metadata)
 
 
 def as_onnx(transform: Affine) -> bytes:
     """Serialise a graph from a float32 matrix `vectors` to `mapped`, which equals `apply`."""
-    onnx, tensors = _library("onnx"), _tensors(transform)
+    onnx, tensors = optional_library("onnx", "export", "This format"), _tensors(transform)
     helper, nodes = onnx.helper, list[object]()
 
     def node(operator: str, *inputs: str, **attributes: object) -> str:

@@ -13,7 +13,6 @@ from bigalign.arguments.options import ReadOptions
 from bigalign.formats import records
 from bigalign.formats.lines import BLOCK_BYTES
 from bigalign.formats.records import Decoded
-from bigalign.formats.schemas import leads_to
 from bigalign.messages.errors import Error
 from bigalign.model.table import Columns, Header
 from bigalign.sources.reader import Block, Reader
@@ -32,8 +31,7 @@ class ArrowReader(Reader):
         if not sum(part_rows):
             raise Error(f"{label} has no rows. Name a table that has some.")
         self._parts, self._first_rows = range(len(part_rows)), [0, *accumulate(part_rows)]
-        used = set(columns.used)
-        self._used = [n for n in columns.schema.names if n in used or leads_to(n, used)]
+        self._used = list(columns.stored or columns.used)
         self.header = self._described = self.describe(columns, sum(part_rows))
         self.segments = 1 if options.limit else len(part_rows)
 

@@ -18,10 +18,10 @@ from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from bigalign.formats.schemas import find_columns
-from bigalign.messages.errors import Error, UsageError, quote
+from bigalign.messages.errors import Error, quote
+from bigalign.messages.extras import optional_library
 from bigalign.sources.arrow import SAMPLE_ROWS, ArrowReader
 from bigalign.sources.source import Request, Source
 from bigalign.storage.faults import redact
@@ -212,15 +212,7 @@ def _plain(field: pa.Field, as_stored: bool) -> pa.Field:
 
 def _load(location: Location, version: str | None) -> Any:
     """Replay a table's log up to a version, or to its end."""
-    try:
-        from deltalake import DeltaTable
-    except ImportError:
-        raise Error(
-            f"{location}: Delta tables need deltalake. Install it with "
-            "`pip install 'bigalign[delta]'`."
-        ) from None
-    if version is not None and not re.fullmatch(r"[0-9]{1,18}", version):
-        raise UsageError(f"{location}: {quote(version)} is no version. Give a number: #version=0.")
+    deltalake = optional_library("deltalake", "delta", f"The Delta table {location}")
     if unquote(location.url) != location.url:  # It would open "a b" in place of "a%20b".
         raise Error(
             f"{location}: deltalake takes % and two hex digits in a Delta table's path for an "
@@ -231,12 +223,14 @@ def _load(location: Location, version: str | None) -> Any:
     if version is not None:
         remedy = f"Check that it has version {number}, or drop #version= to read the latest"
     with _errors(str(location), remedy=remedy):
-        return DeltaTable(location.url, number, location.object_store_options() or None)
+        return deltalake.DeltaTable(location.url, number, location.object_store_options() or None)
 
 
 @contextmanager
-def _parquet(label: str, location: Location) -> Iterator[pq.ParquetFile]:
+def _parquet(label: str, location: Location) -> Iterator[Any]:
     """Open a data file so that it is read a page at a time, however large its row groups are."""
+    import pyarrow.parquet as pq
+
     remedy = "Restore the file or, if a vacuum removed it, read a later version"
     with _errors(label, f"the Delta table's file {location}", remedy), location.open() as file:
         yield pq.ParquetFile(

@@ -19,7 +19,7 @@ from bigalign.engine.running.task import advance
 from bigalign.formats import records
 from bigalign.formats.lines import Lines, head_lines, read_lines
 from bigalign.formats.records import Decoded
-from bigalign.formats.schemas import find_columns, leads_to
+from bigalign.formats.schemas import find_columns
 from bigalign.messages.errors import Error
 from bigalign.model.table import non_finite_rows
 from bigalign.sources.reader import NOT_FINITE, Block, FileReader
@@ -147,7 +147,7 @@ class JsonLinesReader(FileReader):
         # A vector's first values may all be zeros, which Arrow takes for integers.
         floats = dict.fromkeys(found.dimensions or [found.vector], pa.float64())
         self._schema = _with_types(schema, floats)
-        self._needed = pa.schema([f for f in self._schema if leads_to(f.name, found.used)])
+        self._needed = pa.schema(map(self._schema.field, found.stored))
         columns = replace(found, schema=_with_types(found.schema, floats))
         header = records.header_of(name, rows, columns, _sample(lines, self._needed))
         self.header = replace(header, dtype=precision)

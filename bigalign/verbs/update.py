@@ -23,8 +23,6 @@ from bigalign.steps.named_rows import columns_to_carry, keyed_table, table_to_ch
 from bigalign.steps.removal import Removal, keys_to_remove
 from bigalign.verbs import verb
 
-_REVISING = Needs(per_task=5 * CHUNK_BYTES)  # A chunk, its new rows, and the steps of a blend.
-
 
 @verb(UpdateArgs)
 def update(args: UpdateArgs) -> Embeddings:
@@ -102,9 +100,10 @@ def _plan(job: Job, args: UpdateArgs) -> Plan:
     shares_chunks = (
         base.source.format == "zarr" and output.holds_weights and args.existing == "keep"
     )
+    revising = Needs(per_task=5 * CHUNK_BYTES)  # A chunk, its new rows, and the steps of a blend.
     plan = make_plan(
         job,
-        (merge_needs(args, new[0].header, base.header) if new else Needs()) | _REVISING,
+        (merge_needs(args, new[0].header, base.header) if new else Needs()) | revising,
         Lineage(
             output,
             base,

@@ -120,7 +120,7 @@ def test_parts_are_found_by_content_and_partitions_keep_their_types():
 @pytest.mark.parametrize(
     ("marker", "opened", "message"),
     [
-        ("_delta_log/0.json", "t", "Delta"),
+        ("data/_delta_log/0.json", "t", "Name the table's own folder"),
         ("data/_delta_log/0.json", "t/data/a=1", "Delta"),
         ("metadata/v1.metadata.json", "t", "Iceberg"),
         ("metadata/v1.metadata.json", "t/data", "Iceberg"),

@@ -117,7 +117,7 @@ def test_a_killed_replacement_leaves_the_old_store_and_resumes(expected):
 def test_a_writer_elsewhere_counts_as_dead_after_a_minute(expected):
     token = "00000000-77-12345678"
     Path(f"bigalign-scratch-{token}").mkdir(), Path(f"out.vec.{token}.partial").touch()
-    for silence, status in ((50, 1), (70, 0)):
+    for silence, status in ((50, 75), (70, 0)):
         Path("out.vec.lock").write_text(
             json.dumps({"bigalign": token, "host": "node7", "heartbeat": time.time() - silence})
         )

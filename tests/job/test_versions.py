@@ -103,7 +103,7 @@ def test_what_is_refused_commits_nothing(rng, monkeypatch):
     with pytest.raises(bigalign.Error, match="several rows with the key 'a'"):
         bigalign.update("t.lance", rows(["a"], 2), **REPLACE)
     monkeypatch.setitem(sys.modules, "lance", None)
-    assert "bigalign[lance]" in cli("info t.lance").err
+    assert ".[lance]" in cli("info t.lance").err
 
 
 @pytest.mark.parametrize(
