@@ -70,10 +70,12 @@ class Relay:
     def _accept(self):
         with suppress(OSError):
             while True:
-                near, far = (
-                    self._server.accept()[0],
-                    socket.create_connection((LOOPBACK, self._port)),
-                )
+                near = self._server.accept()[0]
+                try:
+                    far = socket.create_connection((LOOPBACK, self._port))
+                except OSError:  # The server has stopped.
+                    near.close()
+                    raise
                 for ends in ((near, far, True), (far, near, False)):
                     ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     threading.Thread(target=self._pump, args=ends, daemon=True).start()

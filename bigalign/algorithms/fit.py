@@ -9,7 +9,7 @@ import numpy as np
 
 from bigalign.algorithms.pairing import Pairing, PairRule, join_pairs
 from bigalign.algorithms.refine import refine
-from bigalign.algorithms.robust import sample_rows, screen
+from bigalign.algorithms.robust import PairTest, sample_rows, screen
 from bigalign.algorithms.selection import best_of, better_than, candidate_options, try_solvers
 from bigalign.algorithms.solver import Evidence, Solver, reduce, rows_to_hold
 from bigalign.algorithms.worth import judge, judge_by
@@ -38,6 +38,7 @@ _UNPAIRED_ROWS = 500
 class Fitted:
     map: Map
     outliers: SortedDrift | None  # If there are any, and the options ask for a list.
+    admits: PairTest | None = None  # Which pairs were kept, if any were left out.
 
 
 def fit_map(
@@ -132,7 +133,7 @@ def fit_map(
     listed = None
     if screened.outliers and options.outliers is not None:
         listed = sort_drift(run, screened.outliers, contents.solution)
-    return Fitted(Map(contents), listed)
+    return Fitted(Map(contents), listed, screened.admits)
 
 
 def _solve(

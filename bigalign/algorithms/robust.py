@@ -28,6 +28,7 @@ class Screened:
     outliers: Gathered | None
     outlier_share: float = 0.0
     distant_share: float = 0.0  # Without the outliers that are still near their partners.
+    admits: PairTest | None = None  # Which pairs were kept, if any were left out.
 
 
 def sample_rows(options: FitOptions, dims: tuple[int, int]) -> int:
@@ -66,7 +67,9 @@ def screen(
     return Screened(
         whole if options.no_robust else evidence,
         Filtered(whole.gathered, partial(_fails_any, tests)) if tests else None,
-        *(too_long + (1 - too_long) * share for share in (disagreeing, distant)),
+        outlier_share=too_long + (1 - too_long) * disagreeing,
+        distant_share=too_long + (1 - too_long) * distant,
+        admits=partial(_passes_all, tests) if tests and not options.no_robust else None,
     )
 
 

@@ -94,7 +94,7 @@ def infer_dim(lines: list[bytes]) -> int:
 
 
 class LineReader(FileReader):
-    """The base of the readers of text, in which only its line gives a row its position."""
+    """The base of the readers of text with a row to a line, where line numbers locate errors."""
 
 
 class TextReader(LineReader):

@@ -7,12 +7,13 @@ from bigalign.algorithms.pairing import PairRule, join_pairs
 from bigalign.algorithms.update import Changes, anchor_cosine, apply_update, pair_update, split_off
 from bigalign.arguments.checks import refuse
 from bigalign.arguments.signatures import UpdateArgs
+from bigalign.engine.running import memory
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.tables import View
 from bigalign.job.job import Job, start
 from bigalign.job.plan import Lineage, Plan, make_plan, stored_results, written
 from bigalign.messages.errors import Error, UsageError
-from bigalign.model.table import CHUNK_BYTES, Header, Table
+from bigalign.model.table import Header, Table
 from bigalign.results.embeddings import Embeddings
 from bigalign.results.mapping import Map
 from bigalign.sinks.sink import Findings
@@ -100,7 +101,7 @@ def _plan(job: Job, args: UpdateArgs) -> Plan:
     shares_chunks = (
         base.source.format == "zarr" and output.holds_weights and args.existing == "keep"
     )
-    revising = Needs(per_task=5 * CHUNK_BYTES)  # A chunk, its new rows, and the steps of a blend.
+    revising = Needs(per_task=85 * memory.MB)  # A chunk, its new rows, and the steps of a blend.
     plan = make_plan(
         job,
         (merge_needs(args, new[0].header, base.header) if new else Needs()) | revising,

@@ -149,3 +149,11 @@ def test_an_adaptive_cluster_starts_from_no_workers(rng):
             bigalign.align, source.embeddings, target.embeddings, "o.zarr", workers=2
         )
         assert_holds(call.result(timeout=30), aligned_by_numpy(source, target), atol=1e-5)
+
+
+def test_waiting_for_workers_ends_with_status_75(cluster, rng):
+    related(rng)[0].save("a.zarr")
+    with dask.config.set({"bigalign.worker-wait": "0.3s"}):
+        done = cli("convert a.zarr -o b.zarr --workers 3 --scheduler", cluster.scheduler_address)
+    assert done.status == 75 and "did not have 3 workers" in done.err
+    assert listing() == ["a.zarr"]

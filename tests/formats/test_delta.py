@@ -237,4 +237,4 @@ def test_a_path_that_looks_escaped():
 def test_without_the_library(monkeypatch):
     deltalake.write_deltalake("t", rows(range(3)))
     monkeypatch.setitem(sys.modules, "deltalake", None)
-    refused("t", r"bigalign\[delta\]")
+    refused("t", r"\.\[delta\]")

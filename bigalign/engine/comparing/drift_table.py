@@ -91,7 +91,7 @@ def _send_records(
     stride: int,
     group: range,
 ) -> tuple[Spill, np.ndarray]:
-    """Spill a group's records by source row. Also return a sample of their sort keys."""
+    """Measure some pairs' drift, and spill it by source row. Also return some of its sort keys."""
     records = np.concatenate(
         [
             np.empty(0, RECORD),

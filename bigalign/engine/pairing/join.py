@@ -20,6 +20,7 @@ NO_ROW = -1
 _SOURCE, _TARGET = range(2)
 _MATCH_BYTES = 17
 _HASHING_BYTES = 110  # What joining takes for a word, beside five copies of its text.
+_HASHED_BYTES = 2**17  # At once, since hashing takes 16 bytes for each byte of text.
 _CACHED_WORDS = 150_000  # Hash tables for more than this fall out of the processor's cache.
 _MOST_PARTITIONS_FOR_SPEED = 64
 
@@ -82,7 +83,10 @@ def keys(table: Table, rows: range, ignore_case: bool) -> pa.Array:
 
 
 def hash_words(words: pa.Array) -> np.ndarray:
-    """Hash each word's bytes to 32 bits, with a polynomial over all the words at once."""
+    """Hash each word's bytes to 32 bits, with a polynomial over many words at once."""
+    if words.nbytes > _HASHED_BYTES and len(words) > 1:
+        middle = len(words) // 2
+        return np.concatenate([hash_words(words[:middle]), hash_words(words[middle:])])
     data, bounds = word_bytes(words)
     base = 0x9E3779B1
     powers = np.full(len(data) + 1, base, np.uint32).cumprod(dtype=np.uint32)
@@ -147,9 +151,7 @@ def _scatter(
     side, rows = group
     words = keys(sides[side], rows, ignore_case)
     table = pa.table({"word": words, "row": np.arange(rows.start, rows.stop)})
-    # Hashing takes 16 bytes for each byte of text.
-    slices = split(range(len(words)), max(1, 2**17 // max(16, sides[side].header.word_bytes)))
-    hashes = np.concatenate([hash_words(words[part.start : part.stop]) for part in slices])
+    hashes = hash_words(words)
     if skip_zeros:
         live = read_nonzero(sides[side], rows)
         table, hashes = table.filter(live), hashes[live]
