@@ -6,6 +6,7 @@ from .algorithms.scoring import Analogies as Analogies
 from .algorithms.scoring import AnalogyPart as AnalogyPart
 from .algorithms.scoring import Similarity as Similarity
 from .algorithms.scoring import Translation as Translation
+from .algorithms.trajectories import Trajectory as Trajectory
 from .geometry.chance import HeldOut as HeldOut
 from .messages.errors import DataWarning as DataWarning
 from .messages.errors import Error as Error
@@ -36,6 +37,11 @@ from .verbs.neighbors import neighbors as neighbors
 from .verbs.open import open as open
 from .verbs.pool import pool as pool
 from .verbs.restore import restore as restore
+from .verbs.track import Change as Change
+from .verbs.track import Timeline as Timeline
+from .verbs.track import track as track
+from .verbs.unify import Unified as Unified
+from .verbs.unify import unify as unify
 from .verbs.update import update as update
 
 __version__: str

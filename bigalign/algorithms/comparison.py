@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from bigalign.algorithms.trajectories import Trajectory, surroundings
 from bigalign.engine.comparing import drift as engine
-from bigalign.engine.comparing.drift_table import SortedDrift
 from bigalign.engine.fitting.reduce import only_zeros
 from bigalign.engine.pairing.gather import Gathered
 from bigalign.engine.pairing.lookup import fetch_vectors, fetch_words
 from bigalign.engine.running.run import Run
-from bigalign.geometry.affine import Solution
+from bigalign.engine.shuffling.sorting import Ranked
+from bigalign.geometry.affine import IDENTITY, Solution
+from bigalign.geometry.baseline import Baseline, frequency_by_row, order_tells_noise
 from bigalign.geometry.chance import HeldOut
 from bigalign.geometry.picture import before_and_after
 from bigalign.geometry.topk import NO_ID
@@ -26,10 +28,10 @@ SAMPLE_WORDS = 200
 MOST_MOVED = 20
 _FREQUENT_ROWS = 10_000
 _NEIGHBOURS_SHOWN = 5
+_OWN_PAIRS = 5  # A word's own pairs, which are no neighbours, may be so many.
 _PICTURE_WORDS = 30
 _LENGTH_RANGES = 12
 _MERGED_BINS = 5  # The first few doublings hold too few words to say anything.
-_LEAST_BAND = 50
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,7 @@ class Comparison:
     moved_frequent: list[Moved]
     warnings: list[str]
     chance_cosine: float = 0.0  # The mean between a source word and a random other's partner.
+    trajectories: list[Trajectory] = field(default_factory=list)  # Of the words asked for.
 
     def to_pandas(self) -> Any:
         """Return the words that moved most, as a pandas frame."""
@@ -100,14 +103,14 @@ def compare_pairs(
     source, target = gathered.source.header, gathered.target.header
     frequent_rows = min(_FREQUENT_ROWS, math.ceil(target.rows / 10))
     measure = engine.DriftMeasure(
-        solution, frequent_rows, MOST_MOVED, gathered.sample[:SAMPLE_WORDS]
+        solution, frequent_rows, MOST_MOVED, SAMPLE_WORDS, gathered.sample
     )
     drift = measure.summarize(run, gathered)
-    pairs, squares, distances, _ = drift.by_rank.sum(axis=0)
+    pairs, squares, distances = drift.by_rank.sum(axis=0)
     if not pairs:
         raise only_zeros(gathered)
     rmse = math.sqrt(squares / pairs)
-    overlap, moved, moved_frequent = _neighbourhoods(run, gathered, drift)
+    moved = _with_neighbours(run, gathered, np.concatenate([drift.moved, drift.moved_frequent]))
     return Comparison(
         source=source.name,
         target=target.name,
@@ -117,12 +120,12 @@ def compare_pairs(
         noise_sigma=rmse / math.sqrt(solution.source.output_dim(source.dim)),
         scale=solution.scale,
         held_out=held_out,
-        overlap=overlap,
+        overlap=_overlap(run, gathered, drift),
         by_rank=_by_rank(drift, target.rows),
         by_norm=_by_norm(drift),
         frequent_rows=frequent_rows,
-        moved=moved,
-        moved_frequent=moved_frequent,
+        moved=moved[: len(drift.moved)],
+        moved_frequent=moved[len(drift.moved) :],
         warnings=warnings,
         chance_cosine=float(
             (np.vdot(*drift.directions) - pairs + distances) / max(1, pairs**2 - pairs)
@@ -131,7 +134,7 @@ def compare_pairs(
 
 
 def _band(start: float, stop: float, totals: np.ndarray) -> Band:
-    pairs, squares, distances, _ = totals.tolist()
+    pairs, squares, distances = totals.tolist()
     return Band(start, stop, int(pairs), math.sqrt(squares / pairs), 1 - distances / pairs)
 
 
@@ -141,25 +144,18 @@ def _by_rank(drift: engine.DriftSummary, rows: int) -> list[Band]:
     return [_band(edges[n], edges[n + 1], each) for n, each in enumerate(totals) if each[0]]
 
 
-def with_adjusted_scores(records: SortedDrift, by_rank: np.ndarray) -> Iterator[pa.Table]:
-    """Add the column `adjusted`: each word's drift relative to words about as frequent.
+def with_adjusted_scores(records: Ranked, sample: np.ndarray) -> Iterator[pa.Table]:
+    """Add the column `adjusted`: by how many spreads a word moved more than is usual.
 
-    Rare words always move more. The score is the standard deviations by which a word's cosine
-    distance exceeds that of words of like rank in the target.
+    What is usual comes from a `sample` of records, and goes by rank where that shows in the noise.
     """
-    totals: list[np.ndarray] = []  # Bins are joined until each holds enough pairs.
-    pending = np.zeros(5)
-    for number, row in enumerate(by_rank):
-        pending = pending + np.append(row, row[0] * (number + 0.5))
-        if pending[0] >= _LEAST_BAND and by_rank[number + 1 :, 0].sum() >= _LEAST_BAND:
-            totals, pending = [*totals, pending], np.zeros(5)
-    count, _, means, squares, logs = np.array([*totals, pending]).T
-    means, logs = means / count, logs / count
-    spreads = np.sqrt(np.maximum(squares / count - means**2, 1e-12))
+    rows, distances = sample["target_row"], sample["cosine_distance"]
+    by_rank = order_tells_noise(rows, distances)
+    baseline = Baseline.of(frequency_by_row(rows * by_rank), distances)
     for table in records:
-        at = np.log2(table["target_row"].to_numpy() + 1)
-        excess = table["cosine_distance"].to_numpy() - np.interp(at, logs, means)
-        yield table.append_column("adjusted", pa.array(excess / np.interp(at, logs, spreads)))
+        frequencies = frequency_by_row(table["target_row"].to_numpy() * by_rank)
+        adjusted = baseline.standardised(frequencies, table["cosine_distance"].to_numpy())
+        yield table.append_column("adjusted", pa.array(adjusted))
 
 
 def _by_norm(drift: engine.DriftSummary) -> list[Band]:
@@ -183,15 +179,17 @@ def _vectors(run: Run, gathered: Gathered, records: np.ndarray) -> tuple[np.ndar
     return source, fetch_vectors(run, gathered.target, records["target_row"])
 
 
-def _neighbourhoods(
-    run: Run, gathered: Gathered, drift: engine.DriftSummary
-) -> tuple[list[Overlap], list[Moved], list[Moved]]:
-    """Return the overlap of neighbours, and the most moved of all words and of frequent ones."""
-    parts = drift.first, drift.sampled[:SAMPLE_WORDS], drift.moved, drift.moved_frequent
-    records, width = np.concatenate(parts), len(gathered.target)
-    found = engine.neighbourhoods(
-        run, gathered, _vectors(run, gathered, records), max(SIZES) + _NEIGHBOURS_SHOWN
-    )
+def _drawn(gathered: Gathered, drift: engine.DriftSummary) -> np.ndarray:
+    """Return the records of a few random words."""
+    is_drawn = np.isin(drift.sampled["source_row"], gathered.sample[:SAMPLE_WORDS])
+    return drift.sampled[is_drawn][:SAMPLE_WORDS]
+
+
+def _overlap(run: Run, gathered: Gathered, drift: engine.DriftSummary) -> list[Overlap]:
+    """Measure how many neighbours the two sides share, for the first words and for random ones."""
+    records, width = np.concatenate([drift.first, _drawn(gathered, drift)]), len(gathered.target)
+    queries = _vectors(run, gathered, records)
+    found = engine.neighbourhoods(run, gathered, queries, max(SIZES) + _OWN_PAIRS)
 
     def others(ids: np.ndarray, record: np.void) -> np.ndarray:
         rows, partners = np.divmod(ids, width)
@@ -203,52 +201,37 @@ def _neighbourhoods(
         (others(a, record), others(b, record))
         for a, b, record in zip(*(best.ids for best in found), records, strict=True)
     ]
-    ends = np.cumsum([len(part) for part in parts]).tolist()
 
     def agreement(some: list[tuple[np.ndarray, np.ndarray]], size: int) -> tuple[float, float]:
         shares = [len(np.intersect1d(a[:size], b[:size])) / size for a, b in some] or [0.0]
         return float(np.mean(shares)), float(np.std(shares))
 
+    first, drawn = lists[: len(drift.first)], lists[len(drift.first) :]
     sizes = [size for size in SIZES if size < drift.by_rank[:, 0].sum()]
-    overlap = [
-        Overlap(
-            size, *agreement(lists[: ends[0]], size), *agreement(lists[ends[0] : ends[1]], size)
-        )
-        for size in sizes
-    ]
+    return [Overlap(size, *agreement(first, size), *agreement(drawn, size)) for size in sizes]
 
-    listed, near = (
-        records[ends[1] :],
-        [(a[:_NEIGHBOURS_SHOWN], b[:_NEIGHBOURS_SHOWN]) for a, b in lists[ends[1] :]],
-    )
-    source_rows = np.concatenate([listed["source_row"], *(a // width for a, _ in near)])
-    target_rows = np.concatenate([b % width for _, b in near])
-    source_word = dict(
-        zip(source_rows.tolist(), fetch_words(run, gathered.source, source_rows), strict=True)
-    )
-    target_word = dict(
-        zip(target_rows.tolist(), fetch_words(run, gathered.target, target_rows), strict=True)
-    )
-    moved = [
+
+def _with_neighbours(run: Run, gathered: Gathered, records: np.ndarray) -> list[Moved]:
+    """Give some records their words, and their neighbours in each side's whole vocabulary."""
+    sides = (gathered.source, records["source_row"]), (gathered.target, records["target_row"])
+    before, after = (surroundings(run, table, IDENTITY, rows) for table, rows in sides)
+    words = fetch_words(run, *sides[0])
+    return [
         Moved(
-            source_word[row],
-            distance,
-            residual,
-            row,
-            partner,
-            [source_word[each] for each in (a // width).tolist()],
-            [target_word[each] for each in (b % width).tolist()],
+            words[n],
+            *record[:4],
+            *(list(side[n].neighbors)[:_NEIGHBOURS_SHOWN] for side in (before, after)),
         )
-        for (distance, residual, row, partner, _), (a, b) in zip(listed.tolist(), near, strict=True)
+        for n, record in enumerate(records.tolist())
     ]
-    return overlap, moved[: len(drift.moved)], moved[len(drift.moved) :]
 
 
 def picture(
     run: Run, gathered: Gathered, solution: Solution, drift: engine.DriftSummary
 ) -> tuple[list[str], list[np.ndarray]]:
     """Return a few sampled words, and their points for a plot before and after mapping."""
-    records = drift.sampled[:_PICTURE_WORDS] if len(drift.sampled) else drift.first[:_PICTURE_WORDS]
+    drawn = _drawn(gathered, drift)
+    records = (drawn if len(drawn) else drift.first)[:_PICTURE_WORDS]
     source, target = _vectors(run, gathered, records)
     words = fetch_words(run, gathered.source, records["source_row"])
     return words, before_and_after(source, solution.source(source), solution.target(target))

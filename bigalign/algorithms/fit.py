@@ -15,11 +15,12 @@ from bigalign.algorithms.solver import Evidence, Solver, reduce, rows_to_hold
 from bigalign.algorithms.worth import judge, judge_by
 from bigalign.arguments.checks import refuse
 from bigalign.arguments.options import FitOptions, names_file
-from bigalign.engine.comparing.drift_table import SortedDrift, sort_drift
+from bigalign.engine.comparing.drift_table import sort_drift
 from bigalign.engine.fitting.sketching import sketch_of
 from bigalign.engine.pairing.gather import Pairs
 from bigalign.engine.pairing.lookup import fetch_vectors
 from bigalign.engine.running.run import Run
+from bigalign.engine.shuffling.sorting import Ranked
 from bigalign.engine.tables import head
 from bigalign.geometry.affine import Solution, share_outside_span
 from bigalign.geometry.chance import HeldOut
@@ -37,7 +38,7 @@ _UNPAIRED_ROWS = 500
 @dataclass(frozen=True)
 class Fitted:
     map: Map
-    outliers: SortedDrift | None  # If there are any, and the options ask for a list.
+    outliers: Ranked | None  # If there are any, and the options ask for a list.
     admits: PairTest | None = None  # Which pairs were kept, if any were left out.
 
 

@@ -13,6 +13,8 @@ from bigalign.results.verdict import Statistics
 
 def check_fit(mapping: Map, options: FitOptions) -> Map:
     """Return the map, or raise PoorFit if it misses a gate or fails a check."""
+    if mapping.rmse is None:  # It was derived from others, which were checked.
+        return mapping
     if miss := next(_missed_gates(mapping, options), None):
         raise PoorFit(f"{miss} Nothing was written.", mapping)
     names = " and ".join(each["name"] for each in mapping._contents.inputs[-2:])

@@ -180,7 +180,7 @@ class FitOptions(PairOptions):
             return "--method rcsls centres the target. Use --method whitened with --fixed-target."
         if self.method == "rcsls" and (self.pair_weighting, self.scale) != ("uniform", "match"):
             return "--method rcsls sets its own weights and scale. Drop those options."
-        if self.no_reflection and self.method != "orthogonal":
+        if self.no_reflection and self.method not in (None, "orthogonal"):
             return "Only --method orthogonal is a rotation. Drop --no-reflection."
         if self.unsupervised and self.dictionary is not None:
             return "--unsupervised uses no pairs. Use --refine to grow a --dictionary."
@@ -222,6 +222,10 @@ class CheckOptions(Options):
 
     _: KW_ONLY
     force: bool = option(False, "go on although a check fails; the gates that you set still hold")
+
+
+class CheckedFit(FitOptions, CheckOptions):
+    """The options of one fit among a verb's many."""
 
 
 class ReadOptions(Options):

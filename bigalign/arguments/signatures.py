@@ -5,7 +5,7 @@ help and usage errors come at once.
 """
 
 import os
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import KW_ONLY, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ForwardRef, Literal
@@ -52,6 +52,11 @@ def _save_map() -> Any:
     return option(None, "also keep the map, as .npz", metavar="MAP")
 
 
+def _words_to_show() -> Any:
+    help = "show this word's neighbours and trajectory; may be repeated"
+    return option(None, help, metavar="W", action="append")
+
+
 class SearchOptions(Options):
     """Search options"""
 
@@ -89,6 +94,8 @@ class Verb(ReadOptions, RunOptions):
 
     Fields before KW_ONLY are positional, on the command line too, where `output` is -o.
     """
+
+    outputs_share_maps = True  # Whether all the stores that it writes hold the same maps.
 
     @classmethod
     def verb(cls) -> str:
@@ -246,6 +253,81 @@ class AverageArgs(FitOptions, CheckOptions, OutputOptions, Verb):
     def input_weights(self) -> list[float]:
         given = [1] * len(self.inputs) if self.weights is None else self.weights
         return [positive("weights", weight) for weight in given]
+
+
+def _is_series(inputs: Any, least: int) -> bool:
+    return isinstance(inputs, list | tuple | Mapping) and len(inputs) >= least
+
+
+class UnifyArgs(FitOptions, CheckOptions, OutputOptions, Verb):
+    """put any number of embeddings into one space"""
+
+    inputs: Sequence[Any] | Mapping[str, Any] = required(
+        "the hub and the others, each perhaps with #dictionary=FILE and #name=NAME",
+        metavar="INPUT",
+        nargs="+",
+    )
+    output: PathName | None = option(
+        None, "the folder for a store of each input", metavar="FOLDER", required=True
+    )
+    _: KW_ONLY
+    add: bool = option(False, "the inputs join FOLDER's space, where nothing moves")
+    method: Literal["orthogonal", "whitened", "contrastive", "auto"] | None = option(  # type: ignore[assignment]
+        None, "the kind of map (orthogonal, and with --add the folder's own)"
+    )
+    outputs_share_maps = False
+
+    def _conflict(self) -> str | None:
+        if not _is_series(self.inputs, 1 if self.add else 2):
+            return "unify takes a list of two or more embeddings, or with --add one or more."
+        if self.add and self.output is None:
+            return "--add needs the folder to add to. Give it as the output."
+        if self.dictionary is not None:
+            return "Give each input its own pairs with the hub, as in es.vec#dictionary=es-en.txt."
+        if self.center:
+            return "unify keeps the hub's origin. Drop --center, or pass --shift."
+        if self.format not in (None, "zarr"):
+            return "unify writes stores, which keep their maps. Drop --format, and convert them."
+        return None
+
+
+class TrackArgs(CheckOptions, Verb):
+    """rank the words of a series of embeddings by how much they changed, and when"""
+
+    inputs: Sequence[Any] | Mapping[str, Any] = required(
+        "the eras in time order, each perhaps with #counts=FILE and #name=NAME",
+        metavar="INPUT",
+        nargs="+",
+    )
+    output: PathName | None = option(
+        None, "write a line for every word, most changed first", metavar="TABLE"
+    )
+    _: KW_ONLY
+    control: Sequence[Any] | None = option(
+        None,
+        "a series in which nothing changed; once for each era",
+        metavar="INPUT",
+        action="extend",
+        nargs="+",
+        hashed=False,
+    )
+    word: str | list[str] | None = _words_to_show()
+    report: PathName | None = option(None, "write a page with figures", metavar="HTML")
+    no_align: bool = option(False, _NO_ALIGN)
+    ignore_case: bool = option(False, "of rows that differ in case only, follow the first")
+    max_outliers: float | None = option(
+        None, "fail (status 3) if a larger share of two eras' words disagrees", least=0, most=1
+    )
+
+    def _conflict(self) -> str | None:
+        if not _is_series(self.inputs, 2):
+            return "track takes a list of two or more embeddings, in time order."
+        eras = len(self.inputs)
+        if self.control is not None and not (
+            _is_series(self.control, 0) and len(self.control) == eras
+        ):
+            return f"There are {eras} eras. Give --control one embedding for each, or none."
+        return None
 
 
 class UpdateArgs(FitOptions, CheckOptions, OutputOptions, Verb):
@@ -416,6 +498,7 @@ class CompareArgs(FitOptions, Verb):
     map: Map | PathName | None = option(None, "use this map instead of fitting one", reads=True)
     no_align: bool = option(False, _NO_ALIGN)
     report: PathName | None = option(None, "write a page with plots", metavar="HTML")
+    word: str | list[str] | None = _words_to_show()
     drift: PathName | None = option(
         None, "write a line for every pair, farthest first", metavar="TSV"
     )

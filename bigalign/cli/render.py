@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import IO, TYPE_CHECKING, Any
 
 from bigalign.cli.arguments import Command
@@ -201,8 +201,54 @@ def _comparison(comparison: Any, command: Command) -> Rendered:
             for each in moved[:10]:
                 before, after = (", ".join(words[:3]) for words in (each.before, each.after))
                 yield f"  {each.word} ({each.cosine_distance:.3f}): {before} -> {after}"
+        yield from _trajectory_lines(comparison.trajectories, ["SOURCE", "TARGET"])
 
     return asdict(comparison), lines()
+
+
+def _trajectory_lines(trajectories: list[Any], eras: list[str]) -> Iterator[str]:
+    width = max(map(len, eras))
+    for each in trajectories:
+        yield from ("", f"{each.word} (cosine to its first row: neighbours)")
+        for era, cosine, words in zip(eras, each.similarity, each.neighbors, strict=True):
+            found = "missing" if words is None else f"{cosine:.2f}: {', '.join(words[:6])}"
+            yield f"  {era:<{width}}  {found}"
+
+
+def _timeline(timeline: Any, command: Command) -> Rendered:
+    from bigalign.report.timeline import q_text, summary
+
+    def lines() -> Iterator[str]:
+        yield from summary(timeline)
+        changes = [*timeline.top[:10], *(c for c in timeline.asked if c not in timeline.top[:10])]
+        width, has_q = max(len(each.word) for each in changes), timeline.significant is not None
+        yield from ("", f"  {'word':<{max(width, 4)}}  score  {'      q  ' * has_q}changed in")
+        for each in changes:
+            q = f"{q_text(each.q):>7}  " if has_q else ""
+            yield f"  {each.word:<{max(width, 4)}}  {each.score:5.1f}  {q}{each.changed_in}"
+        asked = timeline.trajectories[: len(set(command.options.get("word", ())))]
+        yield from _trajectory_lines(asked, timeline.eras)
+
+    fields = asdict(replace(timeline, _table=None))
+    del fields["_table"]
+    return fields, lines()
+
+
+def _unified(unified: dict[str, Embeddings], command: Command) -> Rendered:
+    inputs, lines = [], []
+    for name, embeddings in unified.items():
+        assert embeddings.map is not None
+        stored = Command(command.verb, {"output": embeddings._table.header.name}, command.as_json)
+        fields, (shape,) = _embeddings(embeddings, stored)
+        statistics, verdict = _map(embeddings.map, command)
+        is_hub = name == embeddings._summary["hub"]
+        inputs.append({"name": name} | fields | ({} if is_hub else statistics))
+        lines += [shape, *(f"  {line}" for line in (["The hub."] if is_hub else verdict))]
+    return {
+        "output": redact(command.options["output"]),
+        **embeddings._summary,
+        "inputs": inputs,
+    }, lines
 
 
 _RENDERERS: dict[str, Any] = {
@@ -214,4 +260,6 @@ _RENDERERS: dict[str, Any] = {
     "Neighbors": _neighbors,
     "Evaluation": _evaluation,
     "Comparison": _comparison,
+    "Timeline": _timeline,
+    "Unified": _unified,
 }

@@ -78,3 +78,11 @@ def compose(first: Solution, second: Solution) -> Solution:
             "it can't be chained. Fit with --shift instead."
         )
     return Solution(followed_by(first.source, second.source), IDENTITY, first.scale * second.scale)
+
+
+def into_target_frame(solution: Solution) -> Affine:
+    """Return the source's transform, less any centring of the target."""
+    centre = solution.target.offset
+    return (
+        solution.source if centre is None else followed_by(solution.source, Affine(None, -centre))
+    )

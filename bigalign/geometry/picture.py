@@ -12,7 +12,11 @@ def before_and_after(source: np.ndarray, moved: np.ndarray, target: np.ndarray) 
         np.pad(unit(rows).astype(float), [(0, 0), (0, dim)])[:, :dim]
         for rows in (target, source, moved)
     ]
-    centre = padded[0].mean(axis=0)
-    centred = np.vstack([padded[0] - centre, np.zeros(dim)])  # So that one row has two axes too.
-    axes = np.linalg.svd(centred, full_matrices=False)[2][:2].T
-    return [(rows - centre) @ axes for rows in padded]
+    return [on_main_axes(rows, padded[0]) for rows in padded]
+
+
+def on_main_axes(rows: np.ndarray, of: np.ndarray) -> np.ndarray:
+    """Project rows on the two principal axes of some others."""
+    centre = of.mean(axis=0)
+    axes = np.linalg.svd(of - centre, full_matrices=False)[2][:2].T
+    return np.pad((rows - centre) @ axes, [(0, 0), (0, 2 - axes.shape[1])])

@@ -93,6 +93,7 @@ class Job:
         self.recipe = recipe_of(args, self._used, [each.fingerprint for each in self.inputs])
         self.stored = Findings()  # Empty, unless the same command has begun or finished a store.
         self.last_checks: list[Callable[[], None]] = []  # Made just before the commit.
+        self.how_to_resume: str | None = None  # In place of its outputs' advice.
         self._writing = args if isinstance(args, OutputOptions) else OutputOptions()
         self._leases: list[Lease] = []
         self._batch, self._is_committed = batch, False
@@ -158,7 +159,8 @@ class Job:
     def _close(self, kind: object, stop: BaseException | None, traceback: object) -> None:
         is_lazy = any(each.location is None for each in self.outputs)
         self.run.close(keep_scratch=is_lazy and stop is None)
-        advice = next(filter(None, (each.how_to_resume for each in self._written)), None)
+        offered = self.how_to_resume, *(each.how_to_resume for each in self._written)
+        advice = next(filter(None, offered), None)
         if advice and stop and not isinstance(stop, Exception):  # Ctrl-C or a signal.
             stop.add_note(advice)
 
@@ -168,7 +170,8 @@ class Job:
         for number, sink in enumerate(self.outputs):
             sink.claim(overwrite, recipe and f"{recipe}:{number}")
         stores = [each for each in self.outputs if isinstance(each, StoreSink)]
-        self.stored = stored_findings(stores)
+        if self.args.outputs_share_maps:
+            self.stored = stored_findings(stores)
         if self.map_file and self.stored.maps and self.map_file.location.exists():
             saved = Map.load(self.map_file.location.url)
             self.map_file.is_current = np.array_equal(saved.matrix, self.stored.maps[0].matrix)

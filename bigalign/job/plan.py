@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
@@ -84,13 +84,20 @@ class Plan:
         self, tables: Sequence[Table], findings: Findings | None = None
     ) -> list[Embeddings]:
         """Write a table to each output, and end the job."""
-        job, findings = self.job, findings or Findings()
-        results = []
-        for output, table in zip(job.outputs, tables, strict=True):
-            results.append(self.finished(output, self._checked(output, table)))
-            output.write(results[-1], *self._stored_with_rows(output, findings))
+        return self.publish_each(tables, [findings or Findings()] * len(tables))
+
+    def publish_each(
+        self, tables: Iterable[Table | None], findings: Sequence[Findings]
+    ) -> list[Embeddings]:
+        """Write each output's table and findings, and end the job. None is a whole store."""
+        job, results = self.job, []
+        for output, table, found in zip(job.outputs, tables, findings, strict=True):
+            if table is not None:
+                table = self.finished(output, self._checked(output, table))
+                output.write(table, *self._stored_with_rows(output, found))
+            results.append(None if isinstance(output, StoreSink) else table)
         job.commit()
-        return [_result(job, *each, findings) for each in zip(job.outputs, results, strict=True)]
+        return [_result(job, *each) for each in zip(job.outputs, results, findings, strict=True)]
 
     def publish_changes(self, changes: Changes, findings: Findings, rows: int) -> Embeddings:
         """Apply an update to the job's one output, which will have `rows`, and end the job."""

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from copy import copy
 from itertools import takewhile
 from types import FrameType
 
@@ -48,6 +49,18 @@ def recording(record: list[str]) -> Iterator[None]:
         yield
     finally:
         _records.reset(token)
+
+
+@contextmanager
+def without_progress() -> Iterator[None]:
+    """Pass on notes and warnings, but show no stages, as when several run at once."""
+    quiet = copy(listener.get())
+    quiet.stage = _SILENT.stage  # type: ignore[method-assign]
+    token = listener.set(quiet)
+    try:
+        yield
+    finally:
+        listener.reset(token)
 
 
 def warn(message: str) -> None:

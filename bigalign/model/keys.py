@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from unicodedata import normalize
 from uuid import UUID
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigalign.messages.errors import Error, quote, unescaped
+from bigalign.messages.errors import Error, UsageError, quote, unescaped
 from bigalign.model.table import KeyType
 
 KEY_NAME = re.compile(r"(?i)(.*[ _])?(word|token|term|key|(uu)?id|index|name|label|text)s?")
@@ -149,3 +149,12 @@ class Vocabulary:
                 f"{listed_in} has {quote(originals[key])} where {self.name} has {quote(key)}, so "
                 f"the id has {fate}. {remedy}."
             )
+
+
+def listed_words(given: object) -> pa.Array:
+    """Return the words of --word, which in Python may be one key, several, or None."""
+    if isinstance(given, np.ndarray) and given.dtype.kind == "f":
+        raise UsageError("Words can't be floats. Give a vector to search for as --vectors.")
+    is_several = isinstance(given, Iterable) and not isinstance(given, str)
+    words = given if is_several else [] if given is None else [given]
+    return pa.array(map(str, words), pa.string())  # type: ignore[call-overload]

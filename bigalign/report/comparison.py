@@ -28,12 +28,15 @@ def summary(comparison: Any) -> list[str]:
     return lines
 
 
-def comparison_page(comparison: Any, how: str, words: list[str], places: list[np.ndarray]) -> str:
+def comparison_page(
+    comparison: Any, how: str, sides: list[str], words: list[str], places: list[np.ndarray]
+) -> str:
     return render(
         "comparison.html",
         comparison=comparison,
         summary=summary(comparison),
         how=how,
+        sides=sides,
         cosines=[max(band.cosine, 0) for band in comparison.by_rank],
         norms=[(band.start * band.stop) ** 0.5 for band in comparison.by_norm],
         words=words,

@@ -1,17 +1,24 @@
 """Rendering the Jinja2 templates in `templates/`."""
 
+import re
+from base64 import b64encode
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 from bigalign.messages.errors import counted, printable
-from bigalign.report.plots import Axis
+from bigalign.report import plots
+
+
+def _present(by_era: Sequence[Any]) -> list[tuple[int, Any]]:
+    return [(era, value) for era, value in enumerate(by_era) if value is not None]
 
 
 @cache
 def _environment() -> Any:
     import jinja2
 
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bigalign.report"),
         autoescape=True,
         # Every printed value has its control characters escaped, unless it is a macro's HTML.
@@ -20,8 +27,17 @@ def _environment() -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters |= {
+        "base64": lambda text: b64encode(text.encode()).decode(),
+        "file_name": lambda title: re.sub(r"\W+", "-", title.lower()).strip("-")[:80],
+        "item_of": lambda index, items: items[index],
+        "shortened": plots.shortened,
+    }
+    drawing = plots.Axis, plots.era_colours, plots.placed, plots.to_scale
+    environment.globals |= {each.__name__: each for each in (*drawing, counted, zip)}
+    environment.globals["present"] = _present
+    return environment
 
 
 def render(template: str, **values: Any) -> str:
-    helpers = {"Axis": Axis, "counted": counted, "zip": zip}
-    return _environment().get_template(template).render(helpers | values) + "\n"
+    return _environment().get_template(template).render(values) + "\n"

@@ -116,6 +116,11 @@ class Map:
     def _normalized(self) -> Map:
         return Map(replace(self._contents, solution=self._solution.normalized()))
 
+    def _with_solution(self, solution: Solution) -> Map:
+        """Return this map with another transform, which its moments no longer give."""
+        statistics = replace(self._contents.statistics, scale=solution.scale)
+        return Map(replace(self._contents, solution=solution, statistics=statistics, sums=None))
+
     def _fitted_on(self, *inputs: dict[str, Any]) -> Map:
         return Map(replace(self._contents, inputs=[*self._contents.inputs, *inputs]))
 

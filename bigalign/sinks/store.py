@@ -75,6 +75,14 @@ class StoreSink(Sink):
                 )
             listener.get().note(f"{self.location} is up to date.")
 
+    def has_all_rows(self) -> bool:
+        """Return whether the same command has written every chunk, by checking each."""
+        store = self.store
+        if store is None or self.is_current or store.missing_chunks():
+            return self.is_current
+        checked = self.run.map(f"Checking {store.location.name}", store.faults, list(store.steps()))
+        return not any(checked)
+
     def write(self, table: Table, record: dict[str, Any], maps: list[bytes], link: bool) -> None:
         if self.is_current:
             return

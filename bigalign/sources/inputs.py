@@ -24,7 +24,7 @@ from bigalign.sources.source import Request
 from bigalign.sources.staging import stage, stage_all
 from bigalign.sources.text import LineReader
 from bigalign.sources.word_list import WordListReader, is_heading
-from bigalign.storage.files import InputFile, is_pipe, open_file, word_list_beside
+from bigalign.storage.files import InputFile, here_or_beside, is_pipe, open_file, word_list_beside
 from bigalign.storage.location import Location
 from bigalign.store.reading import Store
 
@@ -153,9 +153,7 @@ def _word_list(location: Location | None, settings: dict[str, str]) -> InputFile
         return None
     found = None
     if named := settings.get("words"):
-        beside = location.parent / named
-        is_beside = not Location.of(named).exists() and beside.exists()
-        found = open_file(beside.url if is_beside else named)
+        found = open_file(here_or_beside(named, location))
     elif not is_pipe(location):
         with suppress(PermissionError):  # S3's answer for a missing key, to those who can't list.
             found = InputFile(ours) if (ours := word_list_beside(location)).exists() else None

@@ -12,7 +12,7 @@ from bigalign.sources.arrays import ArraySource
 from bigalign.sources.files import FileSource, PartsSource
 from bigalign.sources.frames import as_frame
 from bigalign.sources.source import Source
-from bigalign.storage.files import is_pipe, require_present, split_settings
+from bigalign.storage.files import SERIES_SETTINGS, is_pipe, require_present, split_settings
 from bigalign.storage.location import Location
 from bigalign.store.reading import Store
 
@@ -44,6 +44,8 @@ def source_at(name: str) -> Source:
     """Return the source for a path or URL, which may end in #settings."""
     path, settings = split_settings(name)
     require_present(location := Location.of(path))
+    if unused := settings.keys() & SERIES_SETTINGS:
+        raise UsageError(f"{location}: #{min(unused)}= has no meaning here. Drop it.")
     kind: type[Source] = FileSource
     if not is_pipe(location) and location.is_folder():
         kind = next((each for each in FOLDERS if each.recognises(location)), PartsSource)

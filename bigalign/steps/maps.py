@@ -11,9 +11,10 @@ from bigalign.algorithms.pairing import Pairing
 from bigalign.algorithms.selection import candidate_options
 from bigalign.arguments.options import FitOptions
 from bigalign.arguments.signatures import AlignArgs, FitArgs, SideOptions
-from bigalign.engine.comparing.drift_table import SCHEMA, SortedDrift
+from bigalign.engine.comparing.drift_table import SCHEMA
 from bigalign.engine.fitting.holdout import MAX_CANDIDATES
 from bigalign.engine.pairing.lookup import matcher
+from bigalign.engine.shuffling.sorting import Ranked
 from bigalign.formats.result_tables import ResultTable
 from bigalign.geometry.methods import METHODS
 from bigalign.job.job import Job
@@ -89,7 +90,7 @@ def write_outliers(plan: Plan, fits: list[Fitted], names: list[str] | None = Non
         write_results(plan.run, ResultTable(file.location.name, schema), tables, file.draft)
 
 
-def _labelled(parts: list[SortedDrift | None], names: list[str] | None) -> Iterator[pa.Table]:
+def _labelled(parts: list[Ranked | None], names: list[str] | None) -> Iterator[pa.Table]:
     for n, part in enumerate(parts):
         for table in part or ():
             yield table.append_column("input", pa.repeat(names[n], len(table))) if names else table

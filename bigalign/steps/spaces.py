@@ -16,7 +16,7 @@ from bigalign.results.mapping import Map
 from bigalign.sources.inputs import Input
 from bigalign.store.reading import Store
 
-_JOINT = "joint:"  # Starts the name of a space that a two-sided map made.
+JOINT = "joint:"  # Starts the name of a space that a two-sided map made.
 
 
 def space_after(mapping: Map) -> dict[str, Any]:
@@ -28,7 +28,7 @@ def space_after(mapping: Map) -> dict[str, Any]:
     name = target
     if contents.solution.target.matrix is not None:
         fit = [contents.inputs, contents.options, mapping.pairs, f"{mapping.scale:.3g}"]
-        name = _JOINT + hashlib.sha256(json.dumps(fit).encode()).hexdigest()[:32]
+        name = JOINT + hashlib.sha256(json.dumps(fit).encode()).hexdigest()[:32]
     # A map that hardly turns anything may be a correction within one space.
     dim = len(mapping.matrix)
     turns = (
@@ -44,7 +44,7 @@ def require_one_space(job: Job, inputs: list[Input]) -> None:
 
     def are_apart(one: Input, other: Input) -> bool:
         names = one.space.get("name") or "", other.space.get("name") or ""
-        are_joint = all(name.startswith(_JOINT) for name in names)
+        are_joint = all(name.startswith(JOINT) for name in names)
         return names[1] in one.space.get("left", ()) or (are_joint and names[0] != names[1])
 
     for other in inputs[1:]:

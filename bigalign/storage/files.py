@@ -19,6 +19,7 @@ from bigalign.storage.location import Location
 from bigalign.storage.unsupported import MAP_MEMBERS, OTHER_ARCHIVES
 
 HEAD_BYTES = 2**21
+SERIES_SETTINGS = ("name", "dictionary", "counts")  # Of the inputs of `unify` and `track`.
 SETTINGS = (
     "member",
     "words",
@@ -30,6 +31,7 @@ SETTINGS = (
     "score",
     "version",
     "bytes",
+    *SERIES_SETTINGS,
 )
 _NOT_VECTORS = re.compile(
     r"(^|/)(\.|__MACOSX/)|(^|/)(readme|licen[cs]e|notice|copying|changelog)[^/]*$"
@@ -60,6 +62,13 @@ def with_settings(name: str, **more: str) -> str:
     """Return `PATH#name=value,...` with these settings added or replaced."""
     path, settings = split_settings(name)
     return f"{path}#{','.join(map('='.join, (settings | more).items()))}"
+
+
+def here_or_beside(name: str, other: Location) -> str:
+    """Return the name of a file that a setting of `other` gives, which may be relative to that."""
+    path = split_settings(name)[0]
+    is_beside = not Location.of(path).exists() and (other.parent / path).exists()
+    return (other.parent / path).url + name[len(path) :] if is_beside else name
 
 
 def as_text(start: bytes) -> str:

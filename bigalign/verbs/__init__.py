@@ -43,7 +43,7 @@ def verb(
                 default=inspect.Parameter.empty if each.default is MISSING else each.default,
                 annotation=types[name],
             )
-            for name, each in declared.items()
+            for name, each in sorted(declared.items(), key=lambda item: bool(item[1].kw_only))
         ]
         result: Any = get_type_hints(function)["return"]
         lines = [f"    {name}: {each.metadata['help']}" for name, each in declared.items()]

@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+from bigalign.algorithms.consensus import consensus_needs
 from bigalign.algorithms.ensemble import Ensemble
 from bigalign.algorithms.fit_checks import check_fit
 from bigalign.algorithms.merge import merge_needs
@@ -27,6 +30,8 @@ def average(args: AverageArgs) -> Embeddings:
         needs = Needs()
         for other in others:
             needs |= merge_needs(args, other.header, first.header)
+        if args.consensus:
+            needs |= consensus_needs([each.header for each in job.inputs], first.header.dim)
         plan = make_plan(
             job,
             needs,
@@ -35,23 +40,22 @@ def average(args: AverageArgs) -> Embeddings:
         )
 
         ensemble = Ensemble(plan.run, plan.read_all(job.inputs), args.input_weights)
-        aligned = [] if args.no_align else job.inputs if args.consensus else others
         maps = job.stored.maps
-        if aligned and (not maps or job.lacks_outliers):
-            fits = (
-                ensemble.onto_consensus(args)
-                if args.consensus
-                else ensemble.onto_first(args, job.dictionary)
-            )
-            onto = [] if args.consensus else [first.identity]
-            maps = maps or [
-                f.map._fitted_on(i.identity, *onto) for f, i in zip(fits, aligned, strict=True)
+        if not args.no_align and (not maps or job.lacks_outliers):
+            fits = [
+                replace(fit, map=check_fit(fit.map._fitted_on(each.identity, first.identity), args))
+                for fit, each in zip(ensemble.onto_first(args, job.dictionary), others, strict=True)
             ]
-            write_outliers(plan, fits, [each.name for each in aligned])
-        for mapping in maps:
+            write_outliers(plan, fits, [each.name for each in others])
+            if not maps:
+                maps = (
+                    ensemble.onto_consensus(fits, args) if args.consensus else [f.map for f in fits]
+                )
+        for mapping in job.stored.maps:
             check_fit(mapping, args)
         mean = ensemble.mean(maps, args.vocabulary)
         if args.center:
             mean = mapped(mean, maps[0]._solution.target)
+        aligned = job.inputs[len(job.inputs) - len(maps) :]
         findings = Findings(maps, {"aligned": [each.name for each in aligned]})
         return plan.publish([View(mean, weighted=False, batches=())], findings)[0]

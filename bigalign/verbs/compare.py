@@ -1,12 +1,17 @@
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
 from bigalign.algorithms.comparison import Comparison, compare_pairs, picture, with_adjusted_scores
 from bigalign.algorithms.fit_needs import fit_needs
-from bigalign.algorithms.pairing import PairRule, join_pairs, require_same_dim
+from bigalign.algorithms.pairing import Pairing, PairRule, join_pairs, require_same_dim
+from bigalign.algorithms.trajectories import Trajectory, as_spelt, trajectories
 from bigalign.arguments.signatures import CompareArgs
 from bigalign.engine.comparing.drift_table import SCHEMA, sort_drift
+from bigalign.engine.pairing.join import NO_ROW
+from bigalign.engine.pairing.lookup import find_rows
 from bigalign.engine.running.memory import Needs
 from bigalign.formats.result_tables import ResultTable
 from bigalign.geometry.affine import IDENTITY, Solution
@@ -14,9 +19,11 @@ from bigalign.geometry.chance import HeldOut
 from bigalign.job.job import start
 from bigalign.job.plan import make_plan
 from bigalign.messages.feedback import warn
+from bigalign.model.keys import listed_words
 from bigalign.report.comparison import comparison_page
 from bigalign.sinks.writing import write_results
 from bigalign.steps.maps import fitted_map
+from bigalign.steps.named_inputs import named_inputs
 from bigalign.steps.spaces import require_side
 from bigalign.verbs import verb
 
@@ -47,6 +54,7 @@ def compare(args: CompareArgs) -> Comparison:
 
         rule = PairRule(job.dictionary, args.ignore_case)
         moving, fixed = plan.read_all(job.inputs)
+        asked = as_spelt(plan.run, listed_words(args.word), [moving, fixed], args.ignore_case)
         pairing = join_pairs(plan.run, moving, fixed, rule)
         if pairing.swapped and (given or args.no_align):
             warn(pairing.swapped)
@@ -60,12 +68,28 @@ def compare(args: CompareArgs) -> Comparison:
             mapping = fitted_map(plan, source, target, pairing=pairing)
             solution, held_out, how = mapping._solution, mapping.held_out, str(mapping)
         result, drift = compare_pairs(plan.run, pairing.gathered, solution, held_out, job.warnings)
+        result = replace(result, trajectories=_follow(pairing, solution, asked))
 
         if page:
+            names = [each.name for each in named_inputs([args.source, args.target], "")]
+            names = names if len(set(names)) == 2 and names[0] != "1" else list(sides)
             words, points = picture(plan.run, pairing.gathered, solution, drift)
-            page.write(comparison_page(result, how, words, points).encode())
+            page.write(comparison_page(result, how, names, words, points).encode())
         if table:
             records = sort_drift(plan.run, pairing.gathered, solution)
-            scored = partial(with_adjusted_scores, records, drift.by_rank)
+            scored = partial(with_adjusted_scores, records, drift.sampled)
             write_results(plan.run, form, scored, table.draft)
         return result
+
+
+def _follow(pairing: Pairing, solution: Solution, words: list[str]) -> list[Trajectory]:
+    """Follow words from the source into the target: by the dictionary, or else by spelling."""
+    run, sides, listed = pairing.run, [pairing.source, pairing.target], listed_words(words)
+    ignore_case = pairing.rule.ignore_case
+    rows = np.stack([find_rows(run, side, listed, ignore_case=ignore_case) for side in sides])
+    if pairing.rows is not None:
+        partners = dict(pairing.rows.T[::-1].tolist())
+        rows[1] = [
+            other if row == NO_ROW else partners.get(row, NO_ROW) for row, other in rows.T.tolist()
+        ]
+    return trajectories(run, words, sides, [solution.source, solution.target], rows)

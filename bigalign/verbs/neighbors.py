@@ -1,5 +1,4 @@
 import sys
-from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +18,7 @@ from bigalign.job.job import Job, start
 from bigalign.lists.key_lists import KeyList
 from bigalign.messages.errors import Error, UsageError
 from bigalign.messages.feedback import warn
+from bigalign.model.keys import listed_words
 from bigalign.steps.checkpoints import resumable
 from bigalign.steps.search import plan_search, search_inputs
 from bigalign.storage.location import Location
@@ -63,7 +63,7 @@ def neighbors(args: NeighborsArgs) -> Neighbors:
     with start(args, inputs, files=[None if args.output == "-" else args.output]) as job:
         (file,) = job.files
         form = ResultTable(file.location.name if file else "-", SCHEMA, ".6f", tsv_heading=False)
-        named, listed = _listed(args.word), _open_list(job, args.words)
+        named, listed = listed_words(args.word).to_pylist(), _open_list(job, args.words)
         if args.output is None:
             count = len(named) + listed.entries or job.inputs[0 if args.all else -1].header.rows
             job.lists.reserve(_NEIGHBOR_BYTES, "name an --output")("The result", args.k * count, 0)
@@ -85,15 +85,6 @@ def neighbors(args: NeighborsArgs) -> Neighbors:
                 with file.draft.create() if file else nullcontext(sys.stdout.buffer) as stream:
                     form.write(stream, (table.select(SCHEMA.names) for table in found))
         return Neighbors(results, len(vectors), unknown, job.warnings, searcher.search.recall)
-
-
-def _listed(words: Any) -> list[str]:
-    if words is None:
-        return []
-    if isinstance(words, np.ndarray) and words.dtype.kind == "f":
-        raise UsageError("Words can't be floats. Give a vector to search for as --vectors.")
-    is_many = isinstance(words, Iterable) and not isinstance(words, str)
-    return list(map(str, words if is_many else [words]))
 
 
 def _open_list(job: Job, name: Any) -> KeyList:

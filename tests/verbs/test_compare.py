@@ -85,10 +85,10 @@ def test_the_measures_equal_numpy(rng):
             for x, y in zip(before, after, strict=True)
         ]
         assert (overlap.frequent, overlap.random) == pytest.approx((np.mean(shares),) * 2)
-    top = shared.index(result.moved[0].word)
-    assert (result.moved[0].before, result.moved[0].after) == tuple(
-        [shared[n] for n in side[top, :5]] for side in (before, after)
-    )
+    top = result.moved[0]
+    for side, found in ((source, top.before), (target, top.after)):
+        nearest = np.argsort(-unit(side.vectors) @ side.rows_of([top.word])[0])[1:6]
+        assert found == [side.words[n] for n in nearest]
 
 
 def test_the_noise_level_is_recovered(rng):
@@ -105,7 +105,8 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
-        self.attributes.update(name for name, _ in attributes)
+        is_figure = tag == "a" and dict(attributes)["href"].startswith("data:image/svg+xml;base64,")
+        self.attributes.update(name for name, _ in attributes if not (is_figure and name == "href"))
 
     def handle_data(self, data):
         self.text.append(data)
@@ -119,7 +120,7 @@ class Page(HTMLParser):
 def test_words_stay_text_in_the_report_and_in_a_notebook(planted):
     planted[0].save("a.zarr"), planted[1].save("b.zarr")
     cli("fit a.zarr b.zarr -o map.npz")
-    done = cli("compare a.zarr b.zarr --map map.npz --report r.html")
+    done = cli("compare a.zarr b.zarr --map map.npz --report r.html --word", HOSTILE[0])
     assert done.out.startswith("Mean cosine 0.984 over 400 pairs, where random words score")
     Page(Path("r.html").read_text()).assert_words_are_text(HOSTILE)
     shown = bigalign.align("b.zarr", "a.zarr")._repr_html_()

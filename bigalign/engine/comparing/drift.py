@@ -47,7 +47,7 @@ def _farthest(records: np.ndarray, count: int) -> np.ndarray:
 class DriftSummary:
     """The drift of all pairs in bounded space: totals by bin, and the records of a few pairs.
 
-    Totals are rows of (pairs, Σ residual², Σ cosine distance, Σ its square).
+    Totals are rows of (pairs, Σ residual², Σ cosine distance).
     """
 
     by_rank: np.ndarray  # Bin n holds the target rows from 2^n − 1 up to 2^(n+1) − 1.
@@ -66,7 +66,8 @@ class DriftMeasure:
     solution: Solution
     frequent_rows: int
     most_moved: int
-    sample: np.ndarray  # Of source rows. As many of the first pairs are kept too.
+    most_first: int
+    sample: np.ndarray  # Of source rows.
 
     def summarize(self, run: Run, gathered: Gathered) -> DriftSummary:
         work = partial(self._of_group, gathered)
@@ -82,12 +83,7 @@ class DriftMeasure:
         records = np.concatenate(batches)
 
         def totals(bins: np.ndarray, count: int) -> np.ndarray:
-            values = (
-                None,
-                records["residual"] ** 2,
-                (distances := records["cosine_distance"]),
-                distances**2,
-            )
+            values = None, records["residual"] ** 2, records["cosine_distance"]
             bins = np.clip(np.floor(bins), 0, count - 1).astype(int)
             return np.stack([np.bincount(bins, value, count) for value in values], axis=1)
 
@@ -112,7 +108,7 @@ class DriftMeasure:
         )
         moved, frequent = (_farthest(part, self.most_moved) for part in (moved, frequent))
         return DriftSummary(
-            by_rank, by_length, directions, moved, frequent, first[: len(self.sample)], sampled
+            by_rank, by_length, directions, moved, frequent, first[: self.most_first], sampled
         )
 
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -15,6 +13,7 @@ from bigalign.engine.fitting.reduce import usable_pairs
 from bigalign.engine.pairing.gather import Gathered
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
+from bigalign.engine.shuffling.sorting import Ranked, Ranking
 from bigalign.engine.shuffling.spill import Shuffle, Spill, numbers, spill_by
 from bigalign.engine.tables import read_rows
 from bigalign.geometry.affine import Solution
@@ -30,24 +29,12 @@ SCHEMA = pa.schema(
     }
 )
 COLUMNS = SCHEMA.names
+_FARTHEST_FIRST = Ranking("cosine_distance", ("source_row", "target_row"))
 _RECORD_BYTES = 120  # Beside its word, while it is sorted.
 _SAMPLES_PER_RANGE = 64
 
 
-@dataclass(frozen=True)
-class SortedDrift:
-    """Every pair's drift, in scratch space. Iterating gives tables of SCHEMA, farthest first."""
-
-    shuffle: Shuffle
-    ranges: int
-
-    def __iter__(self) -> Iterator[pa.Table]:
-        order = [(COLUMNS[1], "descending"), *((name, "ascending") for name in COLUMNS[3:])]
-        for bucket in filter(self.shuffle.size, range(self.ranges)):
-            yield pa.concat_tables(self.shuffle.segments(bucket)).sort_by(order)
-
-
-def sort_drift(run: Run, gathered: Gathered, solution: Solution) -> SortedDrift:
+def sort_drift(run: Run, gathered: Gathered, solution: Solution) -> Ranked:
     """Measure every pair's drift and sort the records, within the memory budget.
 
     Records are shuffled by source row to add their words, and then into ranges of distance that are
@@ -58,28 +45,18 @@ def sort_drift(run: Run, gathered: Gathered, solution: Solution) -> SortedDrift:
     group_rows = run.group_rows(source, record_bytes)
     groups = math.ceil(len(source) / group_rows)
     scratch = run.scratch(gathered.count * RECORD.itemsize)
-    ranges = math.ceil(2 * gathered.count * record_bytes / run.plan.largest_group)
+    ranges = Ranking.range_count(run, gathered.count * record_bytes)
     stride = max(1, gathered.count // (_SAMPLES_PER_RANGE * ranges))
     work = partial(_send_records, gathered, solution, scratch, group_rows, groups, stride)
     spills, samples = zip(*run.map("Measuring drift", work, gathered.groups), strict=True)
     by_row = Shuffle(spills, scratch)
 
-    sample = np.sort(np.concatenate(samples))
-    splitters = sample[np.arange(1, ranges) * len(sample) // ranges]
+    ranking = _FARTHEST_FIRST.cut(np.concatenate(samples), ranges)
     scratch = run.scratch(gathered.count * record_bytes // 2)
     nonempty = [group for group in range(groups) if by_row.size(group)]
-    add_words = partial(_add_words, source, by_row, scratch, splitters)
+    add_words = partial(_add_words, source, by_row, scratch, ranking)
     spills = run.map("Sorting drift", add_words, nonempty, unit="groups")
-    return SortedDrift(Shuffle(spills, scratch), ranges)
-
-
-def _sort_keys(table: pa.Table) -> np.ndarray:
-    """Return a key for each record that sorts by falling distance, and then by source row.
-
-    By distance alone, all pairs that didn't move would fall into one range. NumPy orders complex
-    numbers by their real part first.
-    """
-    return -numbers(table, "cosine_distance") + 1j * numbers(table, "source_row")
+    return Ranked(ranking, Shuffle(spills, scratch))
 
 
 def _send_records(
@@ -99,16 +76,14 @@ def _send_records(
         ]
     )
     table = pa.table({name: records[name] for name in COLUMNS[1:]})
-    sample = _sort_keys(table)[::stride].copy()
+    sample = _FARTHEST_FIRST.keys(table)[::stride].copy()
     return spill_by(scratch, table, records["source_row"] // group_rows, groups), sample
 
 
 def _add_words(
-    source: Table, by_row: Shuffle, scratch: Scratch | None, splitters: np.ndarray, group: int
+    source: Table, by_row: Shuffle, scratch: Scratch | None, ranking: Ranking, group: int
 ) -> Spill:
     """Add the source's words to one bucket of records, and spill them by range of distance."""
     table = pa.concat_tables(by_row.segments(group)).sort_by("source_row")
     words = read_rows(source, numbers(table, "source_row"), source.words)
-    table = table.add_column(0, "word", words)
-    ranges = np.searchsorted(splitters, _sort_keys(table))
-    return spill_by(scratch, table, ranges, len(splitters) + 1)
+    return ranking.spill(scratch, table.add_column(0, "word", words))

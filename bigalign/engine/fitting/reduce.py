@@ -6,7 +6,6 @@ import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -24,7 +23,6 @@ from bigalign.geometry.affine import (
 from bigalign.geometry.leverage import weighted_lengths
 from bigalign.geometry.sums import Summation, Sums
 from bigalign.messages.errors import Error
-from bigalign.model.table import Table
 
 _SMALL_SUMS = 8 * 2**20
 
@@ -115,21 +113,6 @@ def _cosine_totals(gathered: Gathered, transform: Affine, group: range) -> np.nd
         centred = unit(moved - moved.mean(axis=0)) * unit(target - target.mean(axis=0))
         totals += np.sum(unit(moved) * unit(target)), np.sum(centred), len(target)
     return totals
-
-
-def spread_of(run: Run, table: Table, *, centred: bool) -> tuple[np.ndarray, float]:
-    """Return the rows' centre (their mean, or the origin) and their mean square about it."""
-    work = partial(_totals, table)
-    *total, squares = run.fold("Measuring rows", work, run.groups(table), operator.add)
-    centre = np.array(total) / len(table) * centred
-    return centre, float(squares / len(table) - centre @ centre)
-
-
-def _totals(table: Table, group: range) -> Any:
-    return sum(
-        np.append(rows.sum(axis=0, dtype=float), squared_lengths(lengths(rows).astype(float)))
-        for rows in map(table.vectors, table.steps(group))
-    )
 
 
 def first_pairs(run: Run, gathered: Gathered, count: int, without: np.ndarray) -> Pairs:

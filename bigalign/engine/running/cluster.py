@@ -37,6 +37,7 @@ _VERSION = (
 class Cluster:
     def __init__(self, client: distributed.Client, workers: int | None, owned: bool) -> None:
         self._client, self._cleanup = client, ExitStack()
+        self._futures: dict[str, list] = {}  # Of the stages that are running.
         if owned:
             self._cleanup.callback(client.close)
         if client.status != "running":
@@ -174,7 +175,7 @@ class Cluster:
         with _explained(), warnings.catch_warnings():
             # A map in thousands of dimensions is large, and it is in the graph only once.
             warnings.filterwarnings("ignore", "Sending large graph")
-            futures = self._client.get(graph, wanted, sync=False)
+            futures = self._futures[stage] = self._client.get(graph, wanted, sync=False)
         try:
             with _explained():
                 for done, future in enumerate(
@@ -187,6 +188,13 @@ class Cluster:
         except BaseException:
             self._stop(stage, futures)
             raise
+        finally:
+            del self._futures[stage]
+
+    def cancel(self, stage: str) -> None:
+        """Make a stage that another thread is computing fail."""
+        with suppress(Exception):
+            self._client.cancel(self._futures[stage])
 
     def _stop(self, stage: str, futures: list) -> None:
         """Running tasks must end before their run is cleaned up, or they would leave files."""

@@ -88,6 +88,11 @@ def least_memory(needs: Needs, threads: int = 1) -> int:
     return math.ceil(exact / (10 * MB)) * 10 * MB
 
 
+def lanes_that_fit(budget: int, held: int, each: int) -> int:
+    """Return how many steps of `each` bytes fit side by side, and at least one."""
+    return max(1, int(budget * (1 - _SPILL_SHARE) - LIBRARIES - held) // max(1, each))
+
+
 def plan(budget: int, cores: int, needs: Needs) -> Allowance:
     if budget < (least := least_memory(needs)):
         raise Error(

@@ -9,9 +9,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cache, partial
-from threading import Semaphore
+from threading import Event, Semaphore
 from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import uuid4
 
@@ -109,6 +110,7 @@ class Run:
         self.cluster: Cluster | None = None
         self.plan = memory.Allowance(1, memory.SMALLEST_GROUP)
         self._spilled = 0
+        self._stages, self._stopping = set[str](), Event()  # Shared with its lanes.
 
     def connect(self) -> None:
         """Use `--scheduler`, or else the scheduler that Dask is set to use."""
@@ -148,6 +150,30 @@ class Run:
         """How many tasks run at once."""
         return self.cluster.slots if self.cluster else self.plan.threads
 
+    def lane_count(self, client_bytes: int) -> int:
+        """Return how many steps can run side by side, if each takes this much on the client."""
+        if not self.cluster:  # Its tasks are here too.
+            client_bytes = max(client_bytes, self.needs.alone)
+        return min(self.slots, memory.lanes_that_fit(self._budget, self.needs.held, client_bytes))
+
+    @contextmanager
+    def lanes(self, count: int) -> Iterator[Callable[[], Run]]:
+        """Yield a maker of runs, of which `count` can work at once on their share of this one."""
+        self.scratch()  # So that all share one folder.
+        plan, share = self.plan, copy(self)
+        share._cores = max(1, self._cores // count)
+        share.plan = replace(plan, spill_memory=plan.spill_memory // count)
+        if not self.cluster:
+            share.plan = replace(share.plan, threads=plan.threads // count)
+        with self._share_cores(min(count, self._cores)):
+            yield partial(copy, share)
+
+    def stop_lanes(self) -> None:
+        """Make every stage of every lane fail, now and from now on."""
+        self._stopping.set()
+        for stage in list(self._stages):
+            self.cluster.cancel(stage) if self.cluster else task.stop_stage(stage)
+
     def scratch(self, expected_bytes: int | None = None) -> Scratch | None:
         """Return a folder that lasts while something refers to it, or None if the data can stay in
         memory.
@@ -163,9 +189,8 @@ class Run:
         return self._scratch.child()
 
     def group_rows(self, table: Table, row_bytes: int, size: int = 0) -> int:
-        """Choose how many of a table's rows one task should take.
+        """Choose how many of a table's rows one task takes, if each is `row_bytes` in a shuffle.
 
-        How many of the table's rows make a group, if each stands for `row_bytes` in a shuffle.
         There are enough groups to keep every slot busy.
         """
         fitting = (size or self.plan.group_bytes(len(table) * row_bytes)) // row_bytes
@@ -243,11 +268,17 @@ class Run:
             for pair in pairs:
                 wanted.append((f"merge-{name}", len(graph)) if len(pair) == 2 else pair[0])
                 graph.setdefault(wanted[-1], Task(wanted[-1], merge, *map(TaskRef, pair)))
-        with listener.get().stage(title, sum(sizes) or None, unit) as report:
-            if self.cluster and not here:
-                return self.cluster.compute(name, graph, wanted, sum(sizes), report)
-            stage.report = report
-            return self._compute_locally(stage, graph, wanted)
+        self._stages.add(name)
+        try:
+            if self._stopping.is_set():
+                raise task.Stopped
+            with listener.get().stage(title, sum(sizes) or None, unit) as report:
+                if self.cluster and not here:
+                    return self.cluster.compute(name, graph, wanted, sum(sizes), report)
+                stage.report = report
+                return self._compute_locally(stage, graph, wanted)
+        finally:
+            self._stages.discard(name)
 
     def _compute_locally(self, stage: _Stage, graph: dict, wanted: list) -> list:
         threads = min(self.plan.threads, self._cores, len(stage.items))

@@ -1,0 +1,100 @@
+"""Reading and aligning one series of `track`: the eras themselves, or their control."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from bigalign.algorithms.consensus import consensus_needs
+from bigalign.algorithms.fit import Fitted, fit_map
+from bigalign.algorithms.fit_checks import check_fit
+from bigalign.algorithms.fit_needs import fit_needs
+from bigalign.algorithms.pairing import by_position, require_same_dim
+from bigalign.algorithms.tracking import (
+    DAMPING_VALUES,
+    SAMPLE_WORDS,
+    MeasuredSeries,
+    measure_series,
+)
+from bigalign.arguments.options import CheckedFit
+from bigalign.engine.pairing.join import NO_ROW
+from bigalign.engine.pairing.lookup import find_rows
+from bigalign.engine.running.lanes import side_by_side
+from bigalign.engine.running.memory import Needs
+from bigalign.engine.running.run import Run
+from bigalign.engine.running.scratch import Scratch
+from bigalign.engine.shuffling.staging import Part, Staged, stage_batches
+from bigalign.job.plan import Plan
+from bigalign.lists.counts import Counts
+from bigalign.messages.errors import Error
+from bigalign.model.table import Batch, Header, Table
+from bigalign.results.mapping import Map
+from bigalign.sources.inputs import Input
+
+_JUDGED_WORDS = 1000
+
+
+@dataclass(frozen=True)
+class Eras:
+    """The inputs of one series, each with its counts or None."""
+
+    inputs: Sequence[Input]
+    counts: Sequence[Counts | None]
+    options: CheckedFit
+    aligns: bool
+
+    def needs(self) -> Needs:
+        headers = [each.header for each in self.inputs]
+        values = sum(each.rows * each.dim for each in headers)
+        sample = 16 * len(headers) * min(SAMPLE_WORDS, max(each.rows for each in headers))
+        needs = Needs(sample, alone=24 * min(DAMPING_VALUES, values))
+        needs |= consensus_needs(headers, headers[-1].dim)
+        for pair in pairwise(headers):
+            by_position(*pair)
+            if self.aligns:
+                needs |= replace(fit_needs(self.options, *pair), held=0)
+            else:
+                require_same_dim(*pair)
+        return needs
+
+    def measure(self, plan: Plan) -> tuple[MeasuredSeries, list[Map]]:
+        """Return the series in one space, and the checked fit of each era onto the next."""
+        run, tables = plan.run, plan.read_all(self.inputs)
+        counts = _read_counts(run, self.counts, tables)
+
+        def fit(lane: Run, era: int) -> Fitted:
+            fitted = fit_map(lane, tables[era], tables[era + 1], self.options)
+            mapping = fitted.map._fitted_on(*(each.identity for each in self.inputs[era : era + 2]))
+            return replace(
+                fitted, map=check_fit(mapping._with_solution(mapping._solution), self.options)
+            )
+
+        steps = range(len(tables) - 1 if self.aligns else 0)
+        fits = side_by_side(run, "Fitting", fit, steps, run.needs.alone)
+        measured = measure_series(run, tables, counts, fits, self.options)
+        return measured, [each.map for each in fits]
+
+
+def _read_counts(run: Run, files: Sequence[Counts | None], eras: list[Table]) -> list[Table]:
+    """Copy files of counts to scratch space as tables of one dimension, and check their words."""
+    given = [(file, era) for file, era in zip(files, eras, strict=True) if file]
+    scratch = run.scratch() if given else None
+    parts = run.map("Reading counts", partial(_stage, scratch), [f for f, _ in given], unit="files")
+    tables: list[Table] = []
+    for (file, era), part in zip(given, parts, strict=True):
+        tables.append(Staged(Header(file.name, 0, 1, np.dtype(float)), [part], scratch))
+        first = era.words(range(min(len(era), era.step, _JUDGED_WORDS)))
+        if np.mean(find_rows(run, tables[-1], first, exact=True) == NO_ROW) > 0.5:
+            raise Error(
+                f"{file.name} lacks most of the first words of {era.header.name}. Give each era "
+                "its own counts, with the words spelt as they are there."
+            )
+    return tables
+
+
+def _stage(scratch: Scratch | None, counts: Counts) -> Part:
+    return stage_batches(scratch, (Batch(words, found[:, None]) for words, found in counts))

@@ -1,0 +1,211 @@
+"""The maps of `unify`: the hub's own, and each other input's into the hub's space."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+from uuid import uuid4
+
+from bigalign.algorithms.consensus import consensus_needs, find_consensus
+from bigalign.algorithms.fit import Fitted, fit_map
+from bigalign.algorithms.fit_checks import check_fit
+from bigalign.algorithms.fit_needs import fit_needs
+from bigalign.arguments.options import CheckedFit, FitOptions
+from bigalign.engine.fitting.sketching import sketch_of
+from bigalign.engine.pairing.bundle import Bundle
+from bigalign.engine.running import memory
+from bigalign.engine.running.lanes import side_by_side
+from bigalign.engine.running.memory import Needs
+from bigalign.engine.running.run import Run
+from bigalign.engine.shuffling.staging import checkpoint
+from bigalign.engine.tables import mapped
+from bigalign.geometry.affine import IDENTITY, Affine, Solution
+from bigalign.geometry.consensus import common_hub
+from bigalign.job.plan import Plan
+from bigalign.lists.dictionary import Dictionary
+from bigalign.messages.errors import PoorFit
+from bigalign.model.table import Header, Table
+from bigalign.results.mapping import Map
+from bigalign.sinks.sink import Sink
+from bigalign.sources.inputs import Input
+from bigalign.steps.maps import write_outliers
+from bigalign.steps.saved_maps import SavedMaps
+from bigalign.steps.spaces import JOINT, space_after
+
+
+@dataclass(frozen=True, eq=False)
+class Spoke:
+    """An input that is fitted onto the hub."""
+
+    name: str
+    input: Input
+    output: Sink
+    dictionary: Dictionary | None
+
+
+def unify_needs(options: CheckedFit, hub: Header, spokes: Sequence[Spoke]) -> Needs:
+    """Return the memory of the costliest fit, with every input's map and dictionary."""
+    headers = [each.input.header for each in spokes]
+    kinds = [replace(options, dictionary=each.dictionary) for each in spokes]
+    fits = [fit_needs(kind, each, hub) for kind, each in zip(kinds, headers, strict=True)]
+    held = sum(8 * each.dim * hub.dim + memory.MB for each in headers)  # With two sketches.
+    held += sum(each.dictionary.bytes for each in spokes if each.dictionary)
+    needs = Needs(*(max(each) for each in zip(*(vars(fit).values() for fit in fits), strict=True)))
+    if _seeks_consensus(options, spokes):
+        needs |= consensus_needs([hub, *headers], hub.dim)
+    return needs | Needs(held)
+
+
+def _seeks_consensus(options: FitOptions, spokes: Sequence[Spoke]) -> bool:
+    """Return whether the inputs are rotated by shared words, so that each can learn from all."""
+    is_by_words = not (options.induces_pairs or any(each.dictionary for each in spokes))
+    return len(spokes) > 1 and is_by_words and options.method == "orthogonal"
+
+
+class Hub:
+    """Fits the spokes onto a hub. Without an `output` the hub is an earlier run's, and stays."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        options: CheckedFit,
+        given: Input,
+        output: Sink | None,
+        spokes: list[Spoke],
+    ) -> None:
+        self._plan, self._run, self._given, self._output = plan, plan.run, given, output
+        self._spokes, self._saved = spokes, SavedMaps(plan.job)
+        self._moves = bool(output) and options.method != "orthogonal" and not options.fixed_target
+        self._options = replace(options, fixed_target=options.method != "orthogonal")
+        own = given.identity
+        self._identity: dict[str, Any] = own
+        if self._moves:  # Its rows are then no longer the input's.
+            space = JOINT + (plan.job.recipe or uuid4().hex)[:32]
+            self._identity = own | {"fingerprint": None, "space": space}
+
+    def maps(self) -> list[Map]:
+        """Return a map for each of the job's outputs, fitting those that no earlier run has."""
+        own = self._saved.load(self._output) if self._output else None
+        known = {each: self._saved.load(each.output) for each in self._spokes}
+        is_whole = all(known.values()) and (own or not self._output)
+        is_joint = bool(self._output) and _seeks_consensus(self._options, self._spokes)
+        if not is_whole or self._plan.job.lacks_outliers:
+            is_afresh = is_joint or self._plan.job.lacks_outliers
+            wanted = [each for each in self._spokes if is_afresh or not known[each]]
+            try:
+                own, fitted = self._fit(own, wanted, is_joint)
+            except PoorFit:
+                self._saved.remove()
+                raise
+            known = {each: mapping or fitted[each] for each, mapping in known.items()}
+        return list(filter(None, [own, *known.values()]))
+
+    def forget_saved_maps(self) -> None:
+        self._saved.remove()
+
+    def space_after(self, mapping: Map) -> dict[str, Any]:
+        """Return an output's record of the common space, and of those that it is not in."""
+        left = {*space_after(mapping).get("left", ()), *self._given.space.get("left", ())}
+        left |= {self._given.space["name"]} if self._moves else set()
+        name = self._identity["space"]
+        return {"name": name, "left": sorted(left - {name, None})}
+
+    def _fit(
+        self, own: Map | None, spokes: list[Spoke], is_joint: bool
+    ) -> tuple[Map | None, dict[Spoke, Map]]:
+        run, plan = self._run, self._plan
+        needed = self._spokes if self._moves and not own else spokes
+        hub, *tables = plan.read_all([self._given, *(each.input for each in needed)])
+        if self._output and not own:
+            own = self._own_map(hub, self._common_side(hub) if self._moves else IDENTITY)
+            if not is_joint:
+                self._saved.save(self._output, own)
+        if self._moves and own:
+            hub = checkpoint(
+                run, mapped(hub, replace(own._solution.source, normalize_output=False))
+            )
+
+        def keep(spoke: Spoke, fit: Fitted) -> Fitted:
+            if not is_joint:
+                self._saved.save(spoke.output, fit.map)
+            return fit
+
+        fits = self._fit_each("Fitting", spokes, hub, self._options, self._identity, keep)
+        write_outliers(plan, fits, [each.name for each in spokes])
+        maps = [fit.map for fit in fits]
+        if is_joint and own and self._output:
+            bundle = Bundle(run, [hub, *tables], ignore_case=self._options.ignore_case)
+            found = find_consensus(run, bundle, [None, *((0, fit) for fit in fits)], self._options)
+            own, *maps = (m._with_solution(s) for m, s in zip([own, *maps], found, strict=True))
+            for output, mapping in zip(plan.job.outputs, [own, *maps], strict=True):
+                self._saved.save(output, mapping)
+        return own, dict(zip(spokes, maps, strict=True))
+
+    def _common_side(self, hub: Table) -> Affine:
+        """Return the hub's transform, from a two-sided whitened fit with each input."""
+        options = replace(
+            self._options,
+            method="whitened",
+            fixed_target=False,
+            shift=False,
+            no_shift=False,
+            outliers=None,
+            min_precision=None,
+        )
+        sides: Any = self._fit_each(
+            "Shaping the hub",
+            self._spokes,
+            hub,
+            options,
+            self._given.identity,
+            lambda _, fit: fit.map._solution.target,
+        )
+        with self._run.on_client("Solving"):
+            return common_hub(sides)
+
+    def _own_map(self, hub: Table, transform: Affine) -> Map:
+        dense = replace(transform, matrix=transform.dense_matrix(hub.header.dim))
+        sketches = [sketch_of(self._run, each) for each in (hub, mapped(hub, transform))]
+        return Map._derived(Solution(dense), [self._given.identity, self._identity], sketches)
+
+    def _fit_each(
+        self,
+        title: str,
+        spokes: list[Spoke],
+        hub: Table,
+        options: CheckedFit,
+        onto: dict[str, Any],
+        keep: Callable[[Spoke, Fitted], Any],
+    ) -> list[Any]:
+        """Fit and check the spokes side by side, and refuse all the bad ones at once."""
+
+        def fit(run: Run, spoke: Spoke) -> Any:
+            try:
+                fitted = fit_map(run, self._plan.read(spoke.input), hub, options, spoke.dictionary)
+                mapping = fitted.map._fitted_on(spoke.input.identity, onto)
+                check_fit(mapping := mapping._with_solution(mapping._solution), options)
+            except PoorFit as refusal:
+                return refusal
+            return keep(spoke, replace(fitted, map=mapping))
+
+        found = side_by_side(self._run, title, fit, spokes, self._client_bytes)
+        bad = {
+            s.name: each for s, each in zip(spokes, found, strict=True) if isinstance(each, PoorFit)
+        }
+        if bad:
+            causes = " ".join(f"[{name}] {each.message}" for name, each in bad.items())
+            raise PoorFit(causes, next(iter(bad.values())).map)
+        return found
+
+    @cached_property
+    def _client_bytes(self) -> int:
+        """What one fit holds on the client. Gradient steps are taken on a worker."""
+        closed_form = partial(CheckedFit, method="whitened", robust=self._options.robust)
+        return max(
+            fit_needs(
+                closed_form(dictionary=each.dictionary), each.input.header, self._given.header
+            ).alone
+            for each in self._spokes
+        )

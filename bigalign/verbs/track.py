@@ -1,0 +1,198 @@
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigalign.algorithms.search import search_needs
+from bigalign.algorithms.tracking import Control, Frequency, MeasuredSeries, Scoring
+from bigalign.algorithms.trajectories import Trajectory, as_spelt, trajectories
+from bigalign.arguments.options import CheckedFit
+from bigalign.arguments.signatures import SearchOptions, TrackArgs
+from bigalign.engine.comparing.series import score_words
+from bigalign.engine.pairing.lookup import find_rows
+from bigalign.engine.running.run import Run
+from bigalign.formats.result_tables import ResultTable
+from bigalign.geometry.change import Significance
+from bigalign.job.job import Job, start
+from bigalign.job.plan import make_plan
+from bigalign.lists.counts import Counts
+from bigalign.messages.errors import Error
+from bigalign.model.keys import listed_words
+from bigalign.model.table import Table
+from bigalign.report.timeline import timeline_page
+from bigalign.sinks.writing import write_results
+from bigalign.steps.eras import Eras
+from bigalign.steps.named_inputs import NamedInput, named_inputs, require_distinct_names
+from bigalign.storage.faults import explained
+from bigalign.verbs import verb
+
+FALSE_DISCOVERY_RATE = 0.05
+_SCHEMA = pa.schema(
+    {
+        "word": pa.string(),
+        "score": pa.float64(),
+        "changed_in": pa.string(),
+        "q": pa.float64(),
+        "least_count": pa.int64(),
+    }
+)
+_TOP_WORDS, _SHOWN_WORDS, _HELD_WORDS = 20, 8, 200_000
+
+
+@dataclass(frozen=True)
+class Change:
+    """One line of the table of `track`."""
+
+    word: str
+    score: float  # Spreads beyond the usual change of words as frequent.
+    changed_in: str  # The first era after the change.
+    q: float | None  # The least false discovery rate at which it exceeds the control.
+    least_count: int | None
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The result of `track`: which words changed most, and when."""
+
+    eras: list[str]
+    words: int  # That were scored.
+    frequency: Frequency  # What stood for a word's frequency.
+    false_discovery_rate: float | None  # None without a control, as is the next.
+    significant: int | None  # Words whose q is below that rate.
+    top: list[Change]
+    asked: list[Change]  # The words that were asked for, if they are in enough eras.
+    trajectories: list[Trajectory]  # Of the words asked for, and with a report of the top ones.
+    fits: list[dict[str, Any]]  # The verdict of each era onto the next.
+    warnings: list[str]
+    _table: pa.Table | None = field(default=None, repr=False, compare=False)
+
+    def to_pandas(self) -> Any:
+        """Return every word's line as a pandas frame."""
+        if self._table is None:
+            raise Error(f"Over {_HELD_WORDS:,} words aren't kept in memory. Read the output.")
+        return self._table.to_pandas()
+
+
+@verb(TrackArgs)
+def track(args: TrackArgs) -> Timeline:
+    """Align a list of embeddings in time order, or a dict of them by name, and rank their words by
+    how much they changed. Only with a `control` is any change called significant.
+    """
+    eras, controls = (named_inputs(each or [], "counts") for each in (args.inputs, args.control))
+    require_distinct_names(names := [each.name for each in eras])
+    inputs = {f"era {each.name}": each.given for each in eras}
+    inputs |= {f"control {n}": each.given for n, each in enumerate(controls, 1)}
+    with explained(), start(args, inputs, files=[args.output, args.report]) as job:
+        (output, page), run = job.files, job.run
+        form = ResultTable(output.location.name if output else "", _SCHEMA)
+        series, null = _eras(job, args, eras, 0), _eras(job, args, controls, len(eras))
+        needs = series.needs() | search_needs(SearchOptions(), job.inputs[0].header.dim, 0)
+        plan = make_plan(job, needs | null.needs() if controls else needs)
+        tables = plan.read_all(series.inputs)
+        asked = listed_words(as_spelt(run, listed_words(args.word), tables, args.ignore_case))
+        asked = pc.utf8_lower(asked) if args.ignore_case else asked
+
+        measured, maps = series.measure(plan)
+        scoring, control = Scoring.of(measured, measured.known_by[0]), None
+        if controls:
+            control = Control(null.measure(plan)[0], measured)
+            scoring = replace(scoring, noise=control.noise)
+        scored = score_words(run, measured.series, scoring, measured.sample, asked)
+        significance = Significance.of(control.scores, scored.counts) if control else None
+        lines = partial(_lines, names, significance)
+        if output:
+            write_results(run, form, partial(lines, scored.records), output.draft)
+
+        words, top = int(scored.counts.sum()), _first(scored.records, _TOP_WORDS)
+        shown = [*asked.to_pylist(), *top["word"][: _SHOWN_WORDS if page else 0].to_pylist()]
+        records = pa.concat_tables([scored.wanted, top])
+        is_held = words <= _HELD_WORDS or not output
+        timeline = Timeline(
+            eras=names,
+            words=words,
+            frequency=scoring.own.by,
+            false_discovery_rate=FALSE_DISCOVERY_RATE if significance else None,
+            significant=significance.discoveries(FALSE_DISCOVERY_RATE) if significance else None,
+            top=[Change(**each) for each in next(lines([top])).to_pylist()],
+            asked=[Change(**each) for each in next(lines([scored.wanted])).to_pylist()],
+            trajectories=_follow(run, args, shown, tables, measured, records, control),
+            fits=[asdict(each._contents.statistics) for each in maps],
+            warnings=job.warnings,
+            _table=pa.concat_tables(lines(scored.records)) if is_held else None,
+        )
+        if page:
+            cloud = pa.concat_tables([records.drop_columns("hash"), scoring(measured.sample)])
+            is_change = (
+                significance.q(cloud["excess"].to_numpy()) < FALSE_DISCOVERY_RATE
+                if significance
+                else None
+            )
+            page.write(
+                timeline_page(
+                    timeline, cloud, len(scored.wanted) + _SHOWN_WORDS, is_change
+                ).encode()
+            )
+        return timeline
+
+
+def _eras(job: Job, args: TrackArgs, named: list[NamedInput], first: int) -> Eras:
+    # Eras are compared about their means, so each fit has an offset.
+    options = CheckedFit(
+        shift=True, ignore_case=args.ignore_case, max_outliers=args.max_outliers, force=args.force
+    )
+    counts = [Counts(each.file) if each.file else None for each in named]
+    return Eras(job.inputs[first : first + len(named)], counts, options, not args.no_align)
+
+
+def _first(tables: Iterable[pa.Table], count: int) -> pa.Table:
+    found = []
+    for table in tables:
+        found.append(table.take(np.arange(min(count, len(table)))))
+        if sum(map(len, found)) >= count:
+            break
+    return pa.concat_tables(found)[:count]
+
+
+def _lines(
+    names: list[str], significance: Significance | None, records: Iterable[pa.Table]
+) -> Iterator[pa.Table]:
+    """Turn scored records into the lines that users see."""
+    for table in records:
+        q = significance.q(table["excess"].to_numpy()) if significance else pa.nulls(len(table))
+        changed_in, counts = pa.array(names).take(table["era"]), pc.round(table["least_count"])
+        columns = [table["word"], table["score"], changed_in, q, counts]
+        yield pa.table(columns, _SCHEMA.names).cast(_SCHEMA)
+
+
+def _follow(
+    run: Run,
+    args: TrackArgs,
+    shown: list[str],
+    eras: list[Table],
+    measured: MeasuredSeries,
+    records: pa.Table,
+    control: Control | None,
+) -> list[Trajectory]:
+    """Return some words' trajectories, with the control's band for those that have `records`."""
+    words = list(dict.fromkeys(shown))
+    listed = pa.array(words, pa.string())
+    rows = [find_rows(run, era, listed, ignore_case=args.ignore_case, exact=True) for era in eras]
+    found = trajectories(run, words, eras, measured.series.moves, np.stack(rows))
+    if not control:
+        return found
+    bands = dict(zip(records["word"].to_pylist(), control.bands(records).tolist(), strict=True))
+
+    def with_band(each: Trajectory) -> Trajectory:
+        first = next(n for n, value in enumerate(each.similarity) if value is not None)
+        ends = enumerate(bands[each.word])
+        return replace(
+            each, control_band=[(low, high) if n > first else None for n, (low, high) in ends]
+        )
+
+    return [with_band(each) if each.word in bands else each for each in found]

@@ -1,0 +1,146 @@
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from bigalign.arguments.options import CheckedFit, FitOptions
+from bigalign.arguments.signatures import UnifyArgs
+from bigalign.engine.running.lists import PAIR_BYTES, Lists
+from bigalign.engine.running.memory import parse_size
+from bigalign.engine.tables import mapped
+from bigalign.job.job import Job, start
+from bigalign.job.plan import Lineage, Plan, make_plan
+from bigalign.lists.dictionary import load_dictionary
+from bigalign.messages.errors import Error, UsageError, quote
+from bigalign.model.table import Table
+from bigalign.results.embeddings import Embeddings
+from bigalign.results.mapping import Map
+from bigalign.sinks.sink import Findings, Sink
+from bigalign.sinks.store import StoreSink
+from bigalign.sources.inputs import Input
+from bigalign.steps.hub import Hub, Spoke, unify_needs
+from bigalign.steps.named_inputs import NamedInput, named_inputs, require_distinct_names
+from bigalign.storage.faults import explained
+from bigalign.storage.location import Location
+from bigalign.store.reading import record_of
+from bigalign.verbs import verb
+
+
+class Unified(dict[str, Embeddings]):
+    """The result of `unify`: each input's embeddings by its name, with its map as `.map`."""
+
+
+@verb(UnifyArgs)
+def unify(args: UnifyArgs) -> Unified:
+    """Put a list of embeddings, or a dict of them by name, into one space around the first.
+
+    Without `output` the results are lazy.
+    """
+    named = named_inputs(args.inputs, "dictionary")
+    names = [each.name for each in named]
+    with explained(), _folder(args) as folder:
+        members = _members(folder) if folder else {}
+        hub_name, method = _hub_in(folder, members) if args.add else (names[0], "orthogonal")
+        _require_usable(args, named, hub_name)
+        reserve = Lists(parse_size(args.memory)).reserve(PAIR_BYTES)
+        dictionaries = {e.name: load_dictionary(e.file, reserve) for e in named if e.file}
+        inputs = {f"input {each.name}": each.given for each in named}
+        with start(
+            args,
+            {"hub": _store(folder, hub_name)} | inputs if args.add else inputs,
+            [_store(folder, name) for name in names],
+            digests={"names": " ".join(names)}
+            | {f"dictionary {name}": each.fingerprint() for name, each in dictionaries.items()},
+        ) as job:
+            if not (args.add or job.is_up_to_date) and (others := members.keys() - set(names)):
+                raise Error(
+                    f"{folder} holds {quote(min(others))} from another run, in a space of its own. "
+                    "Pass --add to join that space, or choose another folder."
+                )
+            chosen: Any = args.changed(FitOptions) | {"method": args.method or method}
+            options = CheckedFit(**chosen, force=args.force)
+            given = job.inputs[args.add :]
+            spokes = [
+                Spoke(name, each, output, dictionaries.get(name))
+                for name, each, output in zip(names, given, job.outputs, strict=True)
+            ][not args.add :]
+            plan = _plan(job, options, given, spokes)
+            hub = Hub(plan, options, job.inputs[0], None if args.add else job.outputs[0], spokes)
+
+            maps, summary = hub.maps(), {"hub": hub_name, "method": options.method}
+            findings = [Findings([job.save_map(m)], summary, hub.space_after(m)) for m in maps]
+            tables = [_rows(plan, *each) for each in zip(given, job.outputs, maps, strict=True)]
+            results = plan.publish_each(tables, findings)
+            hub.forget_saved_maps()
+            return Unified(zip(names, results, strict=True))
+
+
+def _plan(job: Job, options: CheckedFit, given: list[Input], spokes: list[Spoke]) -> Plan:
+    hub = job.inputs[0].header
+    lineages = [Lineage(*each, dim=hub.dim) for each in zip(job.outputs, given, strict=True)]
+    return make_plan(job, unify_needs(options, hub, spokes), *lineages)
+
+
+def _rows(plan: Plan, given: Input, output: Sink, mapping: Map) -> Table | None:
+    """Return an input's mapped rows, or None if an earlier run has written them all."""
+    if isinstance(output, StoreSink) and output.has_all_rows():
+        return None
+    return mapped(plan.read(given), mapping._solution.source)
+
+
+@contextmanager
+def _folder(args: UnifyArgs) -> Iterator[Location | None]:
+    """Make the output's folder for a block, and remove it again if it was new and stays empty."""
+    if args.output is None:
+        yield None
+        return
+    folder = Location.of(os.fspath(args.output))
+    folder.require_writable()
+    if str(folder) == "-" or (folder.exists() and (not folder.is_folder() or record_of(folder))):
+        raise Error(f"{folder} is not a folder that stores can be put in. Choose another name.")
+    is_new = not folder.exists()
+    folder.make_folder()
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):
+            if is_new and folder.is_empty():
+                folder.remove()
+
+
+def _store(folder: Location | None, name: str) -> str | None:
+    return (folder / f"{name}.zarr").url if folder else None
+
+
+def _members(folder: Location) -> dict[str, dict[str, Any]]:
+    """Return the summary of each finished store that `unify` has written into a folder."""
+    names = [name for name in folder.children() if name.endswith(".zarr")]
+    records = {name.removesuffix(".zarr"): record_of(folder / name) or {} for name in names}
+    return {
+        name: record["summary"]
+        for name, record in records.items()
+        if record.get("complete") and "hub" in record.get("summary", {})
+    }
+
+
+def _hub_in(folder: Location | None, members: dict[str, dict[str, Any]]) -> tuple[str, str]:
+    """Return the name of a folder's hub, and the method that made its space."""
+    hubs = [(name, each["method"]) for name, each in members.items() if each["hub"] == name]
+    if len(hubs) != 1:
+        raise Error(f"{folder} doesn't hold one finished hub. Run unify without --add first.")
+    return hubs[0]
+
+
+def _require_usable(args: UnifyArgs, named: list[NamedInput], hub_name: str) -> None:
+    require_distinct_names([hub_name] * args.add + [each.name for each in named])
+    for each in named:
+        if re.search(r"^\.|[/\\#\x00-\x1f]", each.name):
+            raise UsageError(f"{quote(each.name)} can't name a store. Give another with #name=.")
+        if each.file and args.unsupervised:
+            raise UsageError("--unsupervised uses no pairs. Drop it, or #dictionary=.")
+    if named[0].file and not args.add:
+        raise UsageError(
+            f"The first input, {quote(hub_name)}, is the hub, with which the others' dictionaries "
+            "pair. Put the hub first, without #dictionary=."
+        )
