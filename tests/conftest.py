@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 THOROUGH = bool(os.environ.get("BIGALIGN_THOROUGH"))
 
 settings.register_profile(

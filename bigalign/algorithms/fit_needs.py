@@ -41,13 +41,19 @@ def fit_needs(options: FitOptions, source: Header, target: Header) -> Needs:
     if options.induces_pairs:
         scores = 4 * min(induction.LEARNING_ROWS, max(source.rows, target.rows)) ** 2
         alone = _TILES + max(4 * scores, 3 * in_memory(induction.FREQUENT_ROWS))
-        needs |= Needs(per_task=scores + 3 * in_memory(induction.LEARNING_ROWS), alone=alone)
+        needs |= Needs(
+            per_task=scores + 3 * in_memory(induction.LEARNING_ROWS), alone=alone, compiles=True
+        )
     if "rcsls" in methods:
         pairs = in_memory(rcsls.MOST_PAIRS)
         needs |= Needs(
-            per_task=2 * pairs, alone=_TILES + 4 * pairs + 3 * in_memory(rcsls.NEGATIVES) // 2
+            per_task=2 * pairs,
+            alone=_TILES + 4 * pairs + 3 * in_memory(rcsls.NEGATIVES) // 2,
+            compiles=True,
         )
     if "contrastive" in methods:
         pool = in_memory(contrastive.POOL_ROWS + contrastive.MOST_PAIRS)
-        needs |= Needs(per_task=2 * in_memory(contrastive.MOST_PAIRS), alone=_TILES + 6 * pool)
+        needs |= Needs(
+            per_task=2 * in_memory(contrastive.MOST_PAIRS), alone=_TILES + 5 * pool, compiles=True
+        )
     return needs

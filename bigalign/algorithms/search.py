@@ -41,7 +41,10 @@ def search_needs(options: SearchOptions, dim: int, candidates: int) -> Needs:
     if options.recall < 1 and candidates >= approximate.LEAST_ROWS:
         sample = min(inverted.SAMPLE_BYTES, 4 * dim * candidates)
         needs |= Needs(
-            approximate.BLOCK_BYTES, approximate.BLOCK_BYTES + CHUNK_BYTES, alone=2 * sample
+            approximate.BLOCK_BYTES,
+            approximate.BLOCK_BYTES + CHUNK_BYTES,
+            alone=2 * sample,
+            compiles=True,
         )
     return needs
 

@@ -90,6 +90,7 @@ class Solver:
         self._run, self.options, self.method = run, options, METHODS[options.method]
         self.summation, self._dims = summation_for(options, *dims), dims
         self._last: tuple[Sums, Solution] | None = None  # An SVD can take a minute.
+        self._with_held_out: Solution | None = None
 
     def variant(self, **changes: Any) -> Solver:
         """Return the solver with other options, or this one if it has those already."""
@@ -151,11 +152,15 @@ class Solver:
             return learning.descend_rcsls(self._run, gathered, without), {}
         if self.options.method == "contrastive":
             whitened = partial(_closed_form, self.options, self.summation, sums)
+            if self._with_held_out and not test:  # The trial went on to take all pairs.
+                return self._with_held_out, settings
             given = contrastive.Settings(**settings)  # type: ignore[arg-type]
-            solution, used = learning.descend_contrastive(
-                self._run, gathered, whitened, given, test
-            )
-            return solution, {"induces": used.induces, "steps": used.steps}
+            found = learning.descend_contrastive(self._run, gathered, whitened, given, test)
+            self._with_held_out = found.with_held_out
+            return found.solution, {
+                "induces": found.settings.induces,
+                "steps": found.settings.steps,
+            }
         if test and self.method.choose_settings:
             settings = self.method.choose_settings(sums, self.options, test[0].vectors, test[1])
         return self.closed_form(sums, **settings), settings

@@ -14,6 +14,7 @@ from bigalign.algorithms.fit import Fitted
 from bigalign.arguments.options import FitOptions
 from bigalign.engine.comparing.series import Measures, Series
 from bigalign.engine.pairing.bundle import Bundle
+from bigalign.engine.pairing.join import hash_words
 from bigalign.engine.running.run import Run
 from bigalign.geometry.affine import IDENTITY, working_type
 from bigalign.geometry.baseline import Baseline, frequency_by_row, order_tells_noise
@@ -136,8 +137,14 @@ class Control:
 
     def __init__(self, measured: MeasuredSeries, for_series: MeasuredSeries) -> None:
         by, sample = next(b for b in for_series.known_by if b in measured.known_by), measured.sample
-        scoring = Scoring.of(measured, by)
-        self.noise, self.scores = scoring.own, scoring(sample)["score"].to_numpy()
+        self.noise = Baselines.of(sample, by, sample.contrasts)
+        # The series is judged by spreads that it had no part in. So each half of the control is
+        # judged by the other half's, or its scores would lack the error of that estimate.
+        is_first, scores = hash_words(sample.words) % 2 == 0, []
+        for half in (is_first, ~is_first):
+            spreads = Baselines.of(sample, by, np.where(half, np.nan, sample.contrasts))
+            scores.append(Scoring(self.noise, spreads)(sample)["excess"].to_numpy()[half])
+        self.scores = np.concatenate(scores)
         assert sample.similarities is not None
         later = np.where(
             np.isfinite(sample.similarities).cumsum(axis=0) > 1, sample.similarities, np.nan

@@ -83,6 +83,7 @@ class Significance:
             start = control[-_TAIL_WORDS - 1]
             # At least a normal distribution's, so that a control without noise proves nothing.
             scale = max(float(np.mean(control[-_TAIL_WORDS:] - start)), 0.3)
+            scale *= 1 + _TAIL_WORDS**-0.5  # A standard error more, since the control is a sample.
             beyond = start < _GRID
             p[beyond] = _TAIL_WORDS / len(control) * np.exp((start - _GRID[beyond]) / scale)
         at_least = np.cumsum(counts[::-1])[::-1]

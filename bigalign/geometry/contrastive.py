@@ -6,15 +6,15 @@ The settings come from validation on training pairs: see benchmarks/settings.py.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import partial
 
 import numpy as np
 
-from bigalign.geometry.affine import Affine, Solution, lengths, unit
+from bigalign.geometry.affine import Affine, Solution, cosines, lengths, unit
 from bigalign.geometry.induction import mutual_neighbours, standardised
-from bigalign.geometry.topk import tiles, top_k
+from bigalign.geometry.topk import ForEach, tiles
 
 MOST_PAIRS = 10_000
 POOL_ROWS = 20_000
@@ -22,7 +22,7 @@ _CHECK_EVERY = 5  # Steps between looks at the held-out pairs.
 _TOLERANCE = 0.015  # About the noise in the difference of two held-out scores.
 _STAGE_STEPS = 20
 _MINE_EVERY = 10
-_QUERIES_IN_CACHE = 16
+_LAST_STEPS = 10  # They come after the trial, and take the held-out pairs too.
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,20 @@ class TrainingRows:
     pairs: np.ndarray  # Source rows above target rows.
     held_out: np.ndarray  # The same. It may be empty.
 
-    def mapped(self, solution: Solution) -> list[np.ndarray]:
-        return [solution.source.of_words(self.rows[0]), solution.target.of_words(self.rows[1])]
+    def mapped(self, solution: Solution, each: ForEach) -> list[np.ndarray]:
+        moves = solution.source, solution.target
+        return [
+            rows.astype(np.float32, copy=False) for rows in each(Affine.of_words, moves, self.rows)
+        ]
+
+
+@dataclass(frozen=True)
+class Descended:
+    """The contrastive solver's result."""
+
+    solution: Solution  # Without the held-out pairs.
+    settings: Settings  # They say how far training went.
+    with_held_out: Solution | None  # Unless those stopped the training, or there were none.
 
 
 def solve_contrastive(
@@ -54,14 +66,15 @@ def solve_contrastive(
     whitened: Callable[[np.ndarray], Solution],
     settings: Settings,
     stepped: Callable[[], None],
-) -> tuple[Solution, Settings]:
-    """Fit the contrastive map. Return it, and settings that say how far training went.
+    each: ForEach = map,
+) -> Descended:
+    """Fit the contrastive map.
 
     `whitened` solves in closed form for the given pairs and some more. Held-out pairs, if there are
-    any, stop the training when it does harm.
+    any, stop the training when it does harm, and otherwise join it for the last steps.
     """
     start = whitened(np.empty((2, 0), np.int64))
-    record = _held_out_score(training, start)
+    record = _held_out_score(training, start, each)
 
     def holds_up(solution: Solution) -> bool:
         """Return whether the held-out score is about as good as the best so far.
@@ -69,133 +82,114 @@ def solve_contrastive(
         Held-out pairs are too few to confirm a small gain, so they only veto a clear loss.
         """
         nonlocal record
-        record = max(record, score := _held_out_score(training, solution))
+        record = max(record, score := _held_out_score(training, solution, each))
         return score >= record - _TOLERANCE
 
     if settings.induces:
-        grown = whitened(_induced(training, start))
+        grown = whitened(_induced(training, start, each))
         start = grown if holds_up(grown) else start
         settings = replace(settings, induces=start is grown)
-    best, steps = start, 0
-    while steps < settings.steps:  # A second stage also takes the pairs that the first one finds.
-        found = [_induced(training, best)] if steps and settings.induces else []
-        descent = _descent(
-            replace(training, pairs=np.hstack([training.pairs, *found])), best, settings
-        )
-        for step, solution in enumerate(islice(descent, settings.steps - steps), steps + 1):
-            stepped()
-            if step % _CHECK_EVERY == 0:
-                if not holds_up(solution):
-                    return best, replace(settings, steps=steps)
-                best, steps = solution, step
-    return best, settings
+    best, pairs, trial, descent = start, training.pairs, None, None
+    tested_steps = settings.steps - _LAST_STEPS * bool(training.held_out.size)
+    for step in range(settings.steps):
+        if step % _STAGE_STEPS == 0:
+            descent = None  # Its rows make room.
+            if step and settings.induces:  # A second stage takes the pairs that the first finds.
+                pairs = np.hstack([training.pairs, _induced(training, best, each)])
+            descent = _Descent(training, best, settings, each)
+        if step == tested_steps:
+            trial, found = best, pairs[:, ~np.isin(pairs[0], training.held_out[0])]
+            pairs = np.hstack([found, training.held_out])
+        assert descent is not None
+        solution = descent.step(pairs)
+        stepped()
+        if (step + 1) % _CHECK_EVERY == 0:
+            if not (trial or holds_up(solution)):
+                return Descended(best, replace(settings, steps=step + 1 - _CHECK_EVERY), None)
+            best = solution
+    return Descended(trial or best, settings, trial and best)
 
 
-def _induced(training: TrainingRows, solution: Solution) -> np.ndarray:
+def _induced(training: TrainingRows, solution: Solution, each: ForEach) -> np.ndarray:
     """Find new pairs: mutual neighbours by CSLS, for source words that have no pair yet."""
-    found = np.stack(mutual_neighbours(*map(standardised, training.mapped(solution))))
+    source, target = each(standardised, training.mapped(solution, each))
+    found = np.stack(mutual_neighbours(source, target, each))
     return found[:, ~np.isin(found[0], training.pairs[0])]
 
 
-def _held_out_score(training: TrainingRows, solution: Solution) -> float:
+def _held_out_score(training: TrainingRows, solution: Solution, each: ForEach) -> float:
     """Return the mean reciprocal rank of held-out words' partners among the target rows."""
     if not training.held_out.size:
         return 0.0
     words, slots = np.unique(training.held_out[0], return_inverse=True)
     queries = unit(solution.source(training.rows[0][words]))
-    candidates = unit(solution.target(training.rows[1]))
+    move, rows = solution.target.astype(queries.dtype), training.rows[1]
     right = np.full(len(words), -1, queries.dtype)
-    np.maximum.at(
-        right, slots, np.einsum("ij,ij->i", queries[slots], candidates[training.held_out[1]])
-    )
-    beaten = (queries @ candidates[t].T > right[:, None] + 1e-5 for t in tiles(len(candidates)))
-    return float(np.mean(1 / (1 + sum(each.sum(axis=1) for each in beaten))))
+    np.maximum.at(right, slots, cosines(queries[slots], move(rows[training.held_out[1]])))
+
+    def beaten(tile: slice) -> np.ndarray:
+        return (queries @ unit(move(rows[tile])).T > right[:, None] + 1e-5).sum(axis=1)
+
+    return float(np.mean(1 / (1 + sum(each(beaten, tiles(len(rows)))))))
 
 
-def _descent(training: TrainingRows, start: Solution, settings: Settings) -> Iterator[Solution]:
-    """Take gradient steps on the contrastive loss, and yield the map after each.
+class _Descent:
+    """Gradient steps on the contrastive loss, with momentum.
 
     What is learnt is a correction after `start`, whose outputs are well conditioned where the
     inputs need not be.
     """
-    moving = range(1 + start.two_sided)
-    rows = training.mapped(start)
-    sizes = [
-        lengths(side[paired]).mean() for side, paired in zip(rows, training.pairs, strict=True)
-    ]
-    rows = [side / size for side, size in zip(rows, sizes, strict=True)]
-    dim = rows[0].shape[1]
-    corrections = [np.eye(dim, dtype=np.float32) for _ in rows]
-    velocities = [np.zeros_like(each) for each in corrections]
-    for step in range(_STAGE_STEPS):
-        directions = [side @ each for side, each in zip(rows, corrections, strict=True)]
-        norms = [np.maximum(lengths(side), 1e-12)[:, None] for side in directions]
-        for side, norm in zip(directions, norms, strict=True):
-            side /= norm
-        if step % _MINE_EVERY == 0:
-            negatives = [Negatives.of(directions, training.pairs, n, settings) for n in range(2)]
-        gradients = info_nce_gradients(directions, training.pairs, negatives, settings.temperature)
-        for n in moving:
-            along = np.einsum("ij,ij->i", gradients[n], directions[n])[:, None]
-            gradients[n] -= directions[n] * along  # Length doesn't change a cosine.
-            gradients[n] /= norms[n]
-            velocities[n] = settings.momentum * velocities[n] + rows[n].T @ gradients[n]
-            corrections[n] -= settings.rate * dim / 300 * 0.99**step * velocities[n]
-        del directions, gradients
-        sides = [start.source, start.target]
-        for n in moving:
-            correction = corrections[n].astype(float) / norms[n][training.pairs[n]].mean()
-            moved = Affine(correction)
-            sides[n] = Affine(
-                moved(sides[n].dense_matrix(0)), moved(sides[n].dense_offset(dim)), True
-            )
-        yield Solution(sides[0], sides[1], start.scale)
 
-
-@dataclass(frozen=True)
-class Negatives:
-    """The wrong answers to train against: the other side's nearest rows to each paired row."""
-
-    queries: np.ndarray
-    slots: np.ndarray  # Of each pair, in `queries`.
-    nearest: np.ndarray
-    is_wrong: np.ndarray  # A listed translation is no negative.
-
-    @classmethod
-    def of(
-        cls, rows: list[np.ndarray], pairs: np.ndarray, side: int, settings: Settings
-    ) -> Negatives:
-        queries, slots = np.unique(pairs[side], return_inverse=True)
-        others = rows[1 - side]
-        nearest = top_k(rows[side][queries], others, min(settings.negatives, len(others))).ids
-        listed = pairs[side] * len(others) + pairs[1 - side]
-        return cls(
-            queries, slots, nearest, ~np.isin(queries[:, None] * len(others) + nearest, listed)
-        )
-
-
-def info_nce_gradients(
-    rows: list[np.ndarray], pairs: np.ndarray, negatives: list[Negatives], temperature: float
-) -> list[np.ndarray]:
-    """Return the InfoNCE loss's gradient at each unit row, averaged over pairs and directions."""
-    from scipy.sparse import coo_array
-
-    right = np.exp(np.einsum("ij,ij->i", rows[0][pairs[0]], rows[1][pairs[1]]) / temperature)
-    weights, places = [], []  # The loss's derivative by the cosine of two rows.
-    for side, each in enumerate(negatives):
-        queries, others = rows[side][each.queries, :, None], rows[1 - side]
-        blocks = (
-            slice(n, n + _QUERIES_IN_CACHE) for n in range(0, len(queries), _QUERIES_IN_CACHE)
-        )
-        cosines = np.concatenate([others[each.nearest[b]] @ queries[b] for b in blocks])[..., 0]
-        wrong = np.exp(cosines / temperature) * each.is_wrong
-        totals = wrong.sum(axis=1)[each.slots] + right
-        weights += [
-            right / totals - 1,
-            (wrong * np.bincount(each.slots, 1 / totals)[:, None]).ravel(),
+    def __init__(
+        self, training: TrainingRows, start: Solution, settings: Settings, each: ForEach
+    ) -> None:
+        self._start, self._settings, self._each, self._steps = start, settings, each, 0
+        self._rows = [
+            side / lengths(side[paired]).mean()
+            for side, paired in zip(training.mapped(start, each), training.pairs, strict=True)
         ]
-        both = np.repeat(each.queries, wrong.shape[1]), each.nearest.ravel()
-        places += [pairs, np.stack(both[::-1] if side else both)]
-    values = (np.concatenate(weights) / (2 * len(right) * temperature)).astype(rows[0].dtype)
-    matrix = coo_array((values, np.hstack(places)), (len(rows[0]), len(rows[1]))).tocsr()
-    return [matrix @ rows[1], matrix.T @ rows[0]]
+        self._directions = list(map(unit, self._rows))
+        self._norms = [np.maximum(lengths(side), 1e-12) for side in self._rows]
+        dim, self._moving = self._rows[0].shape[1], range(1 + start.two_sided)
+        self._corrections = [np.eye(dim, dtype=np.float32) for _ in self._moving]
+        self._velocities = [np.zeros_like(each) for each in self._corrections]
+
+    def step(self, pairs: np.ndarray) -> Solution:
+        """Take a step, and return the map after it. New pairs count from the next mining on."""
+        from bigalign.geometry.info_nce import Contrast  # Other methods need no compiler.
+
+        settings, directions, each = self._settings, self._directions, self._each
+        if self._steps % _MINE_EVERY == 0:
+            self._contrast = Contrast(directions, pairs, settings.negatives, each)
+        weights = self._contrast.weights(directions, settings.temperature)
+        for side in self._moving:
+            work = partial(
+                self._gradient, side, self._contrast.gradients(directions, weights, side)
+            )
+            gradient = sum(each(work, tiles(len(directions[side]))))
+            self._velocities[side] = settings.momentum * self._velocities[side] + gradient
+        sides, dim = [self._start.source, self._start.target], directions[0].shape[1]
+        for side in self._moving:
+            rate = settings.rate * dim / 300 * 0.99**self._steps
+            self._corrections[side] -= rate * self._velocities[side]
+            list(each(partial(self._move, side), tiles(len(directions[side]))))
+            moved = Affine(
+                self._corrections[side].astype(float) / self._norms[side][pairs[side]].mean()
+            )
+            matrix, offset = sides[side].dense_matrix(0), sides[side].dense_offset(dim)
+            sides[side] = Affine(moved(matrix), moved(offset), normalize_input=True)
+        self._steps += 1
+        return Solution(sides[0], sides[1], self._start.scale)
+
+    def _gradient(self, side: int, at: Callable[[slice], np.ndarray], some: slice) -> np.ndarray:
+        """Return some rows' part of the loss's gradient by one side's correction."""
+        pulls = at(some)
+        pulls /= self._norms[side][some, None]
+        return self._rows[side][some].T @ pulls
+
+    def _move(self, side: int, some: slice) -> None:
+        moved = np.matmul(
+            self._rows[side][some], self._corrections[side], out=self._directions[side][some]
+        )
+        self._norms[side][some] = np.maximum(lengths(moved), 1e-12)
+        moved /= self._norms[side][some, None]

@@ -1,13 +1,12 @@
 """Finding pairs without a dictionary, after Artetxe, Labaka and Agirre's self-learning (2018)."""
 
 from collections.abc import Callable
-from itertools import product
 
 import numpy as np
 
 from bigalign.geometry.affine import Affine, unit
 from bigalign.geometry.orthogonal import best_rotation
-from bigalign.geometry.topk import CSLS_NEIGHBOURS, Best, tiles, top_k
+from bigalign.geometry.topk import CSLS_NEIGHBOURS, NO_ID, ForEach, top_k
 
 FREQUENT_ROWS = 20_000
 LEARNING_ROWS = 4_000
@@ -27,24 +26,24 @@ def standardised(rows: np.ndarray, centre_of: np.ndarray | None = None) -> np.nd
     return unit(Affine(None, -centre).of_words(rows))
 
 
-def mutual_neighbours(source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the source and target row numbers of unit rows that are each other's best by CSLS."""
+def mutual_neighbours(
+    source: np.ndarray, target: np.ndarray, each: ForEach = map
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the source and target row numbers of unit rows that are each other's best by CSLS.
 
-    def both_ways(k: int, penalties: list[np.ndarray] | None) -> list[Best]:
-        forward, backward = Best(len(source), k), Best(len(target), k)
-        for rows, columns in product(tiles(len(source)), tiles(len(target))):
-            scores = source[rows] @ target[columns].T
-            if penalties:
-                scores -= penalties[0][rows, None]
-                scores -= penalties[1][columns]
-            forward[rows].offer(scores, np.arange(len(target))[columns])
-            backward[columns].offer(scores.T, np.arange(len(source))[rows])
-        return [forward, backward]
-
-    halves = [near.density() / 2 for near in both_ways(CSLS_NEIGHBOURS, None)]
-    forward, backward = (best.ids[:, 0] for best in both_ways(1, halves))
-    rows = np.flatnonzero(backward[forward] == np.arange(len(source)))
-    return rows, forward[rows]
+    A pair is a candidate if either row is among the other's ten nearest, which CSLS finds anyway.
+    """
+    forward = top_k(source, target, CSLS_NEIGHBOURS, each)
+    backward = top_k(target, source, CSLS_NEIGHBOURS, each)
+    owners = [np.arange(len(side)).repeat(CSLS_NEIGHBOURS) for side in (source, target)]
+    pairs = np.hstack([[owners[0], forward.ids.ravel()], [backward.ids.ravel(), owners[1]]])
+    scores = 2 * np.concatenate([forward.scores.ravel(), backward.scores.ravel()])
+    scores -= forward.density()[pairs[0]] + backward.density()[pairs[1]]
+    order = np.argsort(-scores, kind="stable")
+    pairs = pairs[:, order[(pairs != NO_ID).all(axis=0)[order]]]
+    of_source, of_target = (np.unique(side, return_index=True)[1] for side in pairs)
+    rows, partners = pairs[:, of_source[np.isin(of_source, of_target)]]
+    return rows, partners
 
 
 def rotation_from_shapes(source: np.ndarray, target: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bigalign.geometry.affine import unit
-from bigalign.geometry.topk import Best
+from bigalign.geometry.topk import top_k
 
 ROWS_PER_CENTROID = 16  # Of the training sample. The lists' own means then replace the centroids.
 _ROUNDS = 4
@@ -23,8 +23,7 @@ def list_count(rows: int) -> int:
 
 def nearest_list(rows: np.ndarray, centroids: np.ndarray) -> np.ndarray:
     """Return the number of each unit row's nearest centroid."""
-    tiles = (rows[n : n + _TILE] @ centroids.T for n in range(0, len(rows), _TILE))
-    return np.concatenate([np.empty(0, np.int64), *(tile.argmax(axis=1) for tile in tiles)])
+    return top_k(rows, centroids, 1).ids[:, 0]
 
 
 def list_sums(rows: np.ndarray, lists: np.ndarray, count: int) -> np.ndarray:
@@ -65,30 +64,3 @@ def probes(centroids: np.ndarray, queries: np.ndarray, bound: float) -> np.ndarr
         scans[:, few] = near[:, few] >= np.partition(near[:, few], -least, axis=0)[-least]
         found.append(np.packbits(scans, axis=1))
     return np.hstack(found)
-
-
-def scan_list(
-    best: Best,
-    queries: np.ndarray,
-    asking: np.ndarray,
-    rows: np.ndarray,
-    ids: np.ndarray,
-    penalty: np.ndarray | None,
-) -> None:
-    """Score one list's rows against the queries numbered in `asking`, and update `best`."""
-    step = max(64, min(_TILE, 2**21 // len(rows)))  # A tile's queries stay in the cache.
-    scores = np.empty((len(rows), step), queries.dtype)
-    improved, their_scores = [], []
-    for some in (asking[n : n + step] for n in range(0, len(asking), step)):
-        tile = np.matmul(rows, queries.take(some, axis=0).T, out=scores[:, : len(some)])
-        if penalty is not None:
-            tile -= penalty[:, None]
-        better = np.flatnonzero(tile.max(axis=0) >= best.scores[some, -1])
-        improved.append(some[better])
-        their_scores.append(tile.T[better])
-        if some[-1] == asking[-1] or sum(map(len, improved)) * len(rows) > 2**21:
-            which = np.concatenate(improved)
-            found = best[which]
-            found.offer(np.concatenate(their_scores), ids)
-            best.scores[which], best.ids[which] = found.scores, found.ids
-            improved, their_scores = [], []

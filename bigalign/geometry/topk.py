@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from itertools import product
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -11,10 +10,13 @@ TILE_ROWS = 2048
 CSLS_NEIGHBOURS = 10
 SOFTMAX_BETA = 30.0
 NO_ID = -1
+LEAST_SCREENED_WORK = 2e10  # Multiplications.
+_LEAST_QUERIES, _LEAST_DIM = 96, 32  # With fewer, coding a row costs more than it saves.
 # A penalised score is gain × cosine − the candidate's penalty.
 GAINS = {"csls": 2.0, "inverted-softmax": SOFTMAX_BETA}
 
 Candidates = tuple[np.ndarray, np.ndarray, np.ndarray]  # Each one's query, score and id.
+ForEach = Callable[..., Iterable]  # Like `map`, which a caller may replace by a pool's.
 
 
 def tiles(count: int) -> Iterator[slice]:
@@ -28,18 +30,14 @@ class Best:
         self.scores = np.full((queries, k), -np.inf, dtype)
         self.ids = np.full((queries, k), NO_ID, np.int64)
 
-    def offer(self, scores: np.ndarray, ids: np.ndarray) -> None:
-        """Keep the best of a tile of scores, which is queries by candidates, and of those held."""
-        self.offer_all([(scores, ids)])
-
     def offer_all(self, tiles: Iterable[tuple[np.ndarray, np.ndarray]]) -> None:
-        """Keep the best of many tiles of scores, each with its candidates' ids.
+        """Keep the best of tiles of scores, queries by candidates, each with its candidates' ids.
 
         A merge costs as much as all that is held, so candidates wait until there are enough.
         """
         pending: list[Candidates] = []
         for scores, ids in tiles:
-            if self.ids.shape[1] == 1 and scores.flags.c_contiguous and (np.diff(ids) > 0).all():
+            if self.ids.shape[1] == 1 and (np.diff(ids) > 0).all():
                 self._keep_top(scores, ids)
                 continue
             pending.append(self._passing(scores, ids))
@@ -65,10 +63,7 @@ class Best:
             groups = [group.max(axis=1) for group in np.array_split(scores, k, axis=1)]
             threshold = np.maximum(threshold, np.min(groups, axis=0))
         passing = scores >= threshold[:, None]
-        if passing.flags.c_contiguous:
-            queries, columns = np.divmod(np.flatnonzero(passing), width)
-        else:  # A transposed tile is scanned in memory order.
-            columns, queries = np.divmod(np.flatnonzero(passing.T), len(passing))
+        queries, columns = np.divmod(np.flatnonzero(passing), width)
         return queries, scores[queries, columns], ids[columns]
 
     def _accept(self, pending: list[Candidates]) -> None:
@@ -119,26 +114,62 @@ class Best:
         )
 
 
-def top_k(queries: np.ndarray, rows: np.ndarray, k: int) -> Best:
+def pays_to_screen(queries: int, rows: int, dim: int) -> bool:
+    """Return whether a search is large enough to repay loading the kernel of 8 bits."""
+    return dim >= _LEAST_DIM and queries * rows * dim >= LEAST_SCREENED_WORK
+
+
+class Ranker:
+    """Keeps the k rows with the highest inner product for each query, of all that it is offered.
+
+    With `screens`, products in 8 bits rule out what they can first. The results are the same.
+    """
+
+    def __init__(self, queries: np.ndarray, k: int, screens: bool = False) -> None:
+        self.queries, self.best, self._coded = queries, Best(len(queries), k, queries.dtype), None
+        if screens and queries.dtype == np.float32 and len(queries) >= _LEAST_QUERIES:
+            from bigalign.geometry.screening import CodedQueries
+
+            self._coded = CodedQueries(queries)
+
+    def offer(
+        self,
+        rows: np.ndarray,
+        ids: np.ndarray,
+        penalty: np.ndarray | None = None,
+        asking: np.ndarray | None = None,
+    ) -> None:
+        """Offer rows, each less its penalty, to all queries or to those numbered in `asking`."""
+        done = 0
+        if self._coded and rows.dtype == np.float32:
+            done = self._coded.offer(self.best, rows, ids, penalty, asking)
+        if done == len(rows):
+            return
+
+        def scored(queries: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            for tile in (slice(n, n + TILE_ROWS) for n in range(done, len(rows), TILE_ROWS)):
+                scores = queries @ rows[tile].T
+                if penalty is not None:
+                    scores -= penalty[tile]
+                yield scores, ids[tile]
+
+        for block in tiles(len(self.queries if asking is None else asking)):
+            which = block if asking is None else asking[block]
+            found = self.best[which]
+            found.offer_all(scored(self.queries[which]))
+            self.best.scores[which], self.best.ids[which] = found.scores, found.ids
+
+
+def top_k(queries: np.ndarray, rows: np.ndarray, k: int, each: ForEach = map) -> Best:
     """Find the k rows with the highest inner product for each query, in memory."""
-    best = Best(len(queries), k, queries.dtype)
-    offer_products(best, queries, rows, np.arange(len(rows)))
-    return best
+    screens = pays_to_screen(len(queries), *rows.shape)
 
+    def of_block(block: slice) -> Best:
+        ranker = Ranker(queries[block], k, screens)
+        ranker.offer(rows, np.arange(len(rows)))
+        return ranker.best
 
-def offer_products(
-    best: Best,
-    queries: np.ndarray,
-    rows: np.ndarray,
-    ids: np.ndarray,
-    penalty: np.ndarray | None = None,
-) -> None:
-    """Update `best` with the inner products of queries and rows, less each row's penalty."""
-    for block, tile in product(tiles(len(queries)), tiles(len(rows))):
-        scores = queries[block] @ rows[tile].T
-        if penalty is not None:
-            scores -= penalty[tile]
-        best[block].offer(scores, ids[tile])
+    return stacked([Best(0, k, queries.dtype), *each(of_block, tiles(len(queries)))])
 
 
 def stacked(parts: list[Best]) -> Best:
@@ -153,6 +184,7 @@ def penalties(
     candidates: np.ndarray,
     reference: Iterable[np.ndarray],
     limits: np.ndarray | None = None,
+    screens: bool = False,
 ) -> np.ndarray:
     """Return each candidate's hubness penalty: how near it is to the rows of `reference`.
 
@@ -161,26 +193,23 @@ def penalties(
     """
     count, is_csls = len(candidates), retrieval == "csls"
     remaining, result = np.arange(count), np.full(count, np.inf, candidates.dtype)
-    nearest = Best(count, CSLS_NEIGHBOURS, candidates.dtype)
-    total = np.zeros(count)
+    nearest, total = Ranker(candidates, CSLS_NEIGHBOURS, screens and is_csls), np.zeros(count)
 
     def so_far() -> np.ndarray:
-        return nearest.density() if is_csls else np.log(total)
+        return nearest.best[remaining].density() if is_csls else np.log(total[remaining])
 
     seen = 0
     for rows in (chunk[tile] for chunk in reference for tile in tiles(len(chunk))):
-        for block in tiles(len(candidates)):
-            scores = candidates[block] @ rows.T
-            if is_csls:
-                nearest[block].offer(scores, np.arange(len(rows)))
-            else:
-                scores *= SOFTMAX_BETA
-                total[block] += np.exp(scores, out=scores).sum(axis=1)
+        if is_csls:
+            asking = None if len(remaining) == count else remaining
+            nearest.offer(rows, np.arange(seen, seen + len(rows)), asking=asking)
+        for which in () if is_csls else (remaining[block] for block in tiles(len(remaining))):
+            scores = candidates[which] @ rows.T
+            scores *= SOFTMAX_BETA
+            total[which] += np.exp(scores, out=scores).sum(axis=1)
         seen += len(rows)
         if limits is not None and seen >= CSLS_NEIGHBOURS:
-            keep = np.flatnonzero(so_far() <= limits[remaining])
-            remaining, candidates = remaining[keep], candidates[keep]
-            nearest, total = nearest[keep], total[keep]
+            remaining = remaining[so_far() <= limits[remaining]]
             if not len(remaining):
                 return result
     result[remaining] = so_far()

@@ -30,12 +30,17 @@ class _ForgivingCache(FunctionCache):
             super().save_overload(signature, code)
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile on first use, keep the result on disk, and release the GIL while it runs."""
-    kernel = numba.njit(function, nogil=True, error_model="numpy")
+    kernel = numba.njit(function, nogil=True, error_model="numpy", **options)
     with suppress(RuntimeError):  # Neither the install folder nor the user's cache can be written.
         kernel._cache = _ForgivingCache(function)  # What `cache=True` does, with Numba's own class.
     return kernel
+
+
+def reordered(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function whose sums may be taken in any order, as vector instructions need."""
+    return compiled(function, fastmath={"reassoc", "contract"})
 
 
 @inlined

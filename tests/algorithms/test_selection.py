@@ -11,6 +11,7 @@ from scipy.stats import binomtest
 
 import bigalign
 from bigalign.geometry import contrastive
+from bigalign.geometry.info_nce import Contrast
 from tests.support import Data, cli, listing, related, rotation, shrunk, unit
 
 ROWS, DIM = 2000, 24
@@ -100,7 +101,7 @@ def test_the_contrastive_gradient_is_that_of_info_nce(rng):
     listed[*pairs] = True
 
     def loss(flat):
-        x, y = flat.reshape(rows.shape)
+        x, y = unit(flat.reshape(rows.shape))
         scores = x @ y.T / 0.1
         wrong = np.where(listed, -np.inf, scores)
         totals = [
@@ -108,8 +109,10 @@ def test_the_contrastive_gradient_is_that_of_info_nce(rng):
         ]
         return np.mean(totals) - scores[*pairs].mean()
 
-    negatives = [contrastive.Negatives.of(rows, pairs, n, contrastive.Settings()) for n in (0, 1)]
-    found = contrastive.info_nce_gradients(rows, pairs, negatives, 0.1)
+    sides = list(rows.astype(np.float32))
+    contrast = Contrast(sides, pairs, negatives=32)
+    weights = contrast.weights(sides, 0.1)
+    found = [contrast.gradients(sides, weights, side)(slice(0, 6)) for side in (0, 1)]
     np.testing.assert_allclose(np.ravel(found), approx_fprime(rows.ravel(), loss), atol=1e-4)
 
 

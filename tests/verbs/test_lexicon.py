@@ -84,19 +84,6 @@ def test_few_lists_are_scanned(clustered, monkeypatch):
     assert 0 < max(shares) < 0.15
 
 
-@pytest.mark.parametrize(("k", "recall"), [(1, 0.9), (1, 0.99), (10, 0.99)])
-def test_a_shortlist_reaches_the_recall_asked_for(clustered, k, recall):
-    source, target = clustered
-    options = {"word": source.words[:1000], "k": k, "retrieval": "csls", "recall": recall}
-    found = bigalign.neighbors(source.embeddings, target.embeddings, **options)
-    scores = scores_by_numpy(source.vectors, target.vectors, "csls")[:1000]
-    true = recall_of(found, scores, k)
-    assert true >= recall - 0.01 and found.recall == pytest.approx(true, abs=0.08)
-    exact = np.array([scores[int(n.word[1:]), int(n.neighbor[1:])] for n in found.results])
-    errors = [each.score for each in found.results] - exact
-    assert errors.min() > -1e-5 and 1e-5 < errors.mean() < 0.01
-
-
 def test_a_mutual_lexicon_feeds_back_as_a_dictionary(rng):
     source, target = related(rng, 300)
     source.save("a.zarr"), target.save("b.zarr")

@@ -11,8 +11,8 @@ import numpy as np
 from bigalign.engine.fitting.reduce import usable_pairs
 from bigalign.engine.pairing.gather import Gathered, SourceRows
 from bigalign.engine.running.run import Run
-from bigalign.geometry.affine import Solution, cosines, lengths, unit, working_type
-from bigalign.geometry.topk import Best, offer_products
+from bigalign.geometry.affine import Solution, cosines, lengths, unit
+from bigalign.geometry.topk import Best, Ranker
 
 RECORD = np.dtype(
     [
@@ -132,9 +132,9 @@ def _add_each(one: list[Best], other: list[Best]) -> list[Best]:
 def _neighbourhoods(
     gathered: Gathered, queries: list[np.ndarray], k: int, groups: list[range]
 ) -> list[Best]:
-    found = [Best(len(side), k, working_type(side.dtype)) for side in queries]
+    found = [Ranker(side, k) for side in queries]
     for source, target in usable_pairs(gathered, groups):
         ids = source.source_rows * len(gathered.target) + source.target_rows
-        for best, side, rows in zip(found, queries, (source.vectors, target), strict=True):
-            offer_products(best, side, unit(rows), ids)
-    return found
+        for ranker, rows in zip(found, (source.vectors, target), strict=True):
+            ranker.offer(unit(rows), ids)
+    return [ranker.best for ranker in found]

@@ -8,7 +8,7 @@ from bigalign.engine.pairing.gather import Pairs
 from bigalign.engine.running.run import Run
 from bigalign.geometry.affine import IDENTITY, Affine, Solution, cosines, unit
 from bigalign.geometry.chance import HeldOut, share_interval
-from bigalign.geometry.topk import NO_ID, Best, offer_products
+from bigalign.geometry.topk import NO_ID, Ranker
 from bigalign.model.table import Table
 
 MAX_CANDIDATES = 20_000
@@ -60,11 +60,11 @@ def _nearest(
     search: tuple[np.ndarray, Affine],
 ) -> np.ndarray:
     queries, transform = unit(search[0]), search[1]
-    best = Best(len(queries), NEIGHBOURS + 1, queries.dtype)
+    ranker = Ranker(queries, NEIGHBOURS + 1)
     for rows in target.steps(range(first_rows)):
         chunk = unit(transform.of_words(target.vectors(rows)))
-        offer_products(best, queries, chunk, np.asarray(rows))
+        ranker.offer(chunk, np.asarray(rows))
     ids, picks = np.unique(answer_rows, return_index=True)
     later = ids >= first_rows
-    offer_products(best, queries, unit(transform(answers[picks[later]])), ids[later])
-    return best.ids
+    ranker.offer(unit(transform(answers[picks[later]])), ids[later])
+    return ranker.best.ids

@@ -11,7 +11,7 @@ import numpy as np
 from bigalign.engine.fitting.reduce import first_pairs
 from bigalign.engine.pairing.gather import Gathered, Pairs
 from bigalign.engine.running.run import Run
-from bigalign.engine.running.task import advance
+from bigalign.engine.running.task import advance, spread_over
 from bigalign.engine.tables import take
 from bigalign.geometry import contrastive, induction, rcsls
 from bigalign.geometry.affine import IDENTITY, Affine, Solution, nonzero, unit
@@ -32,14 +32,16 @@ def _frequent(table: Table, count: int, transform: Affine = IDENTITY) -> np.ndar
 
 
 def induce(run: Run, source: Table, target: Table, solution: Solution) -> Rows:
-    return run.call("Inducing pairs", partial(_induce, source, target, solution))
-
-
-def _induce(source: Table, target: Table, solution: Solution) -> Rows:
-    sides = (source, solution.source), (target, solution.target)
-    return induction.mutual_neighbours(
-        *(standardised(_frequent(table, FREQUENT_ROWS, move)) for table, move in sides)
+    return run.call(
+        "Inducing pairs", partial(_induce, source, target, solution, run.helper_threads(1))
     )
+
+
+def _induce(source: Table, target: Table, solution: Solution, threads: int) -> Rows:
+    sides = (source, solution.source), (target, solution.target)
+    rows, partners = (standardised(_frequent(table, FREQUENT_ROWS, move)) for table, move in sides)
+    with spread_over(threads) as each:
+        return induction.mutual_neighbours(rows, partners, each)
 
 
 def _learning_rows(source: Table, target: Table) -> list[np.ndarray]:
@@ -103,7 +105,7 @@ def descend_contrastive(
     whitened: Callable[[np.ndarray, np.ndarray], Solution],
     settings: contrastive.Settings,
     test: Pairs | None,
-) -> tuple[Solution, contrastive.Settings]:
+) -> contrastive.Descended:
     """Train the contrastive map by gradient descent, from the whitened one.
 
     `whitened` solves for all the pairs but those of `test`, and for some more rows.
@@ -118,7 +120,9 @@ def descend_contrastive(
         for table, paired in zip(tables, pairs, strict=True)
     ]
     slots = np.split(np.stack(list(map(np.searchsorted, pools, pairs))), [training], axis=1)
-    work = partial(_descend_contrastive, tables, pools, slots, whitened, settings)
+    work = partial(
+        _descend_contrastive, tables, pools, slots, whitened, settings, run.helper_threads(1)
+    )
     return run.call("Descending", work, 0)
 
 
@@ -128,7 +132,8 @@ def _descend_contrastive(
     pairs: list[np.ndarray],
     whitened: Callable[[np.ndarray, np.ndarray], Solution],
     settings: contrastive.Settings,
-) -> tuple[Solution, contrastive.Settings]:
+    threads: int,
+) -> contrastive.Descended:
     source, target = map(take, tables, pools)
 
     def with_more(more: np.ndarray) -> Solution:
@@ -136,7 +141,8 @@ def _descend_contrastive(
         return whitened(source[more[0, live]], target[more[1, live]])
 
     pool = contrastive.TrainingRows([source, target], *pairs)
-    return contrastive.solve_contrastive(pool, with_more, settings, partial(advance, 1))
+    with spread_over(threads) as each:
+        return contrastive.solve_contrastive(pool, with_more, settings, partial(advance, 1), each)
 
 
 def frequent_rows(run: Run, table: Table, paired: np.ndarray | None, count: int) -> np.ndarray:

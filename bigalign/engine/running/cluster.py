@@ -7,6 +7,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
@@ -129,7 +130,7 @@ class Cluster:
 
     def plan(self, budget: int, needs: memory.Needs) -> memory.Allowance:
         """Size tasks for the worker with the least memory to a thread."""
-        memory.plan(budget, 1, memory.Needs(needs.held, alone=needs.alone))  # The client solves.
+        memory.plan(budget, 1, replace(needs, per_task=0))  # The client solves.
         groups = []
         for address, worker in self._workers.items():
             limit, threads = worker["memory_limit"], worker["nthreads"]

@@ -13,7 +13,7 @@ from bigalign.messages.errors import Error, UsageError, byte_size
 
 MB = 10**6
 LIBRARIES = 200 * MB  # Python with NumPy, Arrow and Dask.
-COMPILER = 110 * MB  # Numba, once text is read or written.
+COMPILER = 130 * MB  # Numba and onnxruntime, once a compiled kernel is used.
 STREAM = 70 * MB  # The chunks that a task is reading, mapping and writing.
 GROUP_COPIES = 2  # A group of rows in a shuffle, and what is made from it.
 SMALLEST_GROUP = 17 * MB
@@ -29,11 +29,16 @@ class Needs:
     held: int = 0  # For the whole run.
     per_task: int = 0
     alone: int = 0  # At the peak of a step that runs by itself, such as an SVD.
+    compiles: bool = False  # Whether it uses a compiled kernel.
+
+    @property
+    def fixed(self) -> int:
+        return LIBRARIES + self.compiles * COMPILER + self.held
 
     def __or__(self, other: "Needs") -> "Needs":
         """Return the needs of a job that does both in turn."""
         per_task, alone = max(self.per_task, other.per_task), max(self.alone, other.alone)
-        return Needs(self.held + other.held, per_task, alone)
+        return Needs(self.held + other.held, per_task, alone, self.compiles or other.compiles)
 
 
 @dataclass(frozen=True)
@@ -84,13 +89,13 @@ def parse_size(size: str | int) -> int:
 
 def least_memory(needs: Needs, threads: int = 1) -> int:
     task = STREAM + needs.per_task + GROUP_COPIES * SMALLEST_GROUP
-    exact = (LIBRARIES + needs.held + max(needs.alone, threads * task)) / (1 - _SPILL_SHARE)
+    exact = (needs.fixed + max(needs.alone, threads * task)) / (1 - _SPILL_SHARE)
     return math.ceil(exact / (10 * MB)) * 10 * MB
 
 
-def lanes_that_fit(budget: int, held: int, each: int) -> int:
+def lanes_that_fit(budget: int, fixed: int, each: int) -> int:
     """Return how many steps of `each` bytes fit side by side, and at least one."""
-    return max(1, int(budget * (1 - _SPILL_SHARE) - LIBRARIES - held) // max(1, each))
+    return max(1, int(budget * (1 - _SPILL_SHARE) - fixed) // max(1, each))
 
 
 def plan(budget: int, cores: int, needs: Needs) -> Allowance:
@@ -101,5 +106,5 @@ def plan(budget: int, cores: int, needs: Needs) -> Allowance:
         )
     threads = max(count for count in range(1, cores + 1) if least_memory(needs, count) <= budget)
     spill_memory = int(budget * _SPILL_SHARE)
-    share = (budget - spill_memory - LIBRARIES - needs.held) // threads
+    share = (budget - spill_memory - needs.fixed) // threads
     return Allowance(threads, (share - STREAM - needs.per_task) // GROUP_COPIES, spill_memory)

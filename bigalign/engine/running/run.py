@@ -108,6 +108,7 @@ class Run:
         self._scratch: Scratch | None = None
         self.scratch_parent = Location.of(tempfile.gettempdir())
         self.cluster: Cluster | None = None
+        self.needs = memory.Needs()
         self.plan = memory.Allowance(1, memory.SMALLEST_GROUP)
         self._spilled = 0
         self._stages, self._stopping = set[str](), Event()  # Shared with its lanes.
@@ -150,11 +151,17 @@ class Run:
         """How many tasks run at once."""
         return self.cluster.slots if self.cluster else self.plan.threads
 
+    @property
+    def has_room_for_screening(self) -> bool:
+        """Whether the libraries of the search in 8 bits fit in memory that groups would take."""
+        spare = self.plan.threads * (self.plan.largest_group - memory.SMALLEST_GROUP)
+        return self.needs.compiles or memory.GROUP_COPIES * spare >= memory.COMPILER
+
     def lane_count(self, client_bytes: int) -> int:
         """Return how many steps can run side by side, if each takes this much on the client."""
         if not self.cluster:  # Its tasks are here too.
             client_bytes = max(client_bytes, self.needs.alone)
-        return min(self.slots, memory.lanes_that_fit(self._budget, self.needs.held, client_bytes))
+        return min(self.slots, memory.lanes_that_fit(self._budget, self.needs.fixed, client_bytes))
 
     @contextmanager
     def lanes(self, count: int) -> Iterator[Callable[[], Run]]:

@@ -11,6 +11,8 @@ from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from threadpoolctl import threadpool_limits
+
 T = TypeVar("T")
 
 
@@ -56,6 +58,16 @@ def in_order(calls: Iterable[Callable[[], T]], threads: int) -> Iterator[T]:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+@contextmanager
+def spread_over(threads: int) -> Iterator[Callable[..., Iterable]]:
+    """Yield a `map` that runs on so many threads, each of which takes its own matrix products."""
+    if threads == 1:
+        yield map
+        return
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
+        yield pool.map
 
 
 @dataclass

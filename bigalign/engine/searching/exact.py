@@ -22,7 +22,7 @@ from bigalign.geometry.topk import (
     NO_ID,
     TILE_ROWS,
     Best,
-    offer_products,
+    Ranker,
     tiles,
 )
 from bigalign.model.table import Table, split, within
@@ -41,7 +41,7 @@ class Search:
 
     def __init__(self, run: Run, table: Table, retrieval: str, reference: Table) -> None:
         self.table, self._run, self._retrieval, self._reference = table, run, retrieval, reference
-        self.recall = 1.0  # As measured.
+        self.recall, self._screens = 1.0, False  # The recall is as measured.
         self._hubness: np.ndarray | None = None  # Of every row, once that is worth having.
         self._known = np.full(
             len(table) * (retrieval in GAINS), np.nan, working_type(table.header.dtype)
@@ -52,9 +52,15 @@ class Search:
 
         The first `skip` of a query's `k` results will be the query itself.
         """
+        self._choose_kernel(count or len(queries))
         is_many = (count or len(queries)) > 2 * TILE_ROWS  # Then few rows could be pruned.
         if self._retrieval in GAINS and is_many and self._hubness is None:
             self._hubness = self._hubness_of(self.table)
+
+    def _choose_kernel(self, queries: int) -> None:
+        queries += len(self._reference) * (self._retrieval in GAINS)
+        is_large = topk.pays_to_screen(queries, len(self.table), self.table.header.dim)
+        self._screens = is_large and self._run.has_room_for_screening
 
     def batch_rows(self, k: int) -> int:
         """Return how many queries to pass to `nearest` at once."""
@@ -85,7 +91,13 @@ class Search:
         listed = self._rescored(near, _SHORTLIST * k, k)
         thresholds = np.where(near.ids[:, 0] == NO_ID, np.inf, listed.scores[:, -1])
         work = partial(
-            _scan_with_pruning, self.table, self._reference, self._retrieval, self._known, k
+            _scan_with_pruning,
+            self.table,
+            self._reference,
+            self._retrieval,
+            self._known,
+            k,
+            self._screens,
         )
         return near, self._in_tasks(queries, rows, partial(work, thresholds, rows.start))
 
@@ -108,7 +120,7 @@ class Search:
             values[unknown[part]] = compute(fetch_table(self._run, self.table, unknown[part]))
 
     def _scan(self, queries: Table, rows: range, score: Score, k: int) -> Best:
-        return self._in_tasks(queries, rows, partial(_scan, self.table, score, k))
+        return self._in_tasks(queries, rows, partial(_scan, self.table, score, k, self._screens))
 
     def _in_tasks(self, queries: Table, rows: range, scan: partial[Best]) -> Best:
         blocks = [rows[block] for block in tiles(len(rows))]
@@ -125,7 +137,7 @@ class Search:
 
     def _hubness_of(self, table: Table) -> np.ndarray:
         step = min(table.step, len(table) // self._run.slots + 1)
-        work = partial(_all_penalties, table, self._reference, self._retrieval)
+        work = partial(_all_penalties, table, self._reference, self._retrieval, self._screens)
         return np.concatenate(
             self._run.map("Measuring hubness", work, list(split(range(len(table)), step)))
         )
@@ -143,28 +155,23 @@ def _run_scan(scan: partial[Best], queries: Table, item: tuple[range, list[range
 
 
 def _scan(
-    table: Table, score: Score, k: int, block: range, queries: np.ndarray, shard: list[range]
+    table: Table,
+    score: Score,
+    k: int,
+    screens: bool,
+    block: range,
+    queries: np.ndarray,
+    shard: list[range],
 ) -> Best:
     """Find each query's k best rows among some of a table's chunks."""
     queries = score.queries(queries)
     dtype = working_type(queries.dtype, table.header.dtype)
-    best, queries = Best(len(queries), k, dtype), queries.astype(dtype, copy=False)
-
-    def scored() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for rows in shard:
-            chunk = table.vectors(rows)
-            for tile in tiles(len(rows)):
-                vectors = score.rows(chunk[tile].astype(dtype, copy=False))
-                vectors, ids = _present(vectors, rows[tile])
-                scores = queries @ vectors.T
-                if (penalty := score.penalty(vectors, ids)) is not None:
-                    scores -= penalty
-                if len(ids):
-                    yield scores, ids
-            advance(len(rows))
-
-    best.offer_all(scored())
-    return score.finished(best, queries)
+    ranker = Ranker(queries.astype(dtype, copy=False), k, screens)
+    for rows in shard:
+        vectors, ids = _present(score.rows(table.vectors(rows).astype(dtype, copy=False)), rows)
+        ranker.offer(vectors, ids, score.penalty(vectors, ids))
+        advance(len(rows))
+    return score.finished(ranker.best, ranker.queries)
 
 
 def _unit_rows(table: Table) -> Iterator[np.ndarray]:
@@ -173,8 +180,11 @@ def _unit_rows(table: Table) -> Iterator[np.ndarray]:
         advance(0)
 
 
-def _all_penalties(table: Table, reference: Table, retrieval: str, rows: range) -> np.ndarray:
-    return topk.penalties(retrieval, read_vectors(table, rows, unit), _unit_rows(reference))
+def _all_penalties(
+    table: Table, reference: Table, retrieval: str, screens: bool, rows: range
+) -> np.ndarray:
+    candidates = read_vectors(table, rows, unit)
+    return topk.penalties(retrieval, candidates, _unit_rows(reference), screens=screens)
 
 
 def _scan_with_pruning(
@@ -183,6 +193,7 @@ def _scan_with_pruning(
     retrieval: str,
     known: np.ndarray,
     k: int,
+    screens: bool,
     thresholds: np.ndarray,
     first_query: int,
     block: range,
@@ -197,22 +208,22 @@ def _scan_with_pruning(
     thresholds = thresholds[within(block, first_query), None] - _ROUNDING
     first_tile = next(_unit_rows(reference))[:TILE_ROWS]
     prefix = np.split(first_tile, _PRUNE_AFTER)
-    best = Best(len(queries), k, working_type(queries.dtype, table.header.dtype))
+    ranker = Ranker(scaled.astype(working_type(queries.dtype, table.header.dtype)), k, screens)
     pending: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
     def flush() -> None:
         ids, vectors, limits = map(np.concatenate, zip(*pending, strict=True))
         pending.clear()
-        penalties = topk.penalties(retrieval, vectors, _unit_rows(reference), limits)
+        penalties = topk.penalties(retrieval, vectors, _unit_rows(reference), limits, screens)
         left = np.isfinite(penalties)
-        offer_products(best, scaled, vectors[left], ids[left], penalties[left])
+        ranker.offer(vectors[left], ids[left], penalties[left])
 
     for rows in shard:
         chunk = table.vectors(rows)
         for tile in tiles(len(rows)):
             vectors, ids = _present(unit(chunk[tile]), rows[tile])
             is_known = ~np.isnan(known[ids])
-            offer_products(best, scaled, vectors[is_known], ids[is_known], known[ids[is_known]])
+            ranker.offer(vectors[is_known], ids[is_known], known[ids[is_known]])
             vectors, ids = vectors[~is_known], ids[~is_known]
             limits = (scaled @ vectors.T - thresholds).max(axis=0)
             left = np.isfinite(topk.penalties(retrieval, vectors, prefix, limits))
@@ -223,4 +234,4 @@ def _scan_with_pruning(
         advance(len(rows))
     if pending:
         flush()
-    return Score(retrieval).finished(best, scaled)
+    return Score(retrieval).finished(ranker.best, scaled)

@@ -18,7 +18,7 @@ from bigalign.engine.tables import read_rows, read_vectors
 from bigalign.geometry import ivf
 from bigalign.geometry.affine import nonzero, unit
 from bigalign.geometry.retrieval import Score
-from bigalign.geometry.topk import Best
+from bigalign.geometry.topk import Best, Ranker
 from bigalign.model.sampling import draw
 from bigalign.model.table import CHUNK_BYTES, Table, as_lists, as_matrix
 
@@ -56,10 +56,12 @@ class InvertedFile:
         closeness = ivf.closeness(self.centroids, unit(queries).astype(np.float32))
         return np.take_along_axis(closeness.T, lists, axis=1)
 
-    def scan(self, score: Score, k: int, bound: float, queries: Table, block: range) -> Best:
+    def scan(
+        self, score: Score, k: int, screens: bool, bound: float, queries: Table, block: range
+    ) -> Best:
         """Find each query's k best rows in the lists that it probes, in one pass over the index."""
         asked = read_vectors(queries, block, score.queries)
-        probes, best = ivf.probes(self.centroids, asked, bound), Best(len(block), k, asked.dtype)
+        probes, ranker = ivf.probes(self.centroids, asked, bound), Ranker(asked, k, screens)
         for number, spill in enumerate(self._sorted):
             for segment in map(spill.read, range(len(spill.checksums))):
                 lists, ids = numbers(segment, "list"), numbers(segment, "row")
@@ -68,12 +70,12 @@ class InvertedFile:
                 for part in map(slice, *_runs(lists)):
                     asking = np.flatnonzero(np.unpackbits(probes[lists[part.start]]).view(bool))
                     own = None if penalty is None else penalty[part]
-                    ivf.scan_list(best, asked, asking, rows[part], ids[part], own)
+                    ranker.offer(rows[part], ids[part], own, asking)
             advance(
                 len(block) * (number + 1) // len(self._sorted)
                 - len(block) * number // len(self._sorted)
             )
-        return score.finished(best, asked)
+        return score.finished(ranker.best, asked)
 
 
 def _runs(lists: np.ndarray) -> tuple[list[int], list[int]]:

@@ -1,0 +1,126 @@
+"""Compiled steps of a search in 8 bits: coding rows, and scoring those that a bound lets through.
+
+A row x is coded as `along`·axis + `step`·codes + an error. Since the codes and the error stand at
+right angles to the axis, a product differs from that of the coded parts by at most
+‖q's error‖·‖x's rest‖ + ‖q's coded rest‖·‖x's error‖, by the Cauchy–Schwarz inequality.
+"""
+
+import numpy as np
+from numba import float32, uint64
+
+from bigalign.kernels.compiled import compiled, reordered
+
+# The rows of a table of facts, which has a column for each coded vector.
+STEP, ALONG, ERROR, REST, PEAK, FACTS = range(6)
+
+
+@reordered
+def dot(first: np.ndarray, second: np.ndarray) -> float:
+    total = float32(0)
+    for index in range(len(first)):
+        total += first[index] * second[index]
+    return total
+
+
+@compiled
+def _largest_magnitude(values: np.ndarray) -> np.float32:
+    """Compare the values' bits as integers, for which the compiler has a vector instruction."""
+    bits, largest = values.view(np.int32), np.int32(0)
+    for index in range(len(bits)):
+        largest = max(largest, np.int32(bits[index] & 0x7FFFFFFF))
+    return np.int32(largest).view(np.float32)
+
+
+@compiled
+def encode(
+    vectors: np.ndarray, axis: np.ndarray, largest: int, zero: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Round what lies across a unit axis to `zero` ± `largest`. Return the bytes and the facts.
+
+    REST is no less than the length of that part, coded or not.
+    """
+    count, dim = vectors.shape
+    codes, facts = np.empty((count, dim), np.uint8), np.empty((FACTS, count), np.float32)
+    rest, error = np.empty(dim, np.float32), np.empty(dim, np.float32)
+    for row in range(count):
+        vector, code = vectors[row], codes[row]
+        along = dot(vector, axis)
+        for index in range(dim):
+            rest[index] = vector[index] - along * axis[index]
+        peak = _largest_magnitude(rest)
+        step = max(peak / float32(largest), float32(1e-30))
+        inverse = float32(1) / step
+        for index in range(dim):
+            whole = np.rint(rest[index] * inverse)
+            error[index] = rest[index] - whole * step
+            code[index] = np.int32(whole) + np.int32(zero)
+        facts[STEP, row], facts[ALONG, row] = step, along
+        facts[ERROR, row] = np.sqrt(dot(error, error))
+        facts[REST, row] = np.sqrt(dot(rest, rest)) + facts[ERROR, row]
+        facts[PEAK, row] = max(peak, abs(along))
+    return codes, facts
+
+
+@compiled
+def _insert(scores: np.ndarray, ids: np.ndarray, score: float, row: int) -> None:
+    """Put a row into a query's falling list, if it belongs there. A tie goes to the lower row."""
+    place = len(scores)
+    while place and (
+        score > scores[place - 1] or (score == scores[place - 1] and row < ids[place - 1])
+    ):
+        place -= 1
+        if place + 1 < len(scores):
+            scores[place + 1], ids[place + 1] = scores[place], ids[place]
+    if place < len(scores):
+        scores[place], ids[place] = score, row
+
+
+@compiled
+def keep_best(
+    products: np.ndarray,
+    asking: np.ndarray,
+    queries: np.ndarray,
+    query_facts: np.ndarray,
+    rows: np.ndarray,
+    row_facts: np.ndarray,
+    penalty: np.ndarray,
+    ids: np.ndarray,
+    best_scores: np.ndarray,
+    best_ids: np.ndarray,
+) -> int:
+    """Update the lists of the queries numbered in `asking`, from their byte products with rows.
+
+    A row is scored in float32 only if its bound reaches the end of the list. Return how many were.
+    `query_facts` has a row for each query here, since they are read in any order.
+    """
+    count, dim = rows.shape
+    steps, alongs, errors, rests = (
+        row_facts[STEP],
+        row_facts[ALONG],
+        row_facts[ERROR],
+        row_facts[REST],
+    )
+    rounding = float32(2.5e-7 * (dim + 8))  # The most that float32 loses in all these sums.
+    longest = _largest_magnitude(rests) + _largest_magnitude(alongs)
+    bounds, passes = np.empty(count, np.float32), np.zeros(count + 7 & -8, np.bool_)
+    eights, largest_penalty, scored = passes.view(np.uint64), _largest_magnitude(penalty), 0
+    for line in range(len(asking)):
+        query = uint64(asking[line])
+        step, along = query_facts[query, STEP], query_facts[query, ALONG]
+        error, rest = query_facts[query, ERROR], query_facts[query, REST]
+        margin = rounding * ((rest + abs(along)) * longest + largest_penalty)
+        least = best_scores[query, -1] - margin
+        for row in range(count):
+            coded = float32(products[line, row]) * (step * steps[row]) + along * alongs[row]
+            bounds[row] = coded + (error * rests[row] + rest * errors[row] - penalty[row])
+            passes[row] = bounds[row] >= least
+        for eight in range(len(eights)):
+            if eights[eight]:
+                for row in range(8 * eight, min(8 * eight + 8, count)):
+                    if bounds[uint64(row)] >= least:
+                        score = dot(queries[query], rows[uint64(row)]) - penalty[uint64(row)]
+                        scored += 1
+                        if score >= best_scores[query, -1]:
+                            _insert(best_scores[query], best_ids[query], score, ids[uint64(row)])
+                            least = best_scores[query, -1] - margin
+    return scored
