@@ -1,6 +1,7 @@
 """What is measured, and against which target."""
 
 from cluster import cluster
+from many import many
 from nightly import nightly
 from outliers import outliers
 
@@ -141,4 +142,4 @@ def limits(bench):
 
 
 _SUITES = (text, stores, scale, limits, formats, outliers, ensembles, search, look_ups, joint)
-SUITES = {suite.__name__: suite for suite in (*_SUITES, nightly, cluster)}
+SUITES = {suite.__name__: suite for suite in (*_SUITES, nightly, many, cluster)}

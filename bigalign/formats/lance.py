@@ -26,6 +26,7 @@ from bigalign.storage.location import Location
 OUR_FOLDER = "_bigalign"  # In the table's. It holds the maps, which are too large for a manifest.
 _PROPERTY = "bigalign"  # Of a transaction.
 RECORD_KEY = "bigalign.record"  # Of the schema, whose copy outlives a clean-up of old versions.
+LIBRARY_MEGABYTES = 170  # Lance's code, caches and buffers, which it keeps once it has them.
 _CACHE_BYTES = 64 * 2**20
 _KEEPS_ROWS = ("CreateIndex", "Rewrite", "UpdateConfig", "BaseOperation")
 

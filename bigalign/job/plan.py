@@ -15,6 +15,7 @@ from bigalign.algorithms.update import Changes
 from bigalign.arguments.options import FitOptions
 from bigalign.arguments.signatures import ConvertArgs
 from bigalign.engine.pairing.join import join
+from bigalign.engine.running import memory
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables import Quantised, View
@@ -153,7 +154,11 @@ def make_plan(
     compiles = any(each.reader and each.reader.is_compiled for each in job.inputs)
     compiles |= any(each.is_text for each in job.outputs)
     reading = max(each.contents.task_bytes for each in job.inputs)
-    job.run.make_plan(Needs(job.lists.bytes, reading, compiles=compiles) | (needs or Needs()))
+    libraries = [each.source.library_megabytes for each in job.inputs]
+    library = max(libraries + [each.library_megabytes for each in job.outputs]) * memory.MB
+    job.run.make_plan(
+        Needs(job.lists.bytes + library, reading, compiles=compiles) | (needs or Needs())
+    )
 
     copied = [each for each in job.inputs if each.reader and each not in looked_up]
     wanted = [(job.run.scratch_parent, each.header.bytes) for each in copied]

@@ -19,7 +19,7 @@ from bigalign.model.table import Batch, Table, split
 from bigalign.storage.location import Location
 
 FRAGMENT_BYTES = 128 * 2**20
-_MERGE_BYTES = 32 * 2**20  # Lance holds the rows of a merge in memory, several times over.
+_MERGE_BYTES = 16 * 2**20  # Lance holds the rows of a merge in memory, several times over.
 _QUERY_BYTES = 2**19  # Of the keys in one filter.
 _FOUND = pa.schema({"place": pa.int64(), "id": pa.uint64(), "address": pa.uint64()})
 _OFFSET_BITS = 32  # A row's address is its fragment's number, and then its offset.

@@ -13,6 +13,7 @@ from bigalign.arguments.options import OutputOptions
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables import Appended
 from bigalign.formats.lance import (
+    LIBRARY_MEGABYTES,
     OUR_FOLDER,
     RECORD_KEY,
     Record,
@@ -39,6 +40,7 @@ class LanceSink(Sink):
     location: Location
     holds_weights, holds_integers = False, True
     default_dtype = "float32"
+    library_megabytes = LIBRARY_MEGABYTES
 
     def __init__(self, run: Run, options: OutputOptions, location: Location) -> None:
         super().__init__(run, options, location)

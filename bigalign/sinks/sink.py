@@ -57,6 +57,7 @@ class Sink(Output):
     is_text = False
     keeps_columns = holds_weights = holds_batches = True
     holds_integers = False  # Whether a quantised table can stay so.
+    library_megabytes = 0  # That its library holds, for the whole run.
     dtypes = Encoder.dtypes
     version: int | None = None  # That was committed, in a format with versions.
     default_dtype: str | None = None  # None keeps the table's own.

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from bigalign.arguments.options import ReadOptions
-from bigalign.formats.lance import Version, is_lance, lance_errors
+from bigalign.formats.lance import LIBRARY_MEGABYTES, Version, is_lance, lance_errors
 from bigalign.formats.records import Decoded
 from bigalign.formats.schemas import find_columns
 from bigalign.messages.errors import Error
@@ -29,6 +29,7 @@ _IDS_PER_QUERY = 2**12
 class LanceSource(Source):
     format = "lance"
     has_versions = True
+    library_megabytes = LIBRARY_MEGABYTES
     recognises = staticmethod(is_lance)
 
     def __init__(self, location: Location, settings: dict[str, str]) -> None:

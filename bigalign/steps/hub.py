@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any
 from uuid import uuid4
 
@@ -34,6 +35,14 @@ from bigalign.steps.maps import write_outliers
 from bigalign.steps.saved_maps import SavedMaps
 from bigalign.steps.spaces import JOINT, space_after
 
+_FOUNDERS = 5  # So many inputs shape the hub. Each costs a second fit.
+
+
+class _TwoSided(CheckedFit):
+    """The options of a fit that may move the hub."""
+
+    can_move_target = True
+
 
 @dataclass(frozen=True, eq=False)
 class Spoke:
@@ -52,7 +61,7 @@ def unify_needs(options: CheckedFit, hub: Header, spokes: Sequence[Spoke]) -> Ne
     fits = [fit_needs(kind, each, hub) for kind, each in zip(kinds, headers, strict=True)]
     held = sum(8 * each.dim * hub.dim + memory.MB for each in headers)  # With two sketches.
     held += sum(each.dictionary.bytes for each in spokes if each.dictionary)
-    needs = Needs(*(max(each) for each in zip(*(vars(fit).values() for fit in fits), strict=True)))
+    needs = replace(reduce(operator.or_, fits), held=max(each.held for each in fits))
     if _seeks_consensus(options, spokes):
         needs |= consensus_needs([hub, *headers], hub.dim)
     return needs | Needs(held)
@@ -77,30 +86,35 @@ class Hub:
     ) -> None:
         self._plan, self._run, self._given, self._output = plan, plan.run, given, output
         self._spokes, self._saved = spokes, SavedMaps(plan.job)
-        self._moves = bool(output) and options.method != "orthogonal" and not options.fixed_target
+        self._may_move = options.method != "orthogonal" and not options.fixed_target
         self._options = replace(options, fixed_target=options.method != "orthogonal")
-        own = given.identity
-        self._identity: dict[str, Any] = own
-        if self._moves:  # Its rows are then no longer the input's.
-            space = JOINT + (plan.job.recipe or uuid4().hex)[:32]
-            self._identity = own | {"fingerprint": None, "space": space}
+        self._joint_space = JOINT + (plan.job.recipe or uuid4().hex)[:32]
+        self._own = self._saved.load(output) if output else None  # The hub's map, once known.
+
+    @property
+    def _moves(self) -> bool:
+        return bool(self._own and self._own.normalize_input)
+
+    def _identity(self, moves: bool) -> dict[str, Any]:
+        """Return how maps record the hub. If it moves, its rows are no longer the input's."""
+        moved = {"fingerprint": None, "space": self._joint_space}
+        return self._given.identity | (moved if moves else {})
 
     def maps(self) -> list[Map]:
         """Return a map for each of the job's outputs, fitting those that no earlier run has."""
-        own = self._saved.load(self._output) if self._output else None
         known = {each: self._saved.load(each.output) for each in self._spokes}
-        is_whole = all(known.values()) and (own or not self._output)
+        is_whole = all(known.values()) and (self._own or not self._output)
         is_joint = bool(self._output) and _seeks_consensus(self._options, self._spokes)
         if not is_whole or self._plan.job.lacks_outliers:
             is_afresh = is_joint or self._plan.job.lacks_outliers
             wanted = [each for each in self._spokes if is_afresh or not known[each]]
             try:
-                own, fitted = self._fit(own, wanted, is_joint)
+                fitted = self._fit(wanted, is_joint)
             except PoorFit:
                 self._saved.remove()
                 raise
             known = {each: mapping or fitted[each] for each, mapping in known.items()}
-        return list(filter(None, [own, *known.values()]))
+        return list(filter(None, [self._own, *known.values()]))
 
     def forget_saved_maps(self) -> None:
         self._saved.remove()
@@ -109,66 +123,52 @@ class Hub:
         """Return an output's record of the common space, and of those that it is not in."""
         left = {*space_after(mapping).get("left", ()), *self._given.space.get("left", ())}
         left |= {self._given.space["name"]} if self._moves else set()
-        name = self._identity["space"]
+        name = self._identity(self._moves)["space"]
         return {"name": name, "left": sorted(left - {name, None})}
 
-    def _fit(
-        self, own: Map | None, spokes: list[Spoke], is_joint: bool
-    ) -> tuple[Map | None, dict[Spoke, Map]]:
+    def _fit(self, spokes: list[Spoke], is_joint: bool) -> dict[Spoke, Map]:
         run, plan = self._run, self._plan
-        needed = self._spokes if self._moves and not own else spokes
-        hub, *tables = plan.read_all([self._given, *(each.input for each in needed)])
-        if self._output and not own:
-            own = self._own_map(hub, self._common_side(hub) if self._moves else IDENTITY)
+        hub, *tables = plan.read_all([self._given, *(each.input for each in spokes)])
+        if self._output and not self._own:
+            self._own = self._own_map(hub, self._common_side(hub) if self._may_move else IDENTITY)
             if not is_joint:
-                self._saved.save(self._output, own)
-        if self._moves and own:
-            hub = checkpoint(
-                run, mapped(hub, replace(own._solution.source, normalize_output=False))
-            )
+                self._saved.save(self._output, self._own)
+        if self._own and self._moves:
+            move = replace(self._own._solution.source, normalize_output=False)
+            hub = checkpoint(run, mapped(hub, move))
 
-        def keep(spoke: Spoke, fit: Fitted) -> Fitted:
-            if not is_joint:
-                self._saved.save(spoke.output, fit.map)
-            return fit
-
-        fits = self._fit_each("Fitting", spokes, hub, self._options, self._identity, keep)
+        onto = self._identity(self._moves)
+        fits = self._fit_each("Fitting", spokes, hub, self._options, onto, saves=not is_joint)
         write_outliers(plan, fits, [each.name for each in spokes])
         maps = [fit.map for fit in fits]
-        if is_joint and own and self._output:
+        if is_joint and self._own:
             bundle = Bundle(run, [hub, *tables], ignore_case=self._options.ignore_case)
             found = find_consensus(run, bundle, [None, *((0, fit) for fit in fits)], self._options)
-            own, *maps = (m._with_solution(s) for m, s in zip([own, *maps], found, strict=True))
-            for output, mapping in zip(plan.job.outputs, [own, *maps], strict=True):
+            maps = list(map(Map._with_solution, [self._own, *maps], found))
+            for output, mapping in zip(plan.job.outputs, maps, strict=True):
                 self._saved.save(output, mapping)
-        return own, dict(zip(spokes, maps, strict=True))
+            self._own = maps.pop(0)
+        return dict(zip(spokes, maps, strict=True))
 
     def _common_side(self, hub: Table) -> Affine:
-        """Return the hub's transform, from a two-sided whitened fit with each input."""
-        options = replace(
-            self._options,
-            method="whitened",
-            fixed_target=False,
-            shift=False,
-            no_shift=False,
-            outliers=None,
-            min_precision=None,
-        )
-        sides: Any = self._fit_each(
-            "Shaping the hub",
-            self._spokes,
-            hub,
-            options,
-            self._given.identity,
-            lambda _, fit: fit.map._solution.target,
-        )
+        """Return the hub's transform, from two-sided fits with the first inputs.
+
+        It stays as it is if --method auto finds that best for most of them.
+        """
+        changes: Any = {"fixed_target": False, "outliers": None, "force": self._options.force}
+        options = _TwoSided(**self._options.changed(FitOptions) | changes)
+        founders = self._spokes[:_FOUNDERS]
+        self._plan.read_all([each.input for each in founders])
+        fits = self._fit_each("Shaping the hub", founders, hub, options, self._given.identity)
+        sides = [fit.map._solution.target for fit in fits if fit.map.two_sided]
         with self._run.on_client("Solving"):
-            return common_hub(sides)
+            return common_hub(sides) if 2 * len(sides) >= len(fits) else IDENTITY
 
     def _own_map(self, hub: Table, transform: Affine) -> Map:
         dense = replace(transform, matrix=transform.dense_matrix(hub.header.dim))
         sketches = [sketch_of(self._run, each) for each in (hub, mapped(hub, transform))]
-        return Map._derived(Solution(dense), [self._given.identity, self._identity], sketches)
+        inputs = [self._given.identity, self._identity(transform.normalize_input)]
+        return Map._derived(Solution(dense), inputs, sketches)
 
     def _fit_each(
         self,
@@ -177,8 +177,8 @@ class Hub:
         hub: Table,
         options: CheckedFit,
         onto: dict[str, Any],
-        keep: Callable[[Spoke, Fitted], Any],
-    ) -> list[Any]:
+        saves: bool = False,
+    ) -> list[Fitted]:
         """Fit and check the spokes side by side, and refuse all the bad ones at once."""
 
         def fit(run: Run, spoke: Spoke) -> Any:
@@ -188,7 +188,9 @@ class Hub:
                 check_fit(mapping := mapping._with_solution(mapping._solution), options)
             except PoorFit as refusal:
                 return refusal
-            return keep(spoke, replace(fitted, map=mapping))
+            if saves:
+                self._saved.save(spoke.output, mapping)
+            return replace(fitted, map=mapping)
 
         found = side_by_side(self._run, title, fit, spokes, self._client_bytes)
         bad = {

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -103,6 +104,8 @@ def test_long_keys_stay_within_the_budget(rng):
         "average a.zarr b.zarr --no-align -o out.zarr",
         "update a.zarr b.zarr --no-align --existing blend -o out.zarr",
         "pool a.zarr -o out.zarr",
+        "unify a.zarr b.zarr a.zarr#name=c -o out",
+        "track a.zarr b.zarr a.zarr#name=c -o out.parquet --report out.html",
         "joint a.zarr b.zarr -o out.zarr --target-output other.zarr",
         "compare a.zarr b.zarr --no-align --drift out.parquet",
         "neighbors a.zarr b.zarr --word w1 --word w2",
@@ -122,6 +125,25 @@ def test_info_and_restore_hold_no_rows(inputs):
     bigalign.update("a.lance", remove=["w1"], existing="keep")
     for line in ("info a.zarr", "restore a.lance --version 1"):
         assert peak_of(line) <= memory.least_memory(memory.Needs())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("key_bytes", "text_bytes"), [(8, 16_000), (2000, 8)])
+def test_long_cells_in_lance_stay_within_the_budget(rng, key_bytes, text_bytes):
+    rows, text = 16_000, rng.bytes(text_bytes + 8000).hex()
+    for name in ("a.parquet", "b.parquet"):
+        columns = {
+            "id": [f"{n:0{key_bytes}}" for n in range(rows)],
+            "vector": list(rng.random((rows, 32), np.float32)),
+            "text": [text[n : n + text_bytes] for n in range(rows)],
+        }
+        pq.write_table(pa.table(columns), name, row_group_size=2000)
+    for line in (
+        "convert a.parquet#key=id -o t.lance",
+        "update t.lance b.parquet --existing replace --no-align --changes c.parquet",
+    ):
+        least, peak = least_and_peak(line)
+        assert peak <= least
 
 
 @pytest.mark.slow

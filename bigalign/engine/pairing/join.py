@@ -105,7 +105,7 @@ def hash_integers(values: np.ndarray, seed: int) -> np.ndarray:
 
 
 def _group_rows(run: Run, source: Table) -> int:
-    return run.group_rows(source, source.header.row_bytes + 3 * _MATCH_BYTES)
+    return run.group_rows(source, source.header.row_bytes + source.extra_bytes + 3 * _MATCH_BYTES)
 
 
 def join(

@@ -98,10 +98,10 @@ class Staged(Table):
 
     @property
     def step(self) -> int:
-        """Other columns, such as documents, can outweigh the vectors."""
+        """Other columns, such as documents, can outweigh the vectors, and are copied more often."""
         if not self._extra_bytes:
             return super().step
-        return max(1, min(super().step, CHUNK_BYTES * len(self) // self._extra_bytes))
+        return max(1, min(super().step, CHUNK_BYTES // 4 * len(self) // self._extra_bytes))
 
     def words(self, rows: range) -> pa.Array:
         if self.header.key_type == "position" and not self._has_gaps:
