@@ -13,7 +13,7 @@ from bigalign.kernels.byte_products import ZERO, byte_products, largest_row_code
 if TYPE_CHECKING:
     from bigalign.geometry.topk import Best
 
-_TILE_ROWS, _TILE_PRODUCTS = 512, 2**18  # Products stay in the processor's cache.
+_TILE_ROWS, _TILE_PRODUCTS = 256, 2**17  # Products stay in the processor's cache.
 _SAFE_PEAKS = 1e-12, 1e12  # Beyond them, a length could underflow or overflow in float32.
 # Scoring one pair costs about as much as ten in a matrix product.
 _MOST_SCORED_SHARE, _SCORED_PER_RESULT = 0.1, 12

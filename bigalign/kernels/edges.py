@@ -3,16 +3,16 @@
 import numpy as np
 from numba import uint64
 
-from bigalign.kernels.compiled import compiled
-from bigalign.kernels.screening import dot
+from bigalign.kernels.compiled import compiled, reordered
+from bigalign.kernels.screening import dot, row_product
 
 
-@compiled
+@reordered
 def edge_products(rows: np.ndarray, others: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """Return the product of each edge's ends. `edges` has numbers in `rows` above the others'."""
     products = np.empty(edges.shape[1], np.float32)
     for edge in range(len(products)):
-        products[edge] = dot(rows[uint64(edges[0, edge])], others[uint64(edges[1, edge])])
+        products[edge] = row_product(rows, edges[0, edge], others, edges[1, edge])
     return products
 
 
@@ -27,10 +27,18 @@ def pulls(
     found = np.zeros_like(rows)
     for row in range(len(rows)):
         total, own = found[row], rows[row]
-        for edge in range(bounds[row], bounds[row + 1]):
-            other, weight = others[uint64(ends[uint64(edge)])], weights[uint64(edge)]
+        last = bounds[row + 1] - 1
+        for edge in range(bounds[row], last + 1, 4):  # Four rows come from memory side by side.
+            a, b = others[uint64(ends[edge])], others[uint64(ends[min(edge + 1, last)])]
+            c, d = (
+                others[uint64(ends[min(edge + 2, last)])],
+                others[uint64(ends[min(edge + 3, last)])],
+            )
+            p, q = weights[edge], weights[min(edge + 1, last)] * (edge + 1 <= last)
+            r = weights[min(edge + 2, last)] * (edge + 2 <= last)
+            s = weights[min(edge + 3, last)] * (edge + 3 <= last)
             for index in range(len(total)):
-                total[index] += weight * other[index]
+                total[index] += (p * a[index] + q * b[index]) + (r * c[index] + s * d[index])
         along = dot(total, own)
         for index in range(len(total)):
             total[index] -= along * own[index]

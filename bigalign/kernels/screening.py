@@ -8,7 +8,7 @@ right angles to the axis, a product differs from that of the coded parts by at m
 import numpy as np
 from numba import float32, uint64
 
-from bigalign.kernels.compiled import compiled, reordered
+from bigalign.kernels.compiled import compiled, inlined, reordered
 
 # The rows of a table of facts, which has a column for each coded vector.
 STEP, ALONG, ERROR, REST, PEAK, FACTS = range(6)
@@ -19,6 +19,15 @@ def dot(first: np.ndarray, second: np.ndarray) -> float:
     total = float32(0)
     for index in range(len(first)):
         total += first[index] * second[index]
+    return total
+
+
+@inlined
+def row_product(first: np.ndarray, row: int, second: np.ndarray, other: int) -> float:
+    """Multiply two matrices' rows without making views, whose reference counts cost as much."""
+    total = float32(0)
+    for index in range(first.shape[1]):
+        total += first[uint64(row), index] * second[uint64(other), index]
     return total
 
 
@@ -61,21 +70,21 @@ def encode(
     return codes, facts
 
 
-@compiled
-def _insert(scores: np.ndarray, ids: np.ndarray, score: float, row: int) -> None:
+@inlined
+def _insert(scores: np.ndarray, ids: np.ndarray, query: int, score: float, row: int) -> None:
     """Put a row into a query's falling list, if it belongs there. A tie goes to the lower row."""
-    place = len(scores)
-    while place and (
-        score > scores[place - 1] or (score == scores[place - 1] and row < ids[place - 1])
-    ):
-        place -= 1
-        if place + 1 < len(scores):
-            scores[place + 1], ids[place + 1] = scores[place], ids[place]
-    if place < len(scores):
-        scores[place], ids[place] = score, row
+    place = scores.shape[1] - 1
+    if score > scores[query, place] or (score == scores[query, place] and row < ids[query, place]):
+        while place:
+            above, its_row = scores[query, uint64(place - 1)], ids[query, uint64(place - 1)]
+            if above > score or (above == score and its_row < row):
+                break
+            scores[query, uint64(place)], ids[query, uint64(place)] = above, its_row
+            place -= 1
+        scores[query, place], ids[query, place] = score, row
 
 
-@compiled
+@reordered
 def keep_best(
     products: np.ndarray,
     asking: np.ndarray,
@@ -111,16 +120,18 @@ def keep_best(
         margin = rounding * ((rest + abs(along)) * longest + largest_penalty)
         least = best_scores[query, -1] - margin
         for row in range(count):
-            coded = float32(products[line, row]) * (step * steps[row]) + along * alongs[row]
-            bounds[row] = coded + (error * rests[row] + rest * errors[row] - penalty[row])
+            bound = float32(products[line, row]) * (step * steps[row]) + along * alongs[row]
+            bounds[row] = bound + (error * rests[row] + rest * errors[row] - penalty[row])
+        for row in range(count):
             passes[row] = bounds[row] >= least
+        found = 0
         for eight in range(len(eights)):
+            found |= eights[eight] != 0
+        for eight in range(len(eights) * found):
             if eights[eight]:
                 for row in range(8 * eight, min(8 * eight + 8, count)):
                     if bounds[uint64(row)] >= least:
-                        score = dot(queries[query], rows[uint64(row)]) - penalty[uint64(row)]
-                        scored += 1
-                        if score >= best_scores[query, -1]:
-                            _insert(best_scores[query], best_ids[query], score, ids[uint64(row)])
-                            least = best_scores[query, -1] - margin
+                        score = row_product(queries, query, rows, row) - penalty[uint64(row)]
+                        _insert(best_scores, best_ids, query, score, ids[uint64(row)])
+                        least, scored = best_scores[query, -1] - margin, scored + 1
     return scored

@@ -57,7 +57,9 @@ def test_q_values_follow_benjamini_and_hochberg(rng):
     scores = np.concatenate([rng.normal(size=2000), rng.normal(2.5, size=200)])
     found = Significance.of(rng.normal(size=400_000), score_counts(scores)).q(scores)
     expected = false_discovery_control(norm.sf(scores))
-    np.testing.assert_allclose(found, expected, rtol=0.15, atol=2e-3)
+    is_counted = scores < 3.5  # Higher ones are judged by the control's tail, on the safe side.
+    np.testing.assert_allclose(found[is_counted], expected[is_counted], rtol=0.15)
+    assert (found >= 0.85 * expected).all()
 
 
 def test_planted_words_lead_with_their_dates_and_only_they_are_significant():
