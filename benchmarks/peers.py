@@ -142,7 +142,7 @@ def text_floor(source_path):
     starts, block = np.append(0, ends[:-1] + 1), np.empty((len(ends), dim), np.float32)
     parse_lines(text, starts, ends, block)
     rotation = np.linalg.qr(block[:dim])[0]
-    row = text[:0], np.zeros(len(block) + 1, np.int32), block @ rotation, ord(" "), 9
+    row = text[:0], np.zeros(len(block) + 1, np.int32), block @ rotation, ord(" "), 0
     printed, deflate = print_lines(*row), by_name(".gz")[1].compress_numbers
     steps = (
         (2, lambda: igzip.decompress(packed)),

@@ -74,7 +74,8 @@ def main(nights, anchor):
     rng = np.random.default_rng(0)
     truth = rng.normal(size=(ITEMS + nights * ADDED, DIM)) * np.arange(1, DIM + 1) ** -0.5
     first = truth[:ITEMS] + NOISE / 4 * rng.normal(size=(ITEMS, DIM))
-    table = lance.write_dataset(table_of(np.arange(ITEMS), first), "items.lance")
+    bigalign.convert(table_of(np.arange(ITEMS), first), "items.lance")
+    table = lance.dataset("items.lance")
     table.create_index("vector", "IVF_FLAT", num_partitions=8)
     Path("changes").mkdir()
     context = multiprocessing.get_context("forkserver")

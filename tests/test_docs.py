@@ -2,8 +2,9 @@
 
 import csv
 import re
-import shlex
 import shutil
+import subprocess
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,16 @@ from scipy.stats import spearmanr
 import bigalign
 from bigalign.geometry.methods import METHODS
 from bigalign.storage.files import SETTINGS
-from tests.support import ROOT, Data, aligned_by_numpy, assert_holds, cli, reference_fit, unit
+from tests.support import (
+    ROOT,
+    Data,
+    aligned_by_numpy,
+    assert_holds,
+    cli,
+    reference_fit,
+    rotation,
+    unit,
+)
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -24,6 +34,7 @@ WITH_EXAMPLES = [
     for blocks in [BLOCK.findall(page.read_text())]
     if any(kind == "python" or re.search("^bigalign ", text, re.M) for kind, text in blocks)
 ]
+YEARS = ["1790", "1880", "1940", "1980"]
 RATINGS = [("dog", "cat", 8), ("dog", "car", 2), ("man", "woman", 7)]
 
 
@@ -45,6 +56,22 @@ def downloads(tmp_path_factory):
     rows[1500:1503] += 0.5
     monday = pd.DataFrame({"id": range(1000, 2010), "factors": list(rows[1000:, ::-1])})
     monday.to_parquet(folder / "monday.parquet")
+    spanish, pairs = load(data / "es.vec.gz"), (data / "es-en.txt").read_text("utf-8").splitlines()
+    rng = np.random.default_rng(0)
+    for language in ("fr", "pl"):  # Spanish again, turned and spelt otherwise.
+        turned = spanish.vectors @ rotation(rng, 300, 300)
+        spelt = [f"{language}:{word}" for word in spanish.words]
+        Data(spelt, turned).save(folder / f"cc.{language}.300.vec.gz", digits=4)
+        (folder / f"{language}-en.txt").write_text(
+            "".join(f"{language}:{p}\n" for p in pairs), "utf-8"
+        )
+    for series, year in product(("eras", "control"), YEARS):
+        era = Data(["energy", *words[1:600]], vectors[:600, :30] + rng.normal(size=(600, 30)))
+        era.vectors[0] *= -1 if (series, year) >= ("eras", "1940") else 1
+        (folder / series).mkdir(exist_ok=True)
+        era.save(folder / series / f"{year}.bin")
+        counts = (f"{word} {1000 - n}\n" for n, word in enumerate(era.words))
+        (folder / series / f"{year}.counts").write_text("".join(counts), "utf-8")
     (folder / "withdrawn.txt").write_text("3\n5\n")
     return folder
 
@@ -208,6 +235,28 @@ def check_serving(printed, variables):
     np.testing.assert_allclose(variables["mapped"], move(variables["queries"]), atol=1e-3)
 
 
+def check_languages(printed, variables):
+    es, fr, pl = (load(f"hub/{name}.zarr") for name in ("es", "fr", "pl"))
+    assert_neighbors(printed("neighbors"), es, fr, cosines(es, fr), ["perro"], 3)
+    for other in (fr, pl):
+        assert np.mean(cosines(es, other).argmax(axis=1) == range(len(es.words))) > 0.95
+    assert_holds("first.vec", Data(es.words[:1000], es.vectors[:1000]), atol=1e-4)
+    assert_holds(
+        variables["spaces"]["new"], aligned_by_numpy(load("new.vec"), load("old.vec")), 1e-3
+    )
+
+
+def check_tracking(printed, variables):
+    ranked, tested = (pd.read_csv(name, sep="\t") for name in ("changes.tsv", "tested.tsv"))
+    for table in (ranked, tested, variables["table"]):
+        assert (table.word[0], str(table.changed_in[0]), len(table)) == ("energy", "1940", 600)
+    assert ranked.q.isna().all() and (tested.q[0], tested.least_count[0]) == (
+        pytest.approx(0, abs=1e-3),
+        1000,
+    )
+    assert "“energy” among its neighbours" in Path("report.html").read_text("utf-8")
+
+
 def check_joint(printed, variables):
     """Each side keeps its words, and a word lies nearest to itself on the other side."""
     inputs = load("old.vec"), load("new.vec")
@@ -245,6 +294,8 @@ CHECKS = {
     "ensembles.md": check_ensembles,
     "updating.md": check_updating,
     "serving.md": check_serving,
+    "languages.md": check_languages,
+    "tracking.md": check_tracking,
     "joint.md": check_joint,
     "reference.md": check_reference,
 }
@@ -262,7 +313,10 @@ def test_what_a_page_shows_runs(page, downloads):
         elif language == "text":
             assert last.startswith(block)
         for line in re.findall(r"^bigalign (.*)", block, re.MULTILINE):
-            arguments = shlex.split(line, comments=True)
+            functions = re.findall(r"^\w+\(\) .*", block, re.MULTILINE)
+            script = "\n".join([*functions, f"printf '%s\\0' {line}"])
+            expanded = subprocess.run(["bash", "-c", script], capture_output=True, check=True)
+            arguments = expanded.stdout.decode().split("\0")[:-1]
             if "://" in line:  # Not run, since it names servers. Its flags must exist.
                 assert flags_in(line) <= flags_in(help_of(arguments[0]))
             else:

@@ -262,7 +262,7 @@ class OutputOptions(Options):
         None, "the type of the numbers written (float32)"
     )
     digits: int | None = option(
-        None, "significant digits in text (as many as read back exactly)", least=1, most=17
+        None, "significant digits in text (as many as the values have)", least=1, most=17
     )
     normalize: bool = option(False, "scale every row written to unit length")
     replace_spaces: str | None = option(

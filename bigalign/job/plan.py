@@ -18,7 +18,7 @@ from bigalign.engine.pairing.join import join
 from bigalign.engine.running import memory
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.running.run import Run
-from bigalign.engine.tables import Quantised, View
+from bigalign.engine.tables import Mapped, Quantised, View
 from bigalign.job.job import Job, start
 from bigalign.messages.errors import Error, byte_size, counted, quote
 from bigalign.messages.feedback import warn
@@ -93,6 +93,12 @@ class Plan:
         job, results = self.job, []
         for output, table, found in zip(job.outputs, tables, findings, strict=True):
             if table is not None:
+                if (
+                    output.is_text
+                    and isinstance(table, Mapped)
+                    and table not in self._tables.values()
+                ):
+                    table = View(table, is_computed=True)
                 table = self.finished(output, self._checked(output, table))
                 output.write(table, *self._stored_with_rows(output, found))
             results.append(None if isinstance(output, StoreSink) else table)

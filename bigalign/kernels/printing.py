@@ -4,14 +4,26 @@ branches, which the compiler turns into vector instructions."""
 import numpy as np
 from numba import int64, uint32, uint64
 
-from bigalign.kernels.compiled import compiled, inlined, put8, ten_to
+from bigalign.kernels.compiled import compiled, inlined, put8
 
 _NEWLINE, _PLUS, _MINUS, _POINT, _ZERO, _E = b"\n+-.0e"
 MAX_PRINTED_BYTES = 16  # As in " -1.23456789e-10" and " -0.000123456789".
 
-# By a float32's exponent: the power of ten at or below its least value, and half its spacing.
-_LEAST_POWERS = np.floor(np.arange(-127, 129) * np.log10(2)).astype(np.int64)
-_HALF_ULPS = np.array([2.0 ** (max(exponent, 1) - 151) for exponent in range(256)])
+_PLACES = 1, 12  # The decimals that a whole row can be given, within that many bytes.
+
+
+@inlined
+def _power_of_ten(power: int) -> float:
+    """Return 10 to a power below 64, by products, which vectorise where a table would not."""
+    low = (10.0 if power & 1 else 1.0) * (1e2 if power & 2 else 1.0) * (1e4 if power & 4 else 1.0)
+    high = (1e8 if power & 8 else 1.0) * (1e16 if power & 16 else 1.0)
+    return low * high * (1e32 if power & 32 else 1.0)
+
+
+@inlined
+def _power_below(exponent: int) -> int:
+    """Return the greatest n for which 10ⁿ is at most 2 to the `exponent`."""
+    return exponent * 78913 >> 18
 
 
 @compiled
@@ -23,21 +35,21 @@ def _scale(row: np.ndarray, powers: np.ndarray, scaled: np.ndarray, slack: np.nd
     """
     bits = row.view(np.uint32)
     for column in range(len(row)):
-        value, exponent = abs(np.float64(row[column])), uint64(bits[column] >> 23 & 255)
-        power = _LEAST_POWERS[exponent]
-        power += value >= ten_to(power + 1)
-        if exponent == 0:
-            power = int(np.floor(np.log10(value))) if value else 0
-        factor = ten_to(8 - power)
-        powers[column], scaled[column] = power, value * factor
-        slack[column] = _HALF_ULPS[exponent] * factor
+        value = np.float64(abs(row[column]))
+        power = _power_below((np.float64(value).view(np.int64) >> 52) - 1023) if value else 0
+        size = _power_of_ten(abs(8 - power))
+        moved = value * size if power <= 8 else value / size
+        is_long = moved >= 1e9
+        powers[column], scaled[column] = power + is_long, moved / 10 if is_long else moved
+        half_step = np.int64(max(int64(bits[column] >> 23 & 255), 1) + 872 << 52).view(np.float64)
+        slack[column] = half_step * scaled[column] / value if value else 0.0
 
 
 @compiled
 def _round(row: np.ndarray, digits: int, scaled: np.ndarray, slack: np.ndarray) -> None:
     """Round `scaled` in place to `digits` digits, or at 9 to the fewest that read back exactly."""
     if digits < 9:
-        down, up = ten_to(digits - 9), ten_to(9 - digits)
+        down, up = 1 / _power_of_ten(9 - digits), _power_of_ten(9 - digits)
         for column in range(len(row)):
             scaled[column] = np.rint(scaled[column] * down) * up
         return
@@ -113,29 +125,91 @@ def _print_value(out: np.ndarray, at: int, first: int, rest: int, kept: int, pow
 
 
 @compiled
+def _print_exactly(
+    row: np.ndarray, separator: int, digits: int, work: tuple, out: np.ndarray, at: int
+) -> int:
+    scaled, slack, rests, powers, firsts, kept = work
+    bits = row.view(np.uint32)
+    _scale(row, powers, scaled, slack)
+    _round(row, digits, scaled, slack)
+    _split(scaled, powers, firsts, rests.view(np.uint32), kept)
+    for n in range(len(row)):
+        at = _print_sign(out, at, separator, bits[n])
+        at = _print_value(out, at, firsts[n], rests[n], int64(kept[n]), int64(powers[n]))
+    return at
+
+
+@inlined
+def _print_sign(out: np.ndarray, at: int, separator: int, bits: int) -> int:
+    out[uint64(at)] = separator
+    out[uint64(at + 1)] = _MINUS  # Overwritten when the sign bit is clear.
+    return at + 1 + int64(bits >> 31)
+
+
+@compiled
+def _places_for(row: np.ndarray) -> int:
+    """Return how many decimals tell apart the float32 values around the row's largest."""
+    bits, largest = row.view(np.int32), np.int32(0)
+    for column in range(len(bits)):
+        largest = max(largest, np.int32(bits[column] & 0x7FFFFFFF))
+    return -_power_below((largest >> 23) - 150)
+
+
+@compiled
+def _print_places(
+    row: np.ndarray, separator: int, places: int, work: tuple, out: np.ndarray, at: int
+) -> int:
+    """Print each value with the same number of decimals, which is nine digits at most."""
+    scaled, _, rests, powers, firsts, kept = work
+    bits, factor = row.view(np.uint32), _power_of_ten(places)
+    for n in range(len(row)):
+        scaled[n] = np.rint(np.float64(abs(row[n])) * factor)
+    _split(scaled, powers, firsts, rests.view(np.uint32), kept)
+    if places > 8:
+        for n in range(len(row)):
+            at = _print_sign(out, at, separator, bits[n])
+            put8(out, at, uint64(0x3030303030302E30))
+            out[uint64(at + places - 7)] = firsts[n]
+            put8(out, at + places - 6, rests[n])
+            at += places + 2
+        return at
+    kept[:] = 1  # Of the digits before the point, those after any zeros.
+    for power in range(places + 1, 9):
+        least = _power_of_ten(power)
+        for n in range(len(row)):
+            kept[n] += scaled[n] >= least
+    for n in range(len(row)):
+        at, whole = _print_sign(out, at, separator, bits[n]), int64(kept[n])
+        first_eight = uint64(firsts[n]) | rests[n] << uint64(8)
+        put8(out, at, first_eight >> uint64(8 * (9 - places - whole)))
+        out[uint64(at + whole)] = _POINT
+        put8(out, at + whole + 1, rests[n] >> uint64(8 * (8 - places)))
+        at += whole + 1 + places
+    return at
+
+
+@compiled
 def print_lines(
     words: np.ndarray, bounds: np.ndarray, vectors: np.ndarray, separator: int, digits: int
 ) -> np.ndarray:
-    """Print a line for each word and its finite float32 vector, and return the bytes."""
+    """Print a line for each word and its finite float32 vector, and return the bytes.
+
+    With 9 `digits` it reads back exactly. With 0 it reads back to within one float32 step of the
+    row's largest value.
+    """
     rows, dim = vectors.shape
     out = np.empty(len(words) + rows * (dim * MAX_PRINTED_BYTES + 1) + 32, np.uint8)
-    scaled, slack, rests = np.empty(dim), np.empty(dim), np.empty(dim, np.uint64)
-    powers, firsts, kept = np.empty(dim, np.int32), np.empty(dim, np.int32), np.empty(dim, np.int32)
-    at = 0
+    powers, firsts, kept = np.zeros(dim, np.int32), np.empty(dim, np.int32), np.empty(dim, np.int32)
+    work, at = (np.empty(dim), np.empty(dim), np.empty(dim, np.uint64), powers, firsts, kept), 0
     for line in range(rows):
         for index in range(bounds[line], bounds[line + 1]):
             out[uint64(at)] = words[uint64(index)]
             at += 1
-        row = vectors[line]
-        bits = row.view(np.uint32)
-        _scale(row, powers, scaled, slack)
-        _round(row, digits, scaled, slack)
-        _split(scaled, powers, firsts, rests.view(np.uint32), kept)
-        for n in range(dim):
-            out[uint64(at)] = separator
-            out[uint64(at + 1)] = _MINUS  # Overwritten when the sign bit is clear.
-            at += 1 + int64(bits[n] >> 31)
-            at = _print_value(out, at, firsts[n], rests[n], int64(kept[n]), int64(powers[n]))
+        places = 0 if digits else _places_for(vectors[line])
+        if _PLACES[0] <= places <= _PLACES[1]:
+            at = _print_places(vectors[line], separator, places, work, out, at)
+        else:
+            at = _print_exactly(vectors[line], separator, digits or 9, work, out, at)
         out[uint64(at)] = _NEWLINE
         at += 1
     return out[:at]

@@ -94,6 +94,7 @@ class Header:
     word_bytes: int = 16  # The mean length of a word, where words are longest.
     is_limited: bool = False  # A limit left out the input's later rows.
     integer_type: str | None = None  # As in a quantised table. Rows are still read as floats.
+    is_computed: bool = False  # Every row is fresh from a map, so text can skip digits of noise.
 
     def __post_init__(self) -> None:
         check_dim(self.name, self.dim)

@@ -89,11 +89,11 @@ class CsvEncoder(Encoder):
         )
 
     def encode(self, batch: Batch) -> bytes:
-        separator, digits, extras = self.separator, self.options.digits, batch.extras
+        separator, extras = self.separator, batch.extras
         if self._dimensions and self._before == [self._key] and not self._after:
-            return print_rows(_quoted(self._guarded(batch.words)), batch.vectors, separator, digits)
+            return print_rows(self, _quoted(self._guarded(batch.words)), batch.vectors, separator)
         blank, within = pa.repeat("", len(batch)), separator if self._dimensions else ","
-        printed = bytes(print_rows(blank, batch.vectors, within, digits)).decode()
+        printed = bytes(print_rows(self, blank, batch.vectors, within)).decode()
         values = pa.array([line[1:] for line in printed.splitlines()], pa.string())
         if not self._dimensions:
             mark = '"' if separator == "," else ""

@@ -39,7 +39,7 @@ class JsonLinesEncoder(Encoder):
         for name, column in zip(table.column_names, table.columns, strict=True):
             if name == columns.vector:
                 blank = pa.repeat("", len(batch))
-                printed = bytes(print_rows(blank, batch.vectors, ",", self.options.digits))
+                printed = bytes(print_rows(self, blank, batch.vectors, ","))
                 texts = [f"[{line[1:]}]" for line in printed.decode().splitlines()]
             elif key_type_of(column.type) == "integer":
                 texts = as_words(column).fill_null("null").to_pylist()

@@ -33,6 +33,9 @@ from bigalign.sinks.sink import Sink, exists_error, foreign_error
 from bigalign.storage.compression import by_name
 from bigalign.storage.location import Location
 
+_PRIMARY_KEY = {"lance-schema:unenforced-primary-key": "true"}
+_KEY_TEXT = pa.string(), pa.large_string()
+
 
 class LanceSink(Sink):
     """Makes a new table, or replaces all the rows of one."""
@@ -72,6 +75,7 @@ class LanceSink(Sink):
             (location / OUR_FOLDER).make_folder()
             (location / OUR_FOLDER / "begun").write(b"")
         ours, schema = self._record(table.header, record, maps), output_columns(table.header).schema
+        schema = _with_primary_key(schema, output_columns(table.header).key)
         fragments = write_fragments(self.run, table, location, mode, schema)
         schema = schema.with_metadata(schema.metadata | {RECORD_KEY: ours.to_json()})
         self._staged = library(location).LanceOperation.Overwrite(schema, fragments), ours
@@ -162,14 +166,26 @@ class LanceInPlace(LanceSink):
         super().commit()
 
 
+def _with_primary_key(schema: pa.Schema, key: str | None) -> pa.Schema:
+    """Declare the key to Lance, so that another writer's `merge_insert` notices a night's rows."""
+
+    def declared(column: pa.Field) -> pa.Field:
+        kind = column.type
+        own = {k: v for k, v in (column.metadata or {}).items() if b"primary-key" not in k}
+        if column.name == key and (pa.types.is_integer(kind) or kind in _KEY_TEXT):
+            return column.with_nullable(False).with_metadata(own | _PRIMARY_KEY)
+        return column.with_metadata(own) if column.metadata else column
+
+    return pa.schema(map(declared, schema), schema.metadata)
+
+
 def _filter_that_always_conflicts(location: Location) -> Any:
     """Return a filter of inserted keys that Lance can compare with no other transaction's.
 
     Lance lays a commit over another writer's insert, which can leave a key with two rows, unless
     the commit has such a filter. It makes one only for a table with a primary key.
     """
-    primary = {"lance-schema:unenforced-primary-key": "true"}
-    schema = pa.schema([pa.field(name, pa.int32(), False, primary) for name in "abcd"])
+    schema = pa.schema([pa.field(name, pa.int32(), False, _PRIMARY_KEY) for name in "abcd"])
     table = library(location).write_dataset(schema.empty_table(), "memory://")
     merge = table.merge_insert(schema.names).when_not_matched_insert_all()
     return merge.execute_uncommitted(pa.table([[0]] * 4, schema=schema))[

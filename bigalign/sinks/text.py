@@ -10,13 +10,15 @@ from bigalign.model.table import Batch, word_bytes
 from bigalign.sinks.encoder import Encoder
 
 
-def print_rows(words: pa.Array, vectors: np.ndarray, separator: str, digits: int | None) -> bytes:
-    """Lines that read back to the same values, or have `digits` significant digits."""
+def print_rows(encoder: Encoder, words: pa.Array, vectors: np.ndarray, separator: str) -> bytes:
+    """Print lines that read back to the same values, or as many digits of them as are wanted."""
+    digits = encoder.options.digits
     if vectors.dtype != np.float64:
         from bigalign.kernels.printing import print_lines
 
+        digits = digits or (0 if encoder.header.is_computed and vectors.itemsize == 4 else 9)
         vectors = np.require(vectors, np.float32, "C")
-        return print_lines(*word_bytes(words), vectors, ord(separator), digits or 9).data
+        return print_lines(*word_bytes(words), vectors, ord(separator), digits).data
     values = vectors.reshape(-1)
     printed = np.char.mod(f"%.{digits}g", values) if digits else values
     cells = pa.FixedSizeListArray.from_arrays(pa.array(printed).cast(pa.string()), vectors.shape[1])
@@ -29,7 +31,7 @@ class GloveEncoder(Encoder):
     is_text = True
 
     def encode(self, batch: Batch) -> bytes:
-        return print_rows(batch.words, batch.vectors, " ", self.options.digits)
+        return print_rows(self, batch.words, batch.vectors, " ")
 
 
 class VecEncoder(GloveEncoder):

@@ -94,6 +94,25 @@ def test_digits_are_significant_digits(seed, digits, dtype):
     ]
 
 
+@given(seeds, st.sampled_from(["a.vec", "a.csv", "a.jsonl"]))
+def test_a_mapped_row_reads_back_within_a_step_of_its_largest_value(seed, name):
+    rng = np.random.default_rng(seed)
+    mapping = bigalign.fit(
+        *(side.embeddings for side in related(np.random.default_rng(0))), no_shift=True
+    )
+    vectors = np.float32(rng.normal(size=(300, 6)) * 10.0 ** rng.uniform(-9, 10, (300, 1)))
+    vectors[0] = 0
+    lazy = bigalign.apply(
+        mapping, Data([f"w{n}" for n in range(300)], vectors).embeddings, force=True
+    )
+    exact = lazy.to_numpy()
+    rows = bigalign.from_arrays(list(lazy.words), vectors)
+    found = bigalign.apply(mapping, rows, name, force=True, overwrite=True).to_numpy()
+    assert (abs(found - exact) <= np.spacing(abs(exact).max(axis=1, keepdims=True))).all()
+    assert (found != exact).any()
+    assert bigalign.convert(lazy, name, overwrite=True).to_numpy().tobytes() == exact.tobytes()
+
+
 def test_float64_survives_text(rng):
     data = related(rng)[0]
     assert_holds(bigalign.convert(data.save("a.vec", dtype="float64"), dtype="float64"), data)

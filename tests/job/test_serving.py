@@ -260,3 +260,13 @@ def test_an_anchored_night_is_fitted_onto_the_anchor(rng, anchor):
     stranger = table_of(range(400), first @ rotation(rng, 8, 8) @ np.roll(np.eye(8), 1, 0))
     with pytest.raises(bigalign.PoorFit, match="is not in the space of"):
         bigalign.update("t.lance", table_of(range(400), new), anchor=stranger, **options)
+
+
+def test_a_merge_that_began_before_a_night_does_not_repeat_its_key(rng):
+    rows = rng.normal(size=(51, 4)).astype(np.float32)
+    bigalign.convert(bigalign.from_arrays(np.arange(50), rows[:50]), "t.lance")
+    stale, new = lance.dataset("t.lance"), bigalign.from_arrays([50], rows[50:])
+    bigalign.update("t.lance", new, in_place=True, existing="keep", no_align=True)
+    theirs = pa.table({"word": [50], "vector": [rows[0]]}).cast(stale.schema)
+    stale.merge_insert("word").when_not_matched_insert_all().execute(theirs)
+    assert lance.dataset("t.lance").count_rows("word = 50") == 1

@@ -1,5 +1,7 @@
 import os
 import signal
+import subprocess
+import sys
 from itertools import combinations
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from scipy.linalg import orthogonal_procrustes
 import bigalign
 from tests.servers import wait_until
 from tests.support import (
+    ROOT,
     Data,
     aligned_by_numpy,
     assert_holds,
@@ -203,3 +206,14 @@ def test_a_cluster_gives_the_local_result(rng):
     for name, expected in local[0].items():
         assert_holds(f"hub/{name}.zarr", held(expected), atol=1e-5)
     np.testing.assert_allclose(tracked.score, local[1].score, atol=1e-3)
+
+
+@pytest.mark.slow
+def test_the_script_for_every_language(languages):
+    for name in ("en", "es", "fr", "pl"):
+        bigalign.convert(f"{name}.vec", f"cc.{name}.300.vec.gz")
+        Path(f"{name}.txt").rename(f"{name}-en.txt")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    script = [ROOT / "deploy/languages", ".", ".", "hub", "--quiet"]
+    subprocess.run(script, env=os.environ | {"PATH": path}, check=True, timeout=120)
+    assert precision("hub", "pl", "fr") > 0.9
