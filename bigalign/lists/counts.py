@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigalign.lists.roles import COUNT, Layout, find_layout
+from bigalign.lists.roles import COUNT, KEY, Layout, find_layout
 from bigalign.lists.typed_tables import TextTable, note_headings, open_table
 from bigalign.messages.errors import Error, quote
 
-_NUMBER = r"^\d+(\.\d*)?([eE]\+?\d+)?$"
+_NUMBER = r"^\d+(\.0|(\.\d+)?[eE]\+?\d+)?$"  # 12.000 may be twelve thousand.
 
 
 class Counts:
@@ -37,7 +37,7 @@ class Counts:
             if (bad := pc.index(is_number, False).as_py()) >= 0:
                 raise Error(
                     f"{table}, line {rows.lines[bad]}: {quote(counts[bad].as_py() or '')} is no "
-                    "count. Give a word and a plain number on each line."
+                    "count. Give a word and a whole number, without separators, on each line."
                 )
             yield words.fill_null(""), counts.cast(pa.float64()).to_numpy()
 
@@ -49,8 +49,11 @@ def _split_at_last_space(lines: pa.Array) -> list[pa.Array]:
 
 def _word_and_count(layout: Layout) -> list[int]:
     columns = layout.full_columns
+    named = [[each for each in columns if each.is_named(name)] for name in (KEY, COUNT)]
     if wanted := layout.table.settings.get("column"):
         columns = [layout.named("column", label) for label in wanted.split("+", 1)]
+    elif all(len(each) == 1 for each in named):
+        columns = [each[0] for each in named]
     elif len(columns) == 2 and not columns[1].is_numeric:
         columns = columns[::-1]
     if len(columns) != 2 or not columns[1].is_numeric:

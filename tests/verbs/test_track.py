@@ -169,6 +169,7 @@ def test_an_era_that_is_noise_is_refused_by_name(rng):
         ("\ufeff{1}new york 12\n", None),
         ("{2}", None),
         ("{1}oops many\n", "line 1501: 'many' is no count"),
+        ("{1}zoo 12.000\n", "'12.000' is no count"),
         ("cat 1\ndog 2\n", "lacks most of the first words"),
         ("cat\ndog\n", "two columns"),
     ],
