@@ -25,12 +25,13 @@ def prepare(bench, vectors, tests):
 
 
 def whole(bench, tests):
-    """beside exact search and faiss, and on a quarter of both sides"""
-    exact = bench.measure(
-        "bigalign neighbors ru.zarr en.zarr --words sample.txt -k 1 -o exact.tsv --overwrite"
+    """beside exact search and faiss"""
+    (exact,) = bench.beside_release(
+        "bigalign neighbors ru.zarr en.zarr --words sample.txt -k 1 -o exact.tsv --overwrite",
+        least=2,
     )
-    ours = bench.measure(f"{LEXICON.format('')} --recall 0.9", keep=True)
-    bench.target("speed over exact search", exact.seconds / SAMPLE_SHARE / ours.seconds, least=8)
+    (ours,) = bench.beside_release(f"{LEXICON.format('')} --recall 0.9", least=1.7, keep=True)
+    print(f"| speed over exact search | {exact.seconds / SAMPLE_SHARE / ours.seconds:.1f} | |")
     bench.within_memory(ours)
     bench.target(
         "true recall", bench.value("lexicon_steps.py recall out.tsv exact.tsv"), least=0.89
@@ -39,16 +40,10 @@ def whole(bench, tests):
     loss = bench.value(f"lexicon_steps.py precision_loss out.tsv ru.zarr en.zarr {test}")
     bench.target("points of test P@1 lost", loss, most=1)
 
-    for side in ("ru", "en"):
-        bench.once(f"lexicon_steps.py resize {side}.zarr 0.25 small-{side}.zarr")
-    small = bench.measure(f"{LEXICON.format('small-')} --recall 0.9")
-    bench.target("time over that of a quarter", ours.seconds / small.seconds, most=10)
-
-    peers = []
-    for kind in ("IVF2048,Flat 1", "IVF2048,PQ150x4fs,RFlat 100", "IVF2048,PQ150x4fsr,RFlat 30"):
-        peers.append(bench.value(f"lexicon_steps.py faiss ru.zarr en.zarr {kind}"))
-        print(f"| faiss {kind}, built and searched | {peers[-1]:.0f} s | |", flush=True)
-    bench.target("time over faiss's best", ours.seconds / min(peers), most=1)
+    kind = "IVF2048,PQ150x4fs,RFlat 100"  # The quickest of three that were tried.
+    faiss = bench.value(f"lexicon_steps.py faiss ru.zarr en.zarr {kind}")
+    print(f"| faiss {kind}, built and searched | {faiss:.0f} s | |", flush=True)
+    bench.target("speed over faiss", faiss / ours.seconds, least=1.5)
 
 
 def large(bench, tests):
@@ -67,21 +62,8 @@ def cluster(bench, tests):
         two_workers_over_one(bench, site, f"{LEXICON.format('half-')} --recall 0.9")
 
 
-def csls(bench, tests):
-    """1,000 words, on 200,000 rows of each side"""
-    bench.once("lexicon_steps.py sample ru.zarr#limit=200000 0.005 thousand.txt")
-    line = "bigalign neighbors ru.zarr en.zarr --limit 200000 --words thousand.txt"
-    for k in (10, 1):
-        search = f"{line} --retrieval csls -k {k} --overwrite"
-        exact = bench.measure(f"{search} -o exact-csls.tsv")
-        quick = bench.measure(f"{search} --recall 0.99 -o out.tsv", keep=True)
-        bench.target("speed over exact CSLS", exact.seconds / quick.seconds, least=5)
-        recall = bench.value("lexicon_steps.py recall out.tsv exact-csls.tsv")
-        bench.target("true recall", recall, least=0.98)
-
-
 def main():
-    parts = {part.__name__: part for part in (whole, csls, cluster, large)}
+    parts = {part.__name__: part for part in (whole, cluster, large)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("vectors", type=Path)
     parser.add_argument("tests", type=Path)

@@ -20,6 +20,7 @@ from suites import SUITES
 HERE = Path(__file__).resolve().parent
 # These slow OpenBLAS down or keep imports from being cached, for peers and bigalign alike.
 UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
+RELEASE = os.environ.get("BIGALIGN_RELEASE")  # A checkout of 0.1.0, to run as a peer.
 
 
 @dataclass
@@ -74,8 +75,9 @@ class Bench:
 
     def once(self, command, stdout=subprocess.DEVNULL):
         program, *arguments = command.split()
-        start = ["-m", program] if program == "bigalign" else [HERE / program]
+        start = [HERE / program] if program.endswith(".py") else ["-m", "bigalign"]
         environment = {name: value for name, value in os.environ.items() if name not in UNSET}
+        environment |= {"PYTHONPATH": RELEASE} if program == "release" else {}
         os.sync()  # Nobody pays for writing back another's output.
         for argument in arguments:
             self._warm(self.folder / argument.partition("#")[0])
@@ -110,6 +112,16 @@ class Bench:
         if not keep:
             self.remove("out*")
         return [summary(command, costs) for command, costs in runs.items()]
+
+    def beside_release(self, command, *peers, least, keep=False):
+        """Compare a command with its peers, and with the last release if there is a checkout."""
+        released = [command.replace("bigalign", "release", 1)] if RELEASE else []
+        costs = self.compare(*released, *peers, command, keep=keep)
+        if released:
+            self.target(
+                "speed over the release", costs.pop(0).seconds / costs[-1].seconds, least=least
+            )
+        return [costs[-1], *costs[:-1]]
 
     def measure(self, command, keep=False):
         return self.compare(command, keep=keep)[0]

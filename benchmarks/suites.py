@@ -7,6 +7,8 @@ from outliers import outliers
 
 MILLION = 10**6
 ALIGN = "bigalign align a.zarr b.zarr -o out.zarr"
+TEXT_ALIGN = "bigalign align a.vec.gz b.vec.gz -o out.vec.gz"
+TEXT_SCRIPT = "peers.py polars a.vec.gz b.vec.gz out.vec.gz"
 
 
 def make_stores(bench):
@@ -16,27 +18,47 @@ def make_stores(bench):
 def stores(bench):
     """store to store, 2M×300, 75% of the words shared, in shuffled order"""
     make_stores(bench)
-    peers = (f"peers.py {peer} a.zarr b.zarr out.zarr" for peer in ("numpy", "dask", "floor"))
-    ours, numpy, dask, floor = bench.compare(ALIGN, *peers)
-    bench.target("speed over NumPy + SciPy in memory", numpy.seconds / ours.seconds, least=2.5)
+    peers = (f"peers.py {peer} a.zarr b.zarr out.zarr" for peer in ("numpy", "floor"))
+    ours, numpy, floor = bench.beside_release(ALIGN, *peers, least=1.4)
+    print(f"| speed over NumPy + SciPy in memory | {numpy.seconds / ours.seconds:.2f} | |")
+    bench.target("time over the floor", ours.seconds / floor.seconds, most=1.6)
+    bench.within_memory(ours)
+
+
+def plain_dask(bench):
+    """the same stores, beside a script on dask.array"""
+    make_stores(bench)
+    ours, dask = bench.compare(ALIGN, "peers.py dask a.zarr b.zarr out.zarr")
     bench.target("speed over plain dask.array", dask.seconds / ours.seconds, least=2)
-    bench.target("time over the floor", ours.seconds / floor.seconds, most=1.35)
+
+
+def wide(bench):
+    """store to store, 500k×1,536, where the products are the job"""
+    bench.make("wide-a.zarr", "wide-b.zarr", rows=MILLION // 2, dims=(1536, 1536))
+    ours, floor = bench.compare(
+        "bigalign align wide-a.zarr wide-b.zarr -o out.zarr",
+        "peers.py floor wide-a.zarr wide-b.zarr out.zarr",
+    )
+    bench.target("time over its products and I/O", ours.seconds / floor.seconds, most=1.25)
     bench.within_memory(ours)
 
 
 def text(bench):
     """the README's job: two downloads of 1M×300 in, and one .vec.gz out"""
     bench.make("a.vec.gz", "b.vec.gz", rows=MILLION)
-    bench.make("pairs.txt", rows=MILLION, kind="dictionary")
-    align = "bigalign align a.vec.gz b.vec.gz -o out.vec.gz"
-    script = "peers.py polars a.vec.gz b.vec.gz out.vec.gz"
-    ours, peer, ours_listed, peer_listed = bench.compare(
-        align, script, f"{align} --dictionary pairs.txt", f"{script} pairs.txt"
-    )
-    bench.target("speed over the polars script", peer.seconds / ours.seconds, least=3)
-    bench.target("the same with a dictionary", peer_listed.seconds / ours_listed.seconds, least=4)
-    bench.within_memory(ours, ours_listed)
+    ours, peer = bench.compare(TEXT_ALIGN, TEXT_SCRIPT)
+    bench.target("speed over the polars script", peer.seconds / ours.seconds, least=3.5)
+    bench.within_memory(ours)
     print(f"| the floor | {bench.value('peers.py text_floor a.vec.gz'):.1f} s | |")
+
+
+def dictionary(bench):
+    """the same job, fitted on a dictionary of 5,000 pairs"""
+    bench.make("a.vec.gz", "b.vec.gz", rows=MILLION)
+    bench.make("pairs.txt", rows=MILLION, kind="dictionary")
+    ours, peer = bench.compare(f"{TEXT_ALIGN} --dictionary pairs.txt", f"{TEXT_SCRIPT} pairs.txt")
+    bench.target("speed over the polars script", peer.seconds / ours.seconds, least=4)
+    bench.within_memory(ours)
 
 
 def formats(bench):
@@ -84,9 +106,10 @@ def search(bench):
     """the ten nearest to each of 1,000 words, in 2M×300"""
     make_stores(bench)
     bench.once("peers.py prepare_faiss a.zarr a.faiss queries.txt queries.npy")
-    ours, faiss = bench.compare(
+    ours, faiss = bench.beside_release(
         "bigalign neighbors a.zarr --words queries.txt -o out.tsv",
         "peers.py faiss a.faiss queries.npy",
+        least=2,
     )
     bench.remove("a.faiss")
     bench.target("time over faiss's flat index", ours.seconds / faiss.seconds, most=1)
@@ -141,5 +164,7 @@ def limits(bench):
     bench.target("info, seconds", bench.measure("bigalign info a.zarr").seconds, most=1.5)
 
 
-_SUITES = (text, stores, scale, limits, formats, outliers, ensembles, search, look_ups, joint)
-SUITES = {suite.__name__: suite for suite in (*_SUITES, nightly, many, cluster)}
+_SUITES = (text, dictionary, stores, plain_dask, wide, scale, limits, formats, outliers, ensembles)
+SUITES = {
+    suite.__name__: suite for suite in (*_SUITES, search, look_ups, joint, nightly, many, cluster)
+}

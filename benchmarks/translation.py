@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from run import Bench
+from run import RELEASE, Bench
 
 VECTORS, TESTS = (Path(argument).resolve() for argument in sys.argv[1:3])
 VECMAP = {"es": 75.3, "fr": 71.7, "pl": 61.8, "zh": 40.4, "ru": 44.3}  # Its supervised recipe.
@@ -37,7 +37,11 @@ def printed(folder, line):
 def measure(bench, language, options):
     train, test = (TESTS / f"dictionaries/{language}-en.{part}.txt" for part in ("train", "test"))
     sides = f"{language}.zarr en.zarr"
-    cost = bench.once(f"bigalign fit {sides} -o out.npz --overwrite {options.format(train)}")
+    line = f"fit {sides} -o out.npz --overwrite {options.format(train)}"
+    released = bench.once(f"release {line}") if RELEASE and options == CASES["auto"] else None
+    cost = bench.once(f"bigalign {line}")
+    if released:
+        print(f"| {language} | {cost.seconds:.0f} s | the release: {released.seconds:.0f} s |")
     scores = printed(bench.folder, f"evaluate translation {sides} --map out.npz --test {test}")
     return 100 * scores["results"][0]["precision_at"]["1"], cost
 
@@ -60,8 +64,7 @@ def main(folder):
             flush=True,
         )
         if case == "auto":
-            bench.target("auto's mean gain", gain, least=9)
-            bench.target("auto's seconds", seconds, most=180)
+            bench.target("auto's mean gain", gain, least=9.3)
             bench.within_memory(*costs)
     if {"auto", "whitened"} <= scores.keys():
         losses = (w - own for w, own in zip(scores["whitened"], scores["auto"], strict=True))

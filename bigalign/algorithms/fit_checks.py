@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bigalign.arguments.checks import refuse
+from bigalign.arguments.checks import UNWRITTEN, refuse
 from bigalign.arguments.options import FitOptions
 from bigalign.geometry.decoys import LEAST_WINS
 from bigalign.geometry.induction import LEAST_AGREEMENT
@@ -16,7 +16,7 @@ def check_fit(mapping: Map, options: FitOptions) -> Map:
     if mapping.rmse is None:  # It was derived from others, which were checked.
         return mapping
     if miss := next(_missed_gates(mapping, options), None):
-        raise PoorFit(f"{miss} Nothing was written.", mapping)
+        raise PoorFit(f"{miss} {UNWRITTEN}.", mapping)
     names = " and ".join(each["name"] for each in mapping._contents.inputs[-2:])
     if fault := next(_faults(mapping._contents.statistics, options), None):
         refuse([f"{names}: {fault}"], options, mapping)

@@ -34,6 +34,7 @@ class PairRule:
 
 
 BY_WORD = PairRule()
+_FEW_USABLE = 0.1  # Another language's dictionary finds fewer, by names and numbers.
 
 
 @dataclass(frozen=True)
@@ -141,6 +142,8 @@ def dictionary_rows(
         raise Error(f"{usable_share} {' '.join(advice) or generic}")
     if advice and (swapped := swapped_columns(run, tables, columns, ignore_case)):
         return np.unique(found, axis=1), f"{usable_share} {swapped}"
+    if count < _FEW_USABLE * len(dictionary):
+        advice.insert(0, f"Check that it pairs {source.header.name} with {target.header.name}.")
     if advice:
         warn(f"{usable_share} {' '.join(advice)}")
     return np.unique(found, axis=1), ""

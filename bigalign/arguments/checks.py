@@ -7,6 +7,8 @@ from bigalign.arguments.options import CheckOptions, Options
 from bigalign.messages.errors import PoorFit
 from bigalign.messages.feedback import warn
 
+UNWRITTEN = "Nothing was written"
+
 
 def refuse(faults: Iterable[str], options: Options, mapping: Any = None) -> None:
     """Raise PoorFit if there are any faults, each of which states its cause and a way out.
@@ -15,6 +17,6 @@ def refuse(faults: Iterable[str], options: Options, mapping: Any = None) -> None
     """
     found = list(faults)
     if found and isinstance(options, CheckOptions) and not options.force:
-        raise PoorFit(f"{' '.join(found)} Nothing was written; --force goes on anyway.", mapping)
+        raise PoorFit(f"{' '.join(found)} {UNWRITTEN}; --force goes on anyway.", mapping)
     for fault in found:
         warn(fault)

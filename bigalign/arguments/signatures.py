@@ -279,7 +279,9 @@ class UnifyArgs(FitOptions, CheckOptions, OutputOptions, Verb):
 
     def _conflict(self) -> str | None:
         if not _is_series(self.inputs, 1 if self.add else 2):
-            return "unify takes a list of two or more embeddings, or with --add one or more."
+            return (
+                "unify takes a list of two or more embeddings. To join a folder's hub, pass --add."
+            )
         if self.add and self.output is None:
             return "--add needs the folder to add to. Give it as the output."
         if self.dictionary is not None:

@@ -84,7 +84,7 @@ def _update_lines(summary: dict[str, Any]) -> Iterator[str]:
         added, changed, removed, left = (
             summary[k] for k in ("added", "changed", "removed", "left")
         )
-        yield f"Rows: {added:,} added, {changed:,} changed, {removed:,} removed, {left:,} left."
+        yield f"Rows: {added:,} added, {changed:,} changed, {removed:,} removed, {left:,} kept."
         if "anchor_cosine" in summary:
             yield f"Mapped rows have a mean cosine of {summary['anchor_cosine']:.3f} to the anchor."
         if changed:
@@ -201,15 +201,15 @@ def _comparison(comparison: Any, command: Command) -> Rendered:
             for each in moved[:10]:
                 before, after = (", ".join(words[:3]) for words in (each.before, each.after))
                 yield f"  {each.word} ({each.cosine_distance:.3f}): {before} -> {after}"
-        yield from _trajectory_lines(comparison.trajectories, ["SOURCE", "TARGET"])
+        yield from _trajectory_lines(comparison.trajectories, ["SOURCE", "TARGET"], "cosine")
 
     return asdict(comparison), lines()
 
 
-def _trajectory_lines(trajectories: list[Any], eras: list[str]) -> Iterator[str]:
+def _trajectory_lines(trajectories: list[Any], eras: list[str], measure: str) -> Iterator[str]:
     width = max(map(len, eras))
     for each in trajectories:
-        yield from ("", f"{each.word} (cosine to its first row: neighbours)")
+        yield from ("", f"{each.word} ({measure}: neighbours)")
         for era, cosine, words in zip(eras, each.similarity, each.neighbors, strict=True):
             found = "missing" if words is None else f"{cosine:.2f}: {', '.join(words[:6])}"
             yield f"  {era:<{width}}  {found}"
@@ -227,7 +227,7 @@ def _timeline(timeline: Any, command: Command) -> Rendered:
             q = f"{q_text(each.q):>7}  " if has_q else ""
             yield f"  {each.word:<{max(width, 4)}}  {each.score:5.1f}  {q}{each.changed_in}"
         asked = timeline.trajectories[: len(set(command.options.get("word", ())))]
-        yield from _trajectory_lines(asked, timeline.eras)
+        yield from _trajectory_lines(asked, timeline.eras, "damped cosine to its first era")
 
     fields = asdict(replace(timeline, _table=None))
     del fields["_table"]

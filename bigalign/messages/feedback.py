@@ -65,6 +65,8 @@ def without_progress() -> Iterator[None]:
 
 def warn(message: str) -> None:
     message = listener.get().worded(message)
+    if any(message in record for record in _records.get()[-1:]):  # As from two fits of one input.
+        return
     for record in _records.get():
         record.append(message)
     listener.get().warn(message)

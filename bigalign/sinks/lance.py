@@ -95,8 +95,10 @@ class LanceSink(Sink):
         assert self._staged is not None
         self.version = commit(self.location, *self._staged).number
 
-    def adopt(self, header: Header) -> None:
-        self.header, self.version = header, Version(self.location).number
+    def adopt(self, header: Header, batch: str | None) -> None:
+        latest = Version(self.location)
+        own = [each["version"] for each in latest.history() if each["batch"] == batch]
+        self.header, self.version = header, max(own, default=latest.number)
 
     def maintain(self) -> None:
         if self.header:

@@ -77,8 +77,8 @@ class Sink(Output):
         """Write an update. Most formats can only do so by writing every row again."""
         self.write(changes.table, record, maps, link)
 
-    def adopt(self, header: Header) -> None:
-        """Take the rows that an earlier run committed here as this run's own."""
+    def adopt(self, header: Header, batch: str | None) -> None:
+        """Take the rows that an earlier run of a batch committed here as this run's own."""
 
     def maintain(self) -> None:
         """Bring what belongs to the committed rows, such as indexes, up to date. Safe to repeat."""

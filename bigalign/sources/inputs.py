@@ -113,6 +113,7 @@ class Input:
         self.contents = source.open(request)
         header = self.contents.header
         self.name = str(source.location) if source.location else header.name
+        self.name += f"#version={settings['version']}" if "version" in settings else ""
         if self.word_list and self.reader and not isinstance(self.reader, LineReader):
             self.reader.has_word_list = True
         if self.word_list and header.key_type == "position":

@@ -13,6 +13,7 @@ from bigalign.algorithms.consensus import consensus_needs, find_consensus
 from bigalign.algorithms.fit import Fitted, fit_map
 from bigalign.algorithms.fit_checks import check_fit
 from bigalign.algorithms.fit_needs import fit_needs
+from bigalign.arguments.checks import UNWRITTEN
 from bigalign.arguments.options import CheckedFit, FitOptions
 from bigalign.engine.fitting.sketching import sketch_of
 from bigalign.engine.pairing.bundle import Bundle
@@ -197,8 +198,10 @@ class Hub:
             s.name: each for s, each in zip(spokes, found, strict=True) if isinstance(each, PoorFit)
         }
         if bad:
-            causes = " ".join(f"[{name}] {each.message}" for name, each in bad.items())
-            raise PoorFit(causes, next(iter(bad.values())).map)
+            parts = {name: each.message.rpartition(UNWRITTEN) for name, each in bad.items()}
+            causes = " ".join(f"[{name}] {cause.strip()}" for name, (cause, _, _) in parts.items())
+            ending = min((end for _, _, end in parts.values()), key=len)  # A gate can't be forced.
+            raise PoorFit(f"{causes} {UNWRITTEN}{ending}", next(iter(bad.values())).map)
         return found
 
     @cached_property

@@ -51,7 +51,7 @@ def require_one_space(job: Job, inputs: list[Input]) -> None:
         if are_apart(inputs[0], other) or are_apart(other, inputs[0]):
             fault = (
                 f"{inputs[0].name} and {other.name} are not in one space, by their records of the "
-                "maps that they went through. Use both outputs of one map, or the unmapped "
+                "maps that they went through. Use outputs of one map or one unify, or the unmapped "
                 "inputs with --map."
             )
             refuse([fault], job.args)

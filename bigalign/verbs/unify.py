@@ -48,8 +48,8 @@ def unify(args: UnifyArgs) -> Unified:
         inputs = {f"input {each.name}": each.given for each in named}
         with start(
             args,
-            {"hub": _store(folder, hub_name)} | inputs if args.add else inputs,
-            [_store(folder, name) for name in names],
+            {"hub": _store(args, hub_name)} | inputs if args.add else inputs,
+            [_store(args, name) for name in names],
             digests={"names": " ".join(names)}
             | {f"dictionary {name}": each.fingerprint() for name, each in dictionaries.items()},
         ) as job:
@@ -109,8 +109,8 @@ def _folder(args: UnifyArgs) -> Iterator[Location | None]:
                 folder.remove()
 
 
-def _store(folder: Location | None, name: str) -> str | None:
-    return (folder / f"{name}.zarr").url if folder else None
+def _store(args: UnifyArgs, name: str) -> str | None:
+    return None if args.output is None else f"{os.fspath(args.output).rstrip('/')}/{name}.zarr"
 
 
 def _members(folder: Location) -> dict[str, dict[str, Any]]:

@@ -122,7 +122,7 @@ def _plan(job: Job, args: UpdateArgs) -> Plan:
 def _finish_earlier_try(job: Job, header: Header, batch: str | None) -> Embeddings:
     """Publish the side files and update the indexes, which that try may have left undone."""
     (output,) = job.outputs
-    output.adopt(header)
+    output.adopt(header, batch)
     job.finish()
     version = {} if output.version is None else {"version": output.version}
     summary = {"batch": batch, "applied": False, **version}

@@ -262,6 +262,12 @@ def test_an_anchored_night_is_fitted_onto_the_anchor(rng, anchor):
         bigalign.update("t.lance", table_of(range(400), new), anchor=stranger, **options)
 
 
+def test_a_retry_reports_its_nights_version():
+    bigalign.convert(bigalign.from_arrays(np.arange(9), np.eye(9)), "t.lance")
+    first, retry = (bigalign.update("t.lance", remove=[1], batch="a", in_place=True) for _ in "12")
+    assert first.summary["version"] == retry.summary["version"] < lance.dataset("t.lance").version
+
+
 def test_a_merge_that_began_before_a_night_does_not_repeat_its_key(rng):
     rows = rng.normal(size=(51, 4)).astype(np.float32)
     bigalign.convert(bigalign.from_arrays(np.arange(50), rows[:50]), "t.lance")

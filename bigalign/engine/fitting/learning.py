@@ -91,7 +91,7 @@ def _check_convergence(
 def descend_rcsls(run: Run, gathered: Gathered, without: np.ndarray) -> Solution:
     source, target = first_pairs(run, gathered, rcsls.MOST_PAIRS, without)
     work = partial(_descend_rcsls, gathered.source, gathered.target, (source.vectors, target))
-    return run.call("Descending", work, rcsls.STEPS)
+    return run.call("Training the map", work, rcsls.STEPS)
 
 
 def _descend_rcsls(source: Table, target: Table, pairs: rcsls.Sides) -> Solution:
@@ -123,7 +123,7 @@ def descend_contrastive(
     work = partial(
         _descend_contrastive, tables, pools, slots, whitened, settings, run.helper_threads(1)
     )
-    return run.call("Descending", work, 0)
+    return run.call("Training the map", work, 0)
 
 
 def _descend_contrastive(
