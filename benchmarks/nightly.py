@@ -49,7 +49,7 @@ def merge_insert(table, new):
     table = lance.dataset(table)
     merge = table.merge_insert("word").when_matched_update_all().when_not_matched_insert_all()
     merge.execute(pq.read_table(new).cast(table.schema))
-    table.optimize.optimize_indices()
+    table.optimize.optimize_indices(num_indices_to_merge=1)  # As ours, with no split partitions.
 
 
 def go_back(table):

@@ -48,9 +48,12 @@ def _maintain(location: Location, header: Header) -> None:
         _compact_if_due(dataset, max(1, FRAGMENT_BYTES // header.row_bytes))
         if columns.key and columns.key in dataset.schema.names:
             _index_key(dataset, columns.key)
-        rows = dataset.count_rows()
-        if any(index.num_rows_indexed < rows for index in dataset.describe_indices()):
-            dataset.optimize.optimize_indices()
+        rows, indexes = dataset.count_rows(), dataset.describe_indices()
+        if any(index.num_rows_indexed < rows for index in indexes):
+            # Without a number, Lance also splits partitions, which takes much time and memory and
+            # changes what the service's `nprobes` covers.
+            segments = max(len(index.segments) for index in indexes)
+            dataset.optimize.optimize_indices(num_indices_to_merge=segments)
 
 
 def _compact_if_due(dataset: Any, fragment_rows: int) -> None:

@@ -23,19 +23,22 @@ from bigalign.algorithms.tracking import (
 from bigalign.arguments.options import CheckedFit
 from bigalign.engine.pairing.join import NO_ROW
 from bigalign.engine.pairing.lookup import find_rows
+from bigalign.engine.pairing.select import Taken
 from bigalign.engine.running.lanes import side_by_side
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
-from bigalign.engine.shuffling.staging import Part, Staged, stage_batches
+from bigalign.engine.shuffling.staging import Part, Staged, checkpoint, stage_batches
 from bigalign.job.plan import Plan
 from bigalign.lists.counts import Counts
 from bigalign.messages.errors import Error
+from bigalign.model.sampling import draw
 from bigalign.model.table import Batch, Header, Table
 from bigalign.results.mapping import Map
 from bigalign.sources.inputs import Input
 
 _JUDGED_WORDS = 1000
+_FITTED_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,10 @@ class Eras:
         counts = _read_counts(run, self.counts, tables)
 
         def fit(lane: Run, era: int) -> Fitted:
-            fitted = fit_map(lane, tables[era], tables[era + 1], self.options)
+            source = tables[era]
+            if len(tables) > 2 and source.header.key_type != "position":
+                source = _sampled(lane, source)  # The consensus takes every row.
+            fitted = fit_map(lane, source, tables[era + 1], self.options)
             mapping = fitted.map._fitted_on(*(each.identity for each in self.inputs[era : era + 2]))
             return replace(
                 fitted, map=check_fit(mapping._with_solution(mapping._solution), self.options)
@@ -77,6 +83,12 @@ class Eras:
         fits = side_by_side(run, "Fitting", fit, steps, run.needs.alone)
         measured = measure_series(run, tables, counts, fits, self.options)
         return measured, [each.map for each in fits]
+
+
+def _sampled(run: Run, table: Table) -> Table:
+    if len(table) <= _FITTED_ROWS:
+        return table
+    return checkpoint(run, Taken(table, np.sort(draw(len(table), _FITTED_ROWS, run.seed))))
 
 
 def _read_counts(run: Run, files: Sequence[Counts | None], eras: list[Table]) -> list[Table]:

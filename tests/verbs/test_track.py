@@ -101,6 +101,15 @@ def test_chunks_and_memory_change_nothing():
     )
 
 
+def test_a_first_fit_on_a_sample_changes_next_to_nothing(monkeypatch):
+    series = counted(save_series(1, "real", PLANTED))
+    whole = bigalign.track(series).to_pandas().set_index("word").score
+    monkeypatch.setattr("bigalign.steps.eras._FITTED_ROWS", 500)
+    sampled = bigalign.track(series)
+    assert sampled.fits[0]["pairs"] <= 500
+    assert (sampled.to_pandas().set_index("word").score - whole).abs().max() < 0.2
+
+
 def test_a_word_needs_three_eras_and_is_dated_to_one_that_has_it(rng):
     things, eras = rng.normal(size=(300, 8)), {}
     for n, era in enumerate(ERAS):

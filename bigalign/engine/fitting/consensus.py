@@ -85,7 +85,7 @@ def _rows_that_count(
             counts[n] &= rows[n] < member.top
         if member.admits:  # It has bad rows, and those without a partner can't be told.
             counts[n] &= passed[n]
-        elif member.is_robust and (present[n] & ~tested[n]).any():
+        if member.is_robust and present[n].any():  # A fit may have seen only a sample.
             squares = squared_lengths(vectors[n])
-            counts[n] &= tested[n] | (squares <= _EXPLODED**2 * np.median(squares[present[n]]))
+            counts[n] &= squares <= _EXPLODED**2 * np.median(squares[present[n]])
     return counts
