@@ -83,6 +83,8 @@ class CsvReader(LineReader):
         super().__init__(file, options, precision)
         self._table = table = _CsvTable(file)
         layout = vector_layout(table)
+        # Cells beyond the usual width make their rows bad, and are no columns.
+        layout = replace(layout, columns=[c for c in layout.columns if c.place < layout.width])
         # A short row of values at the top is a bad row, and no title.
         top = [row for row in layout.top if row is layout.heading or _is_title(row)]
         self._after, self._width = top[-1].line if top else 0, layout.width

@@ -164,3 +164,9 @@ def test_short_lines_take_no_memory_for_the_cells_they_lack():
     assert peak < 100_000 * 300 * 4
     with pytest.raises(bigalign.Error, match="too many rows have far fewer than 301 cells"):
         bigalign.open(saved(text + "x\n" * 100_000), skip_bad_rows=True)
+
+
+def test_rows_wider_than_most_are_bad_rows_and_add_no_dimension():
+    Path("a.tsv").write_text("word\td1\td2\na\t0.5\t1.5\nb\t1.5\t2.5\nc\t0.5\t1.5\t2.5\t3.5\n")
+    with pytest.raises(bigalign.Error, match="line 4"):
+        bigalign.open("a.tsv")

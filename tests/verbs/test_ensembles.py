@@ -190,7 +190,9 @@ def test_an_update_links_untouched_chunks_and_leaves_the_base_alone(rng, dtype):
 @given(
     seeds,
     st.integers(2, 6),
-    st.sampled_from([{}, {"center": True}, {"shift": True, "pair_weighting": "norm"}]),
+    st.sampled_from(
+        [{"no_shift": True}, {"center": True}, {"shift": True, "pair_weighting": "norm"}]
+    ),
 )
 def test_a_fit_extended_in_batches_equals_one_fit(seed, target_dim, options):
     source, target = related(np.random.default_rng(seed), dims=(4, target_dim))

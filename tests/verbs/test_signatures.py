@@ -45,7 +45,7 @@ def test_mypy_sees_every_option(tmp_path):
         'bigalign.align("a", "b", methd="ridge")',
         'bigalign.align("a", "b", shift="no")',
         'bigalign.align("a", "b", method="rigde")',
-        'bigalign.update("a", "b")',
+        'bigalign.update("a", "b", existing="merge")',
         'bigalign.fit("a", "b").to_numpy()',
     ]
     (script := tmp_path / "script.py").write_text("\n".join(["import bigalign", *calls]))
