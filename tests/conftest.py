@@ -47,6 +47,12 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def no_progress_lines(monkeypatch):
+    """On a busy machine, compiling a kernel takes long enough for a line of progress to appear."""
+    monkeypatch.setattr("bigalign.cli.console.LOG_SECONDS", 3600)
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
