@@ -30,8 +30,9 @@ def choose_penalty(
     values, axes, unit_penalty = framed.source.spectrum()
     rows, wanted = (source - framed.source.mean) @ axes, target - framed.target.mean
     cross = axes.T @ framed.cross
-    errors = [
-        np.linalg.norm((rows / (values + each * unit_penalty)) @ cross - wanted)
-        for each in PENALTIES
-    ]
+    # The error is a quadratic form in the directions' gains, so no penalty needs a pass of its own.
+    gains = 1 / (values + PENALTIES[:, None] * unit_penalty)
+    quadratic = (rows.T @ rows) * (cross @ cross.T)
+    linear = np.einsum("ij,ij->i", rows.T @ wanted, cross)
+    errors = np.einsum("pi,pi->p", gains @ quadratic - 2 * linear, gains)
     return {"penalty": float(PENALTIES[np.argmin(errors)])}
