@@ -5,10 +5,8 @@ same new keys meanwhile, and some nights are first tried in a process that is ki
 """
 
 import argparse
-import contextlib
 import multiprocessing
 import os
-import threading
 import time
 from pathlib import Path
 
@@ -79,9 +77,10 @@ def main(nights, anchor):
     table.create_index("vector", "IVF_FLAT", num_partitions=8)
     Path("changes").mkdir()
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["bigalign.verbs.update", "scipy.linalg"])
+    context.set_forkserver_preload(["bigalign.verbs.update", "scipy.linalg", "pyarrow.dataset"])
 
-    live, direct, seconds, megabytes = set(range(ITEMS)), {}, [], []
+    live, direct = set(range(ITEMS)), np.full_like(first, np.nan)
+    seconds, megabytes = [], []
     kills = lost_races = 0
     for night in range(nights):
         picked = rng.choice(sorted(live), RETRAINED + REMOVED, replace=False)
@@ -91,15 +90,14 @@ def main(nights, anchor):
         new = new @ np.linalg.qr(rng.normal(size=(DIM, DIM)))[0]
         pq.write_table(table_of(keys, new), "night.parquet")
         old = keys < ITEMS
-        fitted = new[old] @ orthogonal_procrustes(new[old], first[keys[old]])[0]
-        direct |= zip(keys[old].tolist(), fitted, strict=True)
+        direct[keys[old]] = new[old] @ orthogonal_procrustes(new[old], first[keys[old]])[0]
         live = (live | set(added.tolist())) - set(removed)
 
         is_quiet = night in (0, 1, nights - 1)  # Their times are reported.
         usual = np.median(seconds or [1])
         if not is_quiet and rng.random() < KILLED_SHARE:
             kills += killed_try(context, rng.uniform(0, 3 * usual), night, removed, anchor)
-        other = threading.Thread(
+        other = context.Process(
             target=other_writer, args=(rng.uniform(0, usual), added, truth[added])
         )
         if not is_quiet and rng.random() < CONTESTED_SHARE:
@@ -112,8 +110,9 @@ def main(nights, anchor):
             except bigalign.TryLater:
                 lost_races += 1
         seconds.append(time.perf_counter() - began)
-        with contextlib.suppress(RuntimeError):  # It was never started.
+        if other.pid:
             other.join()
+            assert other.exitcode == 0, "the other writer failed"
         megabytes.append(psutil.Process().memory_info().rss / 1e6)
 
     replayed = as_dict(table_of(np.arange(ITEMS), first))
@@ -129,7 +128,7 @@ def main(nights, anchor):
     assert sorted(os.listdir()) == ["changes", "items.lance", "night.parquet"]
     assert len(os.listdir("changes")) == nights
 
-    keys = sorted(live & direct.keys())
+    keys = sorted(live.intersection(np.flatnonzero(np.isfinite(direct[:, 0])).tolist()))
     ours, theirs = (np.array([rows[key] for key in keys]) for rows in (final, direct))
     print(f"The feeds replay to the table, after {kills} kills and {lost_races} lost races.")
     print(f"Cosine to night 0: {mean_cosine(ours, first[keys]):.4f}.", end=" ")

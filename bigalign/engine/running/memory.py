@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import os
 import sys
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ SMALLEST_GROUP = 17 * MB
 _AMPLE_GROUP = 64 * MB  # Larger groups are no faster, unless ranges would get small.
 _AMPLE_RANGE = 2 * MB
 _SPILL_SHARE = 0.05  # Of the budget, for shuffles small enough to skip the disk.
+_M_ARENA_MAX = -8  # From malloc.h.
 
 
 @dataclass(frozen=True)
@@ -64,14 +66,27 @@ def keep_freed_blocks() -> None:
     np.empty(SMALLEST_GROUP, np.uint8)
 
 
+def limit_arenas(cores: int) -> None:
+    """Keep glibc to an arena for each core, unless the user has chosen a number.
+
+    It would make eight times as many for Lance's many threads, and can't return the end of any.
+    """
+    if "MALLOC_ARENA_MAX" not in os.environ:
+        _call_glibc("mallopt", _M_ARENA_MAX, cores)
+
+
+def _call_glibc(name: str, *arguments: int) -> None:
+    if sys.platform == "linux" and (function := getattr(ctypes.CDLL(None), name, None)):
+        function(*arguments)
+
+
 def is_near(budget: int) -> bool:
     return psutil.Process().memory_info().rss > budget / 2
 
 
 def release_freed_blocks() -> None:
-    """Otherwise what one stage's threads have freed would count against the next stage."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+    """Return freed memory to the system, which allocators otherwise keep for each thread."""
+    _call_glibc("malloc_trim", 0)
     pa.default_memory_pool().release_unused()
 
 

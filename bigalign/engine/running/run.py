@@ -112,6 +112,7 @@ class Run:
         self.plan = memory.Allowance(1, memory.SMALLEST_GROUP)
         self._spilled = 0
         self._stages, self._stopping = set[str](), Event()  # Shared with its lanes.
+        memory.limit_arenas(CPU_COUNT)  # Before an input's library starts its threads.
 
     def connect(self) -> None:
         """Use `--scheduler`, or else the scheduler that Dask is set to use."""
@@ -145,6 +146,7 @@ class Run:
         self._scratch = None
         if self.cluster:
             self.cluster.close()
+        memory.release_freed_blocks()  # The caller's process may live on, and run many jobs.
 
     @property
     def slots(self) -> int:
