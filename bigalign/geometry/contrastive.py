@@ -36,6 +36,11 @@ class Settings:
     temperature: float = 0.1
     negatives: int = 32
 
+    @property
+    def went_well(self) -> bool:
+        """Whether held-out pairs vetoed neither the induced pairs nor the first stage of steps."""
+        return self.induces and self.steps >= _STAGE_STEPS
+
 
 @dataclass(frozen=True)
 class TrainingRows:

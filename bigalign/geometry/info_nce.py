@@ -28,9 +28,10 @@ class Contrast:
             both = queries[owners], nearest[owners, places]
             edges.append(np.stack(both[::-1] if side else both))
             self._slots.append(slots)
-            self._owners.append(owners)
-        self._edges, self._ends = np.hstack(edges), np.cumsum([e.shape[1] for e in edges])
-        self._orders = list(each(np.argsort, self._edges))
+            self._owners.append(owners.astype(np.int32))
+        self._edges = np.hstack(edges, dtype=np.int32)
+        self._ends = np.cumsum([part.shape[1] for part in edges])
+        self._orders = [order.astype(np.int32) for order in each(np.argsort, self._edges)]
         self._bounds = [
             np.cumsum([0, *np.bincount(ends, minlength=len(side)).tolist()])
             for ends, side in zip(self._edges, rows, strict=True)

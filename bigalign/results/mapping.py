@@ -121,6 +121,18 @@ class Map:
         statistics = replace(self._contents.statistics, scale=solution.scale)
         return Map(replace(self._contents, solution=solution, statistics=statistics, sums=None))
 
+    def _onto_moved(self, transform: Affine, target_map: Map) -> Map:
+        """Return this map as one `transform`, onto its target as `target_map` leaves that."""
+        own, moved = self._with_solution(Solution(transform))._contents, target_map._contents
+        return Map(
+            replace(
+                own,
+                options=own.options | {"fixed_target": True},
+                inputs=[own.inputs[0], moved.inputs[1]],
+                sketches=[own.sketches[0], moved.sketches[1]],
+            )
+        )
+
     def _fitted_on(self, *inputs: dict[str, Any]) -> Map:
         return Map(replace(self._contents, inputs=[*self._contents.inputs, *inputs]))
 

@@ -13,6 +13,7 @@ from bigalign.algorithms.consensus import consensus_needs, find_consensus
 from bigalign.algorithms.fit import Fitted, fit_map
 from bigalign.algorithms.fit_checks import check_fit
 from bigalign.algorithms.fit_needs import fit_needs
+from bigalign.algorithms.founding import FOUNDERS, found_hub, founding_needs
 from bigalign.arguments.checks import UNWRITTEN
 from bigalign.arguments.options import CheckedFit, FitOptions
 from bigalign.engine.fitting.sketching import sketch_of
@@ -24,7 +25,6 @@ from bigalign.engine.running.run import Run
 from bigalign.engine.shuffling.staging import checkpoint
 from bigalign.engine.tables import mapped
 from bigalign.geometry.affine import IDENTITY, Affine, Solution
-from bigalign.geometry.consensus import common_hub
 from bigalign.job.plan import Plan
 from bigalign.lists.dictionary import Dictionary
 from bigalign.messages.errors import PoorFit
@@ -35,8 +35,6 @@ from bigalign.sources.inputs import Input
 from bigalign.steps.maps import write_outliers
 from bigalign.steps.saved_maps import SavedMaps
 from bigalign.steps.spaces import JOINT, space_after
-
-_FOUNDERS = 5  # So many inputs shape the hub. Each costs a second fit.
 
 
 class _TwoSided(CheckedFit):
@@ -65,7 +63,7 @@ def unify_needs(options: CheckedFit, hub: Header, spokes: Sequence[Spoke]) -> Ne
     needs = replace(reduce(operator.or_, fits), held=max(each.held for each in fits))
     if _seeks_consensus(options, spokes):
         needs |= consensus_needs([hub, *headers], hub.dim)
-    return needs | Needs(held)
+    return needs | founding_needs(options, hub, headers[:FOUNDERS]) | Needs(held)
 
 
 def _seeks_consensus(options: FitOptions, spokes: Sequence[Spoke]) -> bool:
@@ -130,16 +128,22 @@ class Hub:
     def _fit(self, spokes: list[Spoke], is_joint: bool) -> dict[Spoke, Map]:
         run, plan = self._run, self._plan
         hub, *tables = plan.read_all([self._given, *(each.input for each in spokes)])
+        done: dict[Spoke, Fitted] = {}
         if self._output and not self._own:
-            self._own = self._own_map(hub, self._common_side(hub) if self._may_move else IDENTITY)
+            self._own, done = self._found(hub) if self._may_move else (self._own_map(hub), {})
             if not is_joint:
                 self._saved.save(self._output, self._own)
-        if self._own and self._moves:
+            for spoke, fit in done.items():
+                self._saved.save(spoke.output, fit.map)
+        rest = [each for each in spokes if each not in done]
+        if rest and self._own and self._moves:
             move = replace(self._own._solution.source, normalize_output=False)
             hub = checkpoint(run, mapped(hub, move))
 
         onto = self._identity(self._moves)
-        fits = self._fit_each("Fitting", spokes, hub, self._options, onto, saves=not is_joint)
+        later = self._fit_each("Fitting", rest, hub, self._options, onto, saves=not is_joint)
+        done |= zip(rest, later, strict=True)
+        fits = [done[each] for each in spokes]
         write_outliers(plan, fits, [each.name for each in spokes])
         maps = [fit.map for fit in fits]
         if is_joint and self._own:
@@ -151,21 +155,22 @@ class Hub:
             self._own = maps.pop(0)
         return dict(zip(spokes, maps, strict=True))
 
-    def _common_side(self, hub: Table) -> Affine:
-        """Return the hub's transform, from two-sided fits with the first inputs.
-
-        It stays as it is if --method auto finds that best for most of them.
-        """
-        changes: Any = {"fixed_target": False, "outliers": None, "force": self._options.force}
+    def _found(self, hub: Table) -> tuple[Map, dict[Spoke, Fitted]]:
+        """Return the hub's map, and the fits of the first inputs that were trained with it."""
+        changes: Any = {"fixed_target": False, "force": self._options.force}
         options = _TwoSided(**self._options.changed(FitOptions) | changes)
-        founders = self._spokes[:_FOUNDERS]
-        self._plan.read_all([each.input for each in founders])
-        fits = self._fit_each("Shaping the hub", founders, hub, options, self._given.identity)
-        sides = [fit.map._solution.target for fit in fits if fit.map.two_sided]
-        with self._run.on_client("Solving"):
-            return common_hub(sides) if 2 * len(sides) >= len(fits) else IDENTITY
+        spokes = self._spokes[:FOUNDERS]
+        tables = self._plan.read_all([each.input for each in spokes])
+        fits = self._fit_each("Shaping the hub", spokes, hub, options, self._given.identity)
+        founders = list(zip(tables, (each.dictionary for each in spokes), fits, strict=True))
+        transform, moves = found_hub(self._run, hub, founders, options)
+        own = self._own_map(hub, transform)
+        return own, {
+            spokes[n]: replace(fits[n], map=fits[n].map._onto_moved(move, own))
+            for n, move in moves.items()
+        }
 
-    def _own_map(self, hub: Table, transform: Affine) -> Map:
+    def _own_map(self, hub: Table, transform: Affine = IDENTITY) -> Map:
         dense = replace(transform, matrix=transform.dense_matrix(hub.header.dim))
         sketches = [sketch_of(self._run, each) for each in (hub, mapped(hub, transform))]
         inputs = [self._given.identity, self._identity(transform.normalize_input)]
