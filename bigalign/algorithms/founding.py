@@ -32,7 +32,7 @@ def founding_needs(options: FitOptions, hub: Header, founders: Sequence[Header])
     pools = [min(each.rows, most_rows) for each in (hub, *founders)]
     crossing = sum(min(rows, multiway.CROSS_ROWS) for rows in pools[1:]) * (len(founders) - 1) // 2
     edges = (sum(pools[1:]) + crossing) * 2 * multiway.NEGATIVES * _EDGE_BYTES
-    inducing = 4 * hub.dim * 4 * max(pools)  # Two sides, standardised side by side.
+    inducing = 4 * hub.dim * 4 * max(pools)  # The copies that standardise two sides.
     return Needs(alone=_TILES + 4 * hub.dim * sum(pools) + max(edges, inducing), compiles=True)
 
 

@@ -84,7 +84,7 @@ class _Loss:
 
     def _pairs(self, link: Link, listed: Sequence[np.ndarray]) -> np.ndarray:
         """Return a link's listed pairs, and mutual neighbours for the rows that have none."""
-        one, other = self._each(standardised, self._rows(link))
+        one, other = map(standardised, self._rows(link))
         found = np.stack(mutual_neighbours(one, other, self._each))
         if HUB not in link:
             return found

@@ -124,6 +124,33 @@ def test_any_two_languages_translate_and_another_joins(languages, method):
     assert "up to date" in cli(f"unify {languages} -o hub --method {method}").err
 
 
+def test_founders_learn_from_each_other(rng):
+    """The hub is noisier than they are, so they are each other's better teachers."""
+    things = rng.normal(size=(1500, 24)) * np.geomspace(1, 0.5, 24)
+    for name, noise, dim in ("en", 0.35, 24), ("es", 0.3, 24), ("fr", 0.3, 28), ("pl", 0.3, 20):
+        vectors = (things + noise * rng.normal(size=things.shape)) @ rotation(rng, 24, dim)
+        vectors[-1] = 0
+        Data([f"{name}{n}" for n in range(1500)], vectors.astype(np.float32)).save(f"{name}.vec")
+        Path(f"{name}.txt").write_text("".join(f"{name}{n} en{n}\n" for n in range(250)))
+    es, fr, pl = (f"{name}.vec#dictionary={name}.txt" for name in ("es", "fr", "pl"))
+    cli(f"unify en.vec {es} {fr} {pl} -o together --method contrastive")
+    cli(f"unify en.vec {pl} -o apart --method contrastive")
+    cli(f"unify {es} {fr} -o apart --add")
+
+    def agreement(folder):
+        one, other = (held(f"{folder}/{name}.zarr").vectors[250:-1] for name in ("es", "fr"))
+        return np.mean((unit(one) @ unit(other).T).argmax(axis=1) == np.arange(len(one)))
+
+    assert agreement("together") > agreement("apart") + 0.01
+    sizes = []
+    for name in ("en", "fr", "pl"):
+        stored = held(f"together/{name}.zarr")
+        assert_holds(bigalign.apply(f"together/{name}.zarr", f"{name}.vec"), stored, 1e-5)
+        assert not stored.vectors[-1].any()
+        sizes.append(np.linalg.norm(stored.vectors))
+    assert max(sizes) < 1.2 * min(sizes)
+
+
 def test_a_hub_that_moved_is_not_mixed_with_its_original(languages):
     bigalign.convert("en.vec", "en.zarr")
     cli(f"unify {languages.replace('en.vec', 'en.zarr')} -o hub --method whitened")
