@@ -1,29 +1,51 @@
-"""The suite `many`, and as a script its inputs: many.py COUNT ROWS"""
+"""The suites `many` and `many_workers`, and as a script their inputs: many.py COUNT ROWS"""
 
 import sys
 
+from cluster import servers_for
+
 INPUTS, DIM = 20, 100
+LINES = {
+    "unify": "bigalign unify {} -o out --quiet",
+    "track": "bigalign track {} -o out.parquet --quiet",
+}
 
 
 def many(bench):
     """unify and track on twenty stores of 1M×100, beside twenty aligns"""
-    names = [f"era{n}.zarr" for n in range(INPUTS)]
-    if not (bench.folder / names[-1]).exists():
-        bench.once(f"many.py {INPUTS} {bench.rows(10**6)}")
+    names = inputs(bench)
     pairs = list(zip(names, names[1:] + names[:1], strict=True))
     aligns = [bench.once(f"bigalign align {a} {b} -o out-{a}").seconds for a, b in pairs]
     print(f"| twenty aligns, once | {sum(aligns):.1f} s | |")
-    for verb, output in ("unify", "out"), ("track", "out.parquet"):
-        line = f"bigalign {verb} {{}} -o {output} --quiet"
-        whole, few, alone = bench.compare(
-            line.format(" ".join(names)),
-            line.format(" ".join(names[:5])),
-            line.format(" ".join(names)) + " --workers 1",
-        )
+    for verb, line in LINES.items():
+        whole, few = bench.compare(line.format(" ".join(names)), line.format(" ".join(names[:5])))
         bench.target(f"{verb} over twenty aligns", whole.seconds / sum(aligns), most=1.2)
         bench.target("memory over that of five inputs", whole.megabytes / few.megabytes, most=1.1)
-        bench.target("two workers over one", alone.seconds / whole.seconds, least=1.7)
         bench.within_memory(whole)
+
+
+def many_workers(bench):
+    """the same on a scheduler, with one worker of one thread and with two"""
+    names, costs = inputs(bench), []
+    with servers_for(bench) as (site, _):
+        for workers in (1, 2):
+            site.add_worker()
+            where = f" --scheduler {site.address} --workers {workers}"
+            bench.once(
+                f"bigalign fit {names[0]} {names[1]} -o out.npz --overwrite{where}"
+            )  # Imports.
+            costs.append(
+                bench.compare(*(line.format(" ".join(names)) + where for line in LINES.values()))
+            )
+    for verb, one, two in zip(LINES, *costs, strict=True):
+        bench.target(f"{verb}: two workers over one", one.seconds / two.seconds, least=1.7)
+
+
+def inputs(bench):
+    names = [f"era{n}.zarr" for n in range(INPUTS)]
+    if not (bench.folder / names[-1]).exists():
+        bench.once(f"many.py {INPUTS} {bench.rows(10**6)}")
+    return names
 
 
 def make(count, rows):

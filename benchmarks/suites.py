@@ -1,7 +1,7 @@
 """What is measured, and against which target."""
 
 from cluster import cluster
-from many import many
+from many import many, many_workers
 from nightly import nightly
 from outliers import outliers
 
@@ -165,6 +165,5 @@ def limits(bench):
 
 
 _SUITES = (text, dictionary, stores, plain_dask, wide, scale, limits, formats, outliers, ensembles)
-SUITES = {
-    suite.__name__: suite for suite in (*_SUITES, search, look_ups, joint, nightly, many, cluster)
-}
+_MORE_SUITES = (search, look_ups, joint, nightly, many, many_workers, cluster)
+SUITES = {suite.__name__: suite for suite in (*_SUITES, *_MORE_SUITES)}

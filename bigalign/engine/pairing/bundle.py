@@ -38,10 +38,12 @@ class Bundle:
         self.headers = [table.header for table in tables]
         costs = [each.row_bytes + 3 * each.word_bytes + _JOINING_BYTES for each in self.headers]
         total = sum(len(table) * cost for table, cost in zip(tables, costs, strict=True))
-        count = math.ceil(total / run.plan.group_bytes(total))
+        count = math.ceil(total / run.plan.receiving_bytes(total))
         count = max(count, min(run.slots, max(map(len, tables)) // _BATCH_WORDS))
         groups = [
-            (n, rows) for n, table in enumerate(tables) for rows in run.groups(table, costs[n])
+            (n, rows)
+            for n, table in enumerate(tables)
+            for rows in split(range(len(table)), _group_rows(run, table, costs[n], total))
         ]
         scratch = run.scratch(total)
         work = partial(_scatter, tables, ignore_case, scratch, count)
@@ -94,6 +96,13 @@ class Bundle:
         vectors = [as_matrix(column(each, "vector")) for each in segments]
         vectors.append(np.zeros((1, header.dim), header.dtype))
         return pa.concat_arrays(words), np.concatenate(rows), np.concatenate(vectors)
+
+
+def _group_rows(run: Run, table: Table, row_bytes: int, total_bytes: int) -> int:
+    """Return as many rows as fit, so that the spills' segments are large, but fill every slot."""
+    spread = max(table.step, total_bytes // (4 * run.slots * row_bytes))
+    rows = min(spread, run.plan.largest_group // row_bytes)
+    return rows // table.step * table.step or max(1, rows)
 
 
 def hash_shares(words: pa.Array) -> np.ndarray:

@@ -5,8 +5,8 @@ import math
 import os
 import sys
 from dataclasses import dataclass
+from functools import cache
 
-import numpy as np
 import psutil
 import pyarrow as pa
 
@@ -19,9 +19,10 @@ STREAM = 70 * MB  # The chunks that a task is reading, mapping and writing.
 GROUP_COPIES = 2  # A group of rows in a shuffle, and what is made from it.
 SMALLEST_GROUP = 17 * MB
 _AMPLE_GROUP = 64 * MB  # Larger groups are no faster, unless ranges would get small.
-_AMPLE_RANGE = 2 * MB
+_AMPLE_RANGE, _LEAST_RANGE = 2 * MB, MB
 _SPILL_SHARE = 0.05  # Of the budget, for shuffles small enough to skip the disk.
-_M_ARENA_MAX = -8  # From malloc.h.
+_REUSED_BLOCK = 32 * 2**20  # The most that glibc allows.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # From malloc.h.
 
 
 @dataclass(frozen=True)
@@ -56,14 +57,21 @@ class Allowance:
         """
         return min(self.largest_group, max(_AMPLE_GROUP, math.isqrt(total * _AMPLE_RANGE)))
 
+    def receiving_bytes(self, total: int) -> int:
+        """Choose the size of the groups that receive a shuffle from groups of the largest size."""
+        wanted = total * _LEAST_RANGE // self.largest_group
+        return min(self.largest_group, max(_AMPLE_GROUP, wanted))
 
+
+@cache
 def keep_freed_blocks() -> None:
-    """Make the allocator reuse chunk-sized blocks, and not return them to the system.
+    """Make glibc reuse chunk-sized blocks in this process, and not return them to the system.
 
-    Fresh pages are slow to touch. glibc reuses blocks as large as the largest that it has seen
-    freed, so it is shown one of a chunk's size at the start.
+    Fresh pages are slow to touch. Under the settings that Dask gives its workers, they take half
+    of a job's time.
     """
-    np.empty(SMALLEST_GROUP, np.uint8)
+    _call_glibc("mallopt", _M_MMAP_THRESHOLD, _REUSED_BLOCK)
+    _call_glibc("mallopt", _M_TRIM_THRESHOLD, 2 * _REUSED_BLOCK)
 
 
 def limit_arenas(cores: int) -> None:

@@ -72,6 +72,7 @@ def _run_task(stage: _Stage, index: int) -> Any:
         task.advance(0)
         return stage.work(stage.items[index])
 
+    memory.keep_freed_blocks()
     with stage.slots or nullcontext(), task.running(stage.name, stage.report) as state, explained():
         result = with_retries(attempt)
         task.advance(max(0, stage.sizes[index] - state.done))
@@ -134,11 +135,11 @@ class Run:
 
     def make_plan(self, needs: memory.Needs) -> None:
         self.needs = needs
+        memory.keep_freed_blocks()  # For the client's own steps.
         if self.cluster:
             self.plan = self.cluster.plan(self._budget, needs)
         else:
             self.plan = memory.plan(self._budget, self._cores, needs)
-            memory.keep_freed_blocks()
 
     def close(self, *, keep_scratch: bool = False) -> None:
         if self._scratch and not keep_scratch:
