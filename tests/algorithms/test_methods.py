@@ -5,7 +5,9 @@ from hypothesis import strategies as st
 from scipy.linalg import fractional_matrix_power
 
 import bigalign
+from bigalign.arguments.options import FitOptions
 from bigalign.geometry import induction, rcsls, ridge, whitened
+from bigalign.geometry.sums import Summation
 from tests.support import (
     Data,
     assert_holds,
@@ -41,6 +43,21 @@ def test_ridge_equals_numpy(seed, dims, shift, chunk_bytes, memory):
     expected = x @ np.linalg.lstsq(*stacked)[0] + shift * a.mean(0)
     np.testing.assert_allclose(fitted.transform(b), expected, atol=1e-8)
     assert fitted.rmse == pytest.approx(rmse(expected, a))
+
+
+@pytest.mark.parametrize("noise", [0.1, 3, 20])
+def test_the_ridge_penalty_has_the_least_held_out_error(rng, noise):
+    source = rng.normal(size=(150, 40)) * np.geomspace(1, 0.01, 40)
+    target = source @ rng.normal(size=(40, 30)) + noise * rng.normal(size=(150, 30))
+    x, y, gram = source[:100], target[:100], source[:100].T @ source[:100]
+    maps = (
+        np.linalg.solve(gram + each * np.trace(gram) / 40 * np.eye(40), x.T @ y)
+        for each in ridge.PENALTIES
+    )
+    best = np.argmin([np.linalg.norm(source[100:] @ each - target[100:]) for each in maps])
+    sums, options = Summation(grams=(True, False))(x, y), FitOptions(method="ridge")
+    chosen = ridge.choose_penalty(sums, options, source[100:], target[100:])
+    assert chosen == {"penalty": ridge.PENALTIES[best]}
 
 
 def test_the_ridge_penalty_follows_the_noise(rng):
