@@ -10,8 +10,9 @@ example: $(VENV)/installed
 	$(VENV)/bin/bigalign align examples/data/es.vec.gz examples/data/en.vec.gz \
 		--dictionary examples/data/es-en.txt --method auto -o out/es-in-en.vec --overwrite
 
+# Tests start hundreds of processes, which would each compile the package without cached bytecode.
 test: $(VENV)/installed-$(EXTRAS)
-	OPENBLAS_NUM_THREADS=1 $(VENV)/bin/pytest -q -n 2 --dist loadfile $(TESTS)
+	OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(VENV)/bin/pytest -q -n 2 --dist loadfile $(TESTS)
 
 lint: $(VENV)/installed-$(EXTRAS) $(VENV)/installed-lint
 	$(VENV)/bin/ruff check .

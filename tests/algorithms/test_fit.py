@@ -108,6 +108,7 @@ def test_a_real_fit_gets_no_warning(rng):
         assert bigalign.fit(source.embeddings, target.embeddings).held_out.precision == 1
 
 
+@pytest.mark.slow
 def test_a_chain_of_noisy_alignments_keeps_its_length(rng):
     first = space = rng.normal(size=(300, 16))
     for _ in range(100):

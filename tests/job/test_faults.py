@@ -46,6 +46,7 @@ def midway(line, store="out.zarr"):
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
+@pytest.mark.slow
 def test_a_stopped_run_resumes_and_keeps_its_chunks(expected, number):
     running = midway(LINE)
     running.send_signal(signal.SIGSTOP)  # So that it can't finish meanwhile.
@@ -92,6 +93,7 @@ def test_only_what_resumes_is_said_to(rng, monkeypatch, line, advice):
 
 
 @pytest.mark.parametrize("change", ["option", "input"])
+@pytest.mark.slow
 def test_another_command_does_not_resume(expected, change):
     running = midway(LINE + " --scale none" * (change == "option"))
     running.kill(), running.communicate()
@@ -126,6 +128,7 @@ def test_a_writer_elsewhere_counts_as_dead_after_a_minute(expected):
     assert listing() == ["a.vec", "b.zarr", "out.vec"]
 
 
+@pytest.mark.slow
 def test_an_input_that_changes_during_the_run_is_noticed(expected):
     running = midway(LINE)
     os.utime("a.vec")
@@ -155,6 +158,7 @@ def small_disk():
     subprocess.run(["umount", "disk"], check=True)
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_up_midway(expected, small_disk):
     line = LINE.replace("out.zarr", "disk/out.zarr") + " --scratch ."
     running = midway(line, "disk/out.zarr")

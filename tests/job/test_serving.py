@@ -206,6 +206,7 @@ def _die_at(folder, line, owner, method):
         (LanceInPlace, "maintain", True),
     ],
 )
+@pytest.mark.slow
 def test_the_same_command_finishes_a_night_that_was_killed(rng, owner, method, is_committed):
     nights, _ = two_nights(rng)
     pq.write_table(nights[0], "new.parquet")

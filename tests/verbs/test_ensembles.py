@@ -138,6 +138,7 @@ def replayed(base, weights, new, existing, new_weight):
     chunk_sizes,
     budgets,
 )
+@pytest.mark.slow
 def test_a_chain_of_updates_equals_a_numpy_replay(seed, steps, chunk_bytes, memory):
     base, *updates = related(np.random.default_rng(seed), 60, (4, 4, 5, 3, 4))
     weights = [1] * 60
@@ -156,6 +157,7 @@ def test_a_chain_of_updates_equals_a_numpy_replay(seed, steps, chunk_bytes, memo
             np.testing.assert_allclose(zarr.open_array(f"{n + 1}.zarr/weight")[:], weights)
 
 
+@pytest.mark.slow
 def test_fifty_noisy_updates_keep_the_length(rng):
     first = rng.normal(size=(100, 12))
     words = [str(n) for n in range(100)]

@@ -124,6 +124,7 @@ def test_any_two_languages_translate_and_another_joins(languages, method):
     assert "up to date" in cli(f"unify {languages} -o hub --method {method}").err
 
 
+@pytest.mark.slow
 def test_founders_learn_from_each_other(rng):
     """The hub is noisier than they are, so they are each other's better teachers."""
     things = rng.normal(size=(1500, 24)) * np.geomspace(1, 0.5, 24)
@@ -203,6 +204,7 @@ def test_a_dictionary_has_settings_of_its_own_and_names_drop_extensions(language
 
 
 @pytest.mark.parametrize("method", ["orthogonal", "whitened"])
+@pytest.mark.slow
 def test_a_killed_run_keeps_its_maps_and_its_finished_inputs(languages, method):
     line = f"unify {languages} pl.vec#dictionary=pl.txt -o hub --memory 100kB --method {method}"
     running = slowly(line)
