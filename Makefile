@@ -11,8 +11,10 @@ example: $(VENV)/installed
 		--dictionary examples/data/es-en.txt --method auto -o out/es-in-en.vec --overwrite
 
 # Tests start hundreds of processes, which would each compile the package without cached bytecode.
+# With --dist loadfile, xdist can wait for ever after it has replaced a worker.
 test: $(VENV)/installed-$(EXTRAS)
-	OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(VENV)/bin/pytest -q -n 2 --dist loadfile $(TESTS)
+	OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(VENV)/bin/pytest -q -n 2 --dist loadfile \
+		--max-worker-restart 0 $(TESTS)
 
 lint: $(VENV)/installed-$(EXTRAS) $(VENV)/installed-lint
 	$(VENV)/bin/ruff check .
