@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing, nullcontext
 from functools import partial
 from typing import Any
 
@@ -62,7 +62,7 @@ def write_rows(
         batches = (Batch(words[at], vectors[at], extras and extras[at]) for at in pieces)
         return [compressed(writer.encode(batch)) for batch in batches]
 
-    def pieces() -> Iterator[Any]:
+    def pieces() -> Generator[Any, None, None]:
         if preamble := writer.preamble():
             yield compressed(preamble)
         steps = list(table.steps(rows))
@@ -74,8 +74,11 @@ def write_rows(
 
     size = writer.expected_bytes() if location else 0
     try:
-        with location.create(size) if location else nullcontext(sys.stdout.buffer) as file:
-            writer.write(file, pieces())
+        with (
+            location.create(size) if location else nullcontext(sys.stdout.buffer) as file,
+            closing(pieces()) as content,  # After a failure too, its threads end with this task.
+        ):
+            writer.write(file, content)
             file.flush()
     except OSError as error:
         if location or isinstance(error, BrokenPipeError):

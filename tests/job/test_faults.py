@@ -5,7 +5,9 @@ import os
 import resource
 import signal
 import subprocess
+import threading
 import time
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 import pytest
@@ -145,6 +147,18 @@ def test_a_file_that_can_grow_no_further(expected):
     )
     assert done.returncode == 1 and done.stderr.startswith("error:") and "too large" in done.stderr
     assert Path("out.vec").read_text() == "old" and listing() == ["a.vec", "b.zarr", "out.vec"]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_failed_write_leaves_no_thread_behind(rng):
+    rows = bigalign.from_arrays(list(map(str, range(2000))), rng.normal(size=(2000, 8)))
+    before = set(threading.enumerate())
+    with suppress(OSError), open("/dev/full", "w") as full, redirect_stdout(full):
+        try:
+            bigalign.convert(rows, "-", workers=2)
+        except bigalign.Error as error:  # It holds the failed task's frames.
+            failure, left = error, set(threading.enumerate()) - before
+    assert "No space left" in str(failure) and all(thread.daemon for thread in left)
 
 
 @pytest.fixture
