@@ -1,8 +1,10 @@
-"""Recognising Parquet, and reading pandas's index from it, for embeddings and lists alike."""
+"""Recognising and opening Parquet, and reading pandas's index, for embeddings and lists alike."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
+from typing import IO, Any
 
 import pyarrow as pa
 
@@ -15,6 +17,25 @@ def is_parquet(file: InputFile) -> bool:
     return file.head.startswith(b"PAR1\x15") or (
         file.head[:4] == b"PAR1" and (file.name.endswith(".parquet") or bool(file.parts))
     )
+
+
+class ParquetStream:
+    """A Parquet file that is read a page at a time, on the caller's thread.
+
+    One row group may hold the entire table. And Arrow's own threads need the GIL to read a Python
+    file, which can hang a process that stops reading early.
+    """
+
+    def __init__(self, file: IO[bytes], **options: Any) -> None:
+        import pyarrow.parquet as pq
+
+        self._file = pq.ParquetFile(
+            file, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True, **options
+        )
+        self.metadata, self.schema = self._file.metadata, self._file.schema_arrow
+
+    def batches(self, most_rows: int, columns: list[str] | None) -> Iterator[pa.RecordBatch]:
+        return self._file.iter_batches(most_rows, columns=columns, use_threads=False)
 
 
 def range_index(schema: pa.Schema, rows: int) -> tuple[str, range] | None:

@@ -19,6 +19,7 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 
+from bigalign.formats.parquet import ParquetStream
 from bigalign.formats.schemas import find_columns
 from bigalign.messages.errors import Error, quote
 from bigalign.messages.extras import optional_library
@@ -27,7 +28,6 @@ from bigalign.sources.source import Request, Source
 from bigalign.storage.faults import redact
 from bigalign.storage.location import Location
 
-_BUFFER_BYTES = 2**20
 _TASK_BYTES = 32 * 2**20  # Parquet's pages, and a block of a remote file.
 _STORED_NAME = b"delta.columnMapping.physicalName"
 # Any other feature might change what the files mean.
@@ -175,9 +175,9 @@ class DeltaReader(ArrowReader):
         with _parquet(self.label, file.location) as parquet:
             if parquet.metadata.num_rows != file.rows:
                 raise ValueError(f"it has {parquet.metadata.num_rows} rows, the log {file.rows}")
-            present, stop = set(parquet.schema_arrow.names), 0
+            present, stop = set(parquet.schema.names), 0
             stored = [name for name in stored if name in present]
-            for batch in parquet.iter_batches(most_rows, columns=stored, use_threads=False):
+            for batch in parquet.batches(most_rows, stored):
                 start, stop = stop, stop + len(batch)
                 table = pa.table([self._column(file, batch, f) for f in schema], schema=schema)
                 if bits is not None:
@@ -227,15 +227,10 @@ def _load(location: Location, version: str | None) -> Any:
 
 
 @contextmanager
-def _parquet(label: str, location: Location) -> Iterator[Any]:
-    """Open a data file so that it is read a page at a time, however large its row groups are."""
-    import pyarrow.parquet as pq
-
+def _parquet(label: str, location: Location) -> Iterator[ParquetStream]:
     remedy = "Restore the file or, if a vacuum removed it, read a later version"
     with _errors(label, f"the Delta table's file {location}", remedy), location.open() as file:
-        yield pq.ParquetFile(
-            file, buffer_size=_BUFFER_BYTES, pre_buffer=False, coerce_int96_timestamp_unit="us"
-        )
+        yield ParquetStream(file, coerce_int96_timestamp_unit="us")
 
 
 @contextmanager

@@ -6,7 +6,6 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +13,7 @@ import pyarrow as pa
 from bigalign.arguments.options import ReadOptions
 from bigalign.formats.folders import partition_columns
 from bigalign.formats.lines import BLOCK_BYTES
-from bigalign.formats.parquet import is_parquet, range_index
+from bigalign.formats.parquet import ParquetStream, is_parquet, range_index
 from bigalign.formats.schemas import UNNAMED_INDEX, find_columns
 from bigalign.messages.errors import Error
 from bigalign.sources.arrow import SAMPLE_ROWS, ArrowReader
@@ -42,7 +41,7 @@ class Parts:
         for part in self.files:
             with self._opened(part) as opened:
                 counts.append(opened.metadata.num_rows)
-                schemas.append(opened.schema_arrow)
+                schemas.append(opened.schema)
         if not sum(counts):
             raise Error(f"{file} has no rows. Export it again.")
         self.counts, firsts = counts, np.cumsum([0, *counts]).tolist()
@@ -77,15 +76,10 @@ class Parts:
         self.schema = schema
 
     @contextmanager
-    def _opened(self, part: Location) -> Iterator[Any]:
-        import pyarrow.parquet as pq
-
+    def _opened(self, part: Location) -> Iterator[ParquetStream]:
         with part.open() as stream:
             try:
-                # Unbuffered, a row group is read whole, and one may hold the entire table.
-                yield pq.ParquetFile(
-                    stream, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
-                )
+                yield ParquetStream(stream)
             except (pa.ArrowException, OSError, UnicodeError) as error:
                 if getattr(error, "errno", None):  # The storage's fault, not the file's.
                     raise
@@ -103,13 +97,13 @@ class Parts:
     def tables(self, part: int, wanted: list[str] | None, most_rows: int) -> Iterator[pa.Table]:
         """Read one file, `most_rows` at a time, with the `wanted` columns or else all."""
         with self._opened(self.files[part]) as file:
-            metadata, row, names = file.metadata, 0, file.schema_arrow.names
+            metadata, row, names = file.metadata, 0, file.schema.names
             if wanted is not None:
                 names = list(filter(set(wanted).__contains__, names))
             groups = map(metadata.row_group, range(metadata.num_row_groups))
             size = sum(group.total_byte_size for group in groups)
             step = min(most_rows, BLOCK_BYTES * metadata.num_rows // max(1, size))
-            for batch in file.iter_batches(max(1, step), columns=names or None, use_threads=False):
+            for batch in file.batches(max(1, step), names or None):
                 batch.validate(full=True)
                 table, count = pa.table(batch), len(batch)
                 if index := self._indexes[part]:

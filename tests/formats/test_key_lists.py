@@ -7,6 +7,7 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import bigalign
@@ -144,3 +145,12 @@ def test_an_empty_list_removes_nothing():
 def test_a_key_cut_at_a_comma_is_refused():
     with pytest.raises(bigalign.Error, match="line 3 has more cells"):
         removed(PRODUCTS, saved("l.csv", "sku\npixel\na,c\niphone\n"))
+
+
+def test_a_parquet_list_that_fails_its_checksum_removes_nothing():
+    options = {"compression": "none", "write_statistics": False, "write_page_checksum": True}
+    pq.write_table(pa.table({"sku": ["item7"]}), listed := Path("gone.parquet"), **options)
+    assert removed(["item7", "item8"], listed) == ["item7"]
+    listed.write_bytes(listed.read_bytes().replace(b"item7", b"item8"))
+    with pytest.raises(bigalign.Error, match=r"gone\.parquet.*checksum"):
+        removed(["item7", "item8"], listed)
