@@ -1,11 +1,7 @@
 """The cluster suite. It needs SeaweedFS's `weed` on PATH, and the s3 extra."""
 
 import os
-import sys
 from contextlib import contextmanager
-from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 MILLION = 10**6
 

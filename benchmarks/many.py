@@ -1,8 +1,8 @@
 """The suites `many` and `many_workers`, and as a script their inputs: many.py COUNT ROWS"""
 
+import os
 import sys
-
-from cluster import servers_for
+from collections import defaultdict
 
 INPUTS, DIM = 20, 100
 LINES = {
@@ -26,18 +26,24 @@ def many(bench):
 
 def many_workers(bench):
     """the same on a scheduler, with one worker of one thread and with two"""
-    names, costs = inputs(bench), []
-    with servers_for(bench) as (site, _):
-        for workers in (1, 2):
-            site.add_worker()
-            where = f" --scheduler {site.address} --workers {workers}"
-            bench.once(
-                f"bigalign fit {names[0]} {names[1]} -o out.npz --overwrite{where}"
-            )  # Imports.
-            costs.append(
-                bench.compare(*(line.format(" ".join(names)) + where for line in LINES.values()))
-            )
-    for verb, one, two in zip(LINES, *costs, strict=True):
+    from tests.servers import Cluster
+
+    names, costs = inputs(bench), defaultdict(list)
+    for _ in range(
+        bench.repeats
+    ):  # In turns, so that a machine whose speed drifts favours neither.
+        with Cluster(bench.folder / "site", {}) as site:
+            os.environ |= site.tls
+            for workers in (1, 2):
+                site.add_worker()
+                where = f" --scheduler {site.address} --workers {workers}"
+                bench.once(f"bigalign fit {names[0]} {names[1]} -o out.npz{where}")  # Imports.
+                for verb, line in LINES.items():
+                    costs[verb, workers].append(bench.once(line.format(" ".join(names)) + where))
+                    bench.remove("out*")
+        bench.remove("site")
+    for verb in LINES:
+        one, two = (bench.summary(f"{verb} --workers {n}", costs[verb, n]) for n in (1, 2))
         bench.target(f"{verb}: two workers over one", one.seconds / two.seconds, least=1.7)
 
 

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from bigalign.engine.fitting.reduce import summing_tasks
 from bigalign.engine.pairing.bundle import Bundle
 from bigalign.engine.running.run import Run
 from bigalign.geometry.affine import Affine, nonzero, squared_lengths, working_type
@@ -33,7 +34,11 @@ def sums_with_others(
     run: Run, bundle: Bundle, members: Sequence[Member], moves: Sequence[Affine]
 ) -> list[Sums]:
     """Sum each input's rows with the weighted mean of the others' moved rows of the same word."""
-    count = min(run.slots, len(bundle.partitions))  # Each task holds a sum for every input.
+    dims = [header.dim for header in bundle.headers[: len(members)]]
+    size = sum(
+        each.summation.bytes(dim, max(dims)) for each, dim in zip(members, dims, strict=True)
+    )
+    count = min(summing_tasks(run, size), len(bundle.partitions))
     shards = [bundle.partitions[start::count] for start in range(count)]
     moves = [m.astype(working_type(h.dtype)) for m, h in zip(moves, bundle.headers, strict=False)]
     work = partial(_sums, bundle, members, moves)

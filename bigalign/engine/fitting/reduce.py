@@ -57,15 +57,22 @@ def only_zeros(gathered: Gathered) -> Error:
     return Error(f"Every pair of {names} has a row of zeros. Check the vectors.")
 
 
+def summing_tasks(run: Run, sum_bytes: int) -> int:
+    """Return how many tasks share a pass, if each returns sums of this size.
+
+    Many tasks keep all slots busy to the end, but large sums are costly to keep and to send.
+    """
+    return run.slots * (8 if sum_bytes < _SMALL_SUMS else 1)
+
+
 def reduce_pairs(
     run: Run, gathered: Gathered, summations: list[Summation], hold: np.ndarray
 ) -> Reduced:
     """Sum the pairs, holding out those of the source rows in `hold`."""
-    # Large accumulators are costly to keep and to send, so then each slot gets one task.
     dims = gathered.source.header.dim, gathered.target.header.dim
     size = sum(summation.bytes(*dims) for summation in summations)
     work = partial(_reduce, gathered, summations, np.sort(hold))
-    shards, sizes = gathered.shards(run.slots * (8 if size < _SMALL_SUMS else 1))
+    shards, sizes = gathered.shards(summing_tasks(run, size))
     return run.fold("Summing pairs", work, shards, operator.add, sizes)
 
 
