@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from bigalign.geometry.affine import unit
@@ -35,7 +37,16 @@ def list_sums(rows: np.ndarray, lists: np.ndarray, count: int) -> np.ndarray:
 
 
 def train_centroids(sample: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """Cluster unit rows by spherical k-means, and return the centroids."""
+    """Cluster unit rows, and return the centroids with similar ones side by side.
+
+    Lists that follow each other are then probed by the same queries, which stay in the cache.
+    """
+    centroids = _spherical_k_means(sample, count, seed)
+    regions = _spherical_k_means(centroids, math.isqrt(len(centroids)), seed)
+    return centroids[np.argsort(nearest_list(centroids, regions), kind="stable")]
+
+
+def _spherical_k_means(sample: np.ndarray, count: int, seed: int) -> np.ndarray:
     centroids = sample[np.random.default_rng(seed).permutation(len(sample))[:count]]
     for _ in range(_ROUNDS):
         centroids = unit(list_sums(sample, nearest_list(sample, centroids), len(centroids)))

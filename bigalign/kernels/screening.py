@@ -46,10 +46,12 @@ def encode(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Round what lies across a unit axis to `zero` ± `largest`. Return the bytes and the facts.
 
-    REST is no less than the length of that part, coded or not.
+    REST is no less than the length of that part, coded or not. Rows of zeros bring the bytes to a
+    multiple of 16 rows, with which their products take a third less time.
     """
     count, dim = vectors.shape
-    codes, facts = np.empty((count, dim), np.uint8), np.empty((FACTS, count), np.float32)
+    codes, facts = np.empty((count + 15 & -16, dim), np.uint8), np.empty((FACTS, count), np.float32)
+    codes[count:] = zero
     rest, error = np.empty(dim, np.float32), np.empty(dim, np.float32)
     for row in range(count):
         vector, code = vectors[row], codes[row]
@@ -110,7 +112,8 @@ def keep_best(
         row_facts[REST],
     )
     rounding = float32(2.5e-7 * (dim + 8))  # The most that float32 loses in all these sums.
-    longest = _largest_magnitude(rests) + _largest_magnitude(alongs)
+    largest_rest, largest_error = _largest_magnitude(rests), _largest_magnitude(errors)
+    longest = largest_rest + _largest_magnitude(alongs)
     bounds, passes = np.empty(count, np.float32), np.zeros(count + 7 & -8, np.bool_)
     eights, largest_penalty, scored = passes.view(np.uint64), _largest_magnitude(penalty), 0
     for line in range(len(asking)):
@@ -119,15 +122,19 @@ def keep_best(
         error, rest = query_facts[query, ERROR], query_facts[query, REST]
         margin = rounding * ((rest + abs(along)) * longest + largest_penalty)
         least = best_scores[query, -1] - margin
+        # Most queries have no contender here, which a looser bound shows in one short loop.
+        reach, contenders = least - (error * largest_rest + rest * largest_error), np.int32(0)
+        for row in range(count):
+            coded = float32(products[line, row]) * (step * steps[row]) + along * alongs[row]
+            contenders = np.int32(contenders + np.int32(coded - penalty[row] >= reach))
+        if not contenders:
+            continue
         for row in range(count):
             bound = float32(products[line, row]) * (step * steps[row]) + along * alongs[row]
             bounds[row] = bound + (error * rests[row] + rest * errors[row] - penalty[row])
         for row in range(count):
             passes[row] = bounds[row] >= least
-        found = 0
         for eight in range(len(eights)):
-            found |= eights[eight] != 0
-        for eight in range(len(eights) * found):
             if eights[eight]:
                 for row in range(8 * eight, min(8 * eight + 8, count)):
                     if bounds[uint64(row)] >= least:

@@ -25,7 +25,7 @@ from bigalign.geometry.topk import (
     Ranker,
     tiles,
 )
-from bigalign.model.table import Table, split, within
+from bigalign.model.table import CHUNK_BYTES, Table, split, within
 
 _PRUNE_AFTER = (32, 256)  # Most candidates are pruned after a few reference rows.
 _SHORTLIST = 2  # Times k.
@@ -99,7 +99,7 @@ class Search:
             k,
             self._screens,
         )
-        return near, self._in_tasks(queries, rows, partial(work, thresholds, rows.start))
+        return near, self._in_tasks(queries, rows, partial(work, thresholds, rows.start), TILE_ROWS)
 
     def _rescored(self, near: Best, depth: int, k: int) -> Best:
         """Apply hubness penalties to each query's first `depth` rows, and return the k best."""
@@ -120,10 +120,15 @@ class Search:
             values[unknown[part]] = compute(fetch_table(self._run, self.table, unknown[part]))
 
     def _scan(self, queries: Table, rows: range, score: Score, k: int) -> Best:
-        return self._in_tasks(queries, rows, partial(_scan, self.table, score, k, self._screens))
+        # Each block reads and codes the table again, so it takes as many queries as fit a chunk.
+        most = max(TILE_ROWS, CHUNK_BYTES // (8 * queries.header.dim + 24 * k))
+        scan = partial(_scan, self.table, score, k, self._screens)
+        return self._in_tasks(queries, rows, scan, most)
 
-    def _in_tasks(self, queries: Table, rows: range, scan: partial[Best]) -> Best:
-        blocks = [rows[block] for block in tiles(len(rows))]
+    def _in_tasks(self, queries: Table, rows: range, scan: partial[Best], most: int) -> Best:
+        """Run a scan on blocks of up to `most` queries, each over shards that fill the slots."""
+        size = math.ceil(len(rows) / math.ceil(len(rows) / most))
+        blocks = [rows[n : n + size] for n in range(0, len(rows), size)]
         steps = list(self.table.steps())
         shards = min(
             len(steps), math.ceil(self._run.slots / math.gcd(self._run.slots, len(blocks)))
