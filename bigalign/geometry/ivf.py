@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from bigalign.geometry.topk import top_k
 ROWS_PER_CENTROID = 16  # Of the training sample. The lists' own means then replace the centroids.
 _ROUNDS = 4
 _LEAST_PROBES = 3  # The nearest list alone may be a tiny one.
-_TILE = 512
+_TILE = 128
 
 
 def list_count(rows: int) -> int:
@@ -53,23 +54,28 @@ def _spherical_k_means(sample: np.ndarray, count: int, seed: int) -> np.ndarray:
     return centroids
 
 
-def closeness(centroids: np.ndarray, queries: np.ndarray) -> np.ndarray:
+def closeness(centroids: np.ndarray, queries: np.ndarray) -> Iterator[np.ndarray]:
     """Score each list for each query: 1 for its nearest centroid, and 0 for an average one.
 
-    The result is lists by queries. A bound on it, unlike a fixed count, scans more lists for a
-    query that no list stands out for.
+    It yields tiles of lists by queries, from products in 8 bits. A bound on it, unlike a fixed
+    count, scans more lists for a query that no list stands out for.
     """
-    scores = centroids @ queries.T
-    scores -= centroids.mean(axis=0) @ queries.T
-    scores /= np.maximum(scores.max(axis=0), 1e-20)
-    return scores
+    from bigalign.kernels.byte_products import ZERO, byte_products, largest_row_code
+    from bigalign.kernels.screening import encode, shares_of_best
+
+    mean = centroids.mean(axis=0)
+    axis = unit(mean)
+    codes, facts = encode(centroids - mean, axis, 127, ZERO)
+    for start in range(0, len(queries), _TILE):
+        tile = np.ascontiguousarray(unit(queries[start : start + _TILE]), np.float32)
+        asked, about_asked = encode(tile, axis, largest_row_code(), 0)
+        yield shares_of_best(byte_products(codes, asked.view(np.int8)), facts, about_asked)
 
 
 def probes(centroids: np.ndarray, queries: np.ndarray, bound: float) -> np.ndarray:
     """Choose the lists that each query scans. Return a row of packed bits for each list."""
     least, found = min(_LEAST_PROBES, len(centroids)), []
-    for start in range(0, len(queries), _TILE):
-        near = closeness(centroids, unit(queries[start : start + _TILE]).astype(np.float32))
+    for near in closeness(centroids, queries):
         scans = near >= bound
         few = np.flatnonzero(scans.sum(axis=0, dtype=np.int32) < least)
         scans[:, few] = near[:, few] >= np.partition(near[:, few], -least, axis=0)[-least]

@@ -142,3 +142,24 @@ def keep_best(
                         _insert(best_scores, best_ids, query, score, ids[uint64(row)])
                         least, scored = best_scores[query, -1] - margin, scored + 1
     return scored
+
+
+@compiled
+def shares_of_best(
+    products: np.ndarray, line_facts: np.ndarray, column_facts: np.ndarray
+) -> np.ndarray:
+    """Turn byte products back into approximate scores, each divided by its column's highest."""
+    steps, alongs = column_facts[STEP], column_facts[ALONG]
+    scores = np.empty((line_facts.shape[1], len(steps)), np.float32)
+    highest = np.full(len(steps), 1e-20, np.float32)
+    for line in range(len(scores)):
+        step, along = line_facts[STEP, line], line_facts[ALONG, line]
+        for column in range(len(steps)):
+            score = float32(products[line, column]) * step * steps[column] + along * alongs[column]
+            scores[line, column] = score
+            highest[column] = score if score > highest[column] else highest[column]
+    inverses = float32(1) / highest
+    for line in range(len(scores)):
+        for column in range(len(steps)):
+            scores[line, column] *= inverses[column]
+    return scores

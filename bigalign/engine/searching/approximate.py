@@ -114,7 +114,9 @@ class ApproximateSearch(Search):
         query_bytes = (
             (itemsize + 1) * self.table.header.dim + 24 * k + len(self._index.centroids) // 8
         )
-        return max(1, BLOCK_BYTES // query_bytes)
+        # A task holds no group of rows here, so the room for one can take more queries.
+        room = BLOCK_BYTES + self._run.plan.largest_group
+        return max(1, min(room // query_bytes, BLOCK_BYTES // (24 * k)))
 
     def _scan(self, queries: Table, rows: range, score: Score, k: int) -> Best:
         if self._bound is None or self._index is None:

@@ -53,7 +53,7 @@ class InvertedFile:
         """
         flat = unit(rows.reshape(-1, rows.shape[2])).astype(np.float32)
         lists = ivf.nearest_list(flat, self._trained).reshape(rows.shape[:2])
-        closeness = ivf.closeness(self.centroids, unit(queries).astype(np.float32))
+        closeness = np.hstack(list(ivf.closeness(self.centroids, queries)))
         return np.take_along_axis(closeness.T, lists, axis=1)
 
     def scan(
