@@ -1,9 +1,10 @@
 """Approximate search on real vectors: lexicon.py VECTORS TESTS [PART ...] [--folder DIR]
 
-All of ru.bin, after a whitened map, into all of en.bin. Times are single runs of whole processes.
+All of ru.bin, after a whitened map, into all of en.bin. Times are medians of whole processes.
 """
 
 import argparse
+import statistics
 import tempfile
 from pathlib import Path
 
@@ -41,7 +42,8 @@ def whole(bench, tests):
     bench.target("points of test P@1 lost", loss, most=1)
 
     kind = "IVF2048,PQ150x4fs,RFlat 100"  # The quickest of three that were tried.
-    faiss = bench.value(f"lexicon_steps.py faiss ru.zarr en.zarr {kind}")
+    line = f"lexicon_steps.py faiss ru.zarr en.zarr {kind}"
+    faiss = statistics.median(bench.value(line) for _ in range(bench.repeats))
     print(f"| faiss {kind}, built and searched | {faiss:.0f} s | |", flush=True)
     bench.target("speed over faiss", faiss / ours.seconds, least=1.5)
 
@@ -69,9 +71,11 @@ def main():
     parser.add_argument("tests", type=Path)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--folder", type=Path, help="keep the aligned stores here")
+    parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        bench, tests = Bench(arguments.folder or Path(temporary), 1, 1), arguments.tests.resolve()
+        bench = Bench(arguments.folder or Path(temporary), arguments.repeats, 1)
+        tests = arguments.tests.resolve()
         prepare(bench, arguments.vectors.resolve(), tests)
         for name in arguments.parts or parts:
             print(f"\n{name}: {parts[name].__doc__}\n\n| | | |\n|---|---|---|", flush=True)
