@@ -116,7 +116,7 @@ class InOrder(Gathered):
         for rows in split(group, self._step):
             numbered, chunk = np.asarray(rows), self.target.vectors(rows)
             source = SourceRows(numbered, numbered, self.source.vectors(rows))
-            for batch in map(within, split(range(len(rows)), _BATCH_ROWS)):
+            for batch in map(within, split(range(len(rows)), _batch_rows(self.target))):
                 yield source[batch], chunk[batch]
             advance(len(rows))
 
@@ -191,7 +191,7 @@ class Shuffled(Gathered):
         yield from self._with_targets(held, group)
 
     def _with_targets(self, segments: list[SourceRows], group: range) -> Iterator[Pairs]:
-        most = min(self.source.step, self.target.step, _BATCH_ROWS)
+        most = min(self.source.step, self.target.step, _batch_rows(self.target))
         for rows in self.target.steps(group):
             if parts := list(filter(len, (each.for_target_rows(rows) for each in segments))):
                 chunk = self.target.vectors(rows)
@@ -224,6 +224,11 @@ class Filtered(Gathered):
             )
             if (kept := self._keeps(source.vectors, target)).any():
                 yield source[kept], target[kept]
+
+
+def _batch_rows(table: Table) -> int:
+    """Return how many pairs make a batch. Wide rows need more, to outweigh merging d×d sums."""
+    return max(_BATCH_ROWS, 4 * table.header.dim)
 
 
 def _in_batches(parts: list[SourceRows], size: int) -> Iterator[SourceRows]:
