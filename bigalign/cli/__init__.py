@@ -10,18 +10,11 @@ from collections.abc import Sequence
 import bigalign
 from bigalign.cli.arguments import parse
 from bigalign.cli.console import Console
+from bigalign.cli.signals import Terminated, raising_on_signals
 from bigalign.messages.errors import Error, PoorFit, TryLater, UsageError
 from bigalign.messages.feedback import listener, recording
 
 _STATUSES: dict[type, int] = {UsageError: 2, TryLater: 75}  # EX_TEMPFAIL of sysexits.h.
-
-
-class Terminated(BaseException):
-    """SIGTERM, raised so that a run cleans up as it does for Ctrl-C."""
-
-
-def _terminate(number: int, frame: object) -> None:
-    raise Terminated
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -41,9 +34,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         render.show(command, rejected, warnings, results, error=message)
         return console.fail(message, status)
 
-    token, handler = listener.set(console), signal.signal(signal.SIGTERM, _terminate)
+    token = listener.set(console)
     try:
-        with recording(warnings):
+        with raising_on_signals(), recording(warnings):
             result = getattr(bigalign, command.verb)(**command.options)
         render.show(command, result, warnings, results)
         return 1 if getattr(result, "problems", None) else 0
@@ -60,5 +53,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
         number = signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT
         return fail(" ".join(["Stopped.", *getattr(stop, "__notes__", [])]), 128 + number)
     finally:
-        signal.signal(signal.SIGTERM, handler)
         listener.reset(token)

@@ -14,6 +14,8 @@ import pytest
 
 import bigalign
 from bigalign.engine.running.run import Run
+from bigalign.engine.running.task import advance
+from bigalign.store.member import Member
 from tests.servers import wait_until
 from tests.support import (
     aligned_by_numpy,
@@ -92,6 +94,23 @@ def test_only_what_resumes_is_said_to(rng, monkeypatch, line, advice):
     monkeypatch.setattr(Run, "_compute_locally", lambda *_: signal.raise_signal(signal.SIGTERM))
     done = cli(line)
     assert (done.status, done.err) == (128 + signal.SIGTERM, f"error: Stopped.{advice}\n")
+
+
+def test_a_signal_that_lands_on_a_tasks_thread_stops_the_run(rng, monkeypatch):
+    related(rng)[0].save("a.zarr")
+    outlived = []
+
+    def long_task(*_):
+        time.sleep(0.2)  # The main thread is then asleep.
+        signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+        for _ in range(1000):
+            advance(0)
+            time.sleep(0.01)
+        outlived.append(True)
+
+    monkeypatch.setattr(Member, "write_chunk", long_task)
+    done = cli("convert a.zarr -o out.zarr --dtype float16 --workers 1")
+    assert (done.status, outlived) == (128 + signal.SIGTERM, [])
 
 
 @pytest.mark.parametrize("change", ["option", "input"])

@@ -13,7 +13,7 @@ from bigalign.engine.running import memory
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables import in_memory, read_nonzero, read_rows
 from bigalign.model.keys import Vocabulary, find_spelled, other_spellings
-from bigalign.model.table import Table, joined, split
+from bigalign.model.table import Table, joined
 
 _WORD_BYTES = 100
 
@@ -50,9 +50,7 @@ def _find_exactly(run: Run, table: Table, words: pa.Array, ignore_case: bool) ->
         return np.full(len(words), NO_ROW)
     encoded = (pc.utf8_lower(words) if ignore_case else words).dictionary_encode()
     # Words are read so quickly that smaller groups would cost more to schedule than to search.
-    row_bytes = _WORD_BYTES + 3 * table.header.word_bytes
-    size = max(memory.SMALLEST_GROUP // row_bytes, run.group_rows(table, row_bytes))
-    groups = list(split(range(len(table)), size - size % table.step or size))
+    groups = run.groups(table, _WORD_BYTES + 3 * table.header.word_bytes, memory.SMALLEST_GROUP)
     work = partial(_find, table, encoded.dictionary, ignore_case)
     codes, rows = run.fold(f"Searching {table.header.name}", work, groups, _earliest)
     first = np.full(len(encoded.dictionary), NO_ROW)

@@ -7,9 +7,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from contextvars import copy_context
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -78,20 +77,6 @@ def _run_task(stage: _Stage, index: int) -> Any:
         result = with_retries(attempt)
         task.advance(max(0, stage.sizes[index] - state.done))
         return result
-
-
-def _get_interruptibly(
-    driver: ThreadPoolExecutor, pool: ThreadPoolExecutor, graph: dict, wanted: list
-) -> Any:
-    """Compute a graph on a pool, with Dask in the `driver` thread, while this one heeds signals.
-
-    A signal that lands on another thread is handled only when the main one wakes, and Dask's own
-    wait lasts until a task ends.
-    """
-    result = driver.submit(copy_context().run, dask.threaded.get, graph, wanted, pool=pool)
-    while not wait([result], timeout=0.2).done:
-        pass
-    return result.result()
 
 
 def _dask_scheduler() -> Callable | None:
@@ -224,9 +209,11 @@ class Run:
         spread = len(table) // (4 * self.slots) + table.step * bool(size)
         return max(1, min(fitting, spread) // table.step) * table.step
 
-    def groups(self, table: Table, row_bytes: int = 0) -> list[range]:
-        size = self.group_rows(table, row_bytes or table.header.row_bytes)
-        return list(split(range(len(table)), size))
+    def groups(self, table: Table, row_bytes: int = 0, least_bytes: int = 0) -> list[range]:
+        """Cut a table's rows into one range for each task, of whole chunks where those fit."""
+        row_bytes = row_bytes or table.header.row_bytes
+        least = least_bytes // row_bytes // table.step * table.step
+        return list(split(range(len(table)), max(least, self.group_rows(table, row_bytes))))
 
     def map(
         self,
@@ -310,12 +297,8 @@ class Run:
         stage.slots = Semaphore(threads)
         if memory.is_near(self._budget):
             memory.release_freed_blocks()
-        with (
-            self._share_cores(threads),
-            ThreadPoolExecutor(threads) as pool,
-            ThreadPoolExecutor(1) as driver,
-        ):
-            get = self._get or partial(_get_interruptibly, driver, pool)
+        with self._share_cores(threads), ThreadPoolExecutor(threads) as pool:
+            get = self._get or partial(dask.threaded.get, pool=pool)
             try:
                 return list(get(graph, wanted))
             except BaseException:
