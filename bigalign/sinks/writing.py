@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Generator, Iterable
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -47,6 +47,7 @@ def write_rows(
     part: tuple[range, Location | None],
 ) -> None:
     rows, location = part
+    steps = list(table.steps(rows))
 
     def compressed(content: Any) -> Any:
         if not compression:
@@ -62,11 +63,9 @@ def write_rows(
         batches = (Batch(words[at], vectors[at], extras and extras[at]) for at in pieces)
         return [compressed(writer.encode(batch)) for batch in batches]
 
-    def pieces() -> Generator[Any, None, None]:
+    def pieces(encoded: Iterator[list[Any]]) -> Iterator[Any]:
         if preamble := writer.preamble():
             yield compressed(preamble)
-        steps = list(table.steps(rows))
-        encoded = in_order((partial(encode, step) for step in steps), threads)
         for step, batch in zip(steps, encoded, strict=True):
             while batch:
                 yield batch.pop(0)
@@ -76,9 +75,9 @@ def write_rows(
     try:
         with (
             location.create(size) if location else nullcontext(sys.stdout.buffer) as file,
-            closing(pieces()) as content,  # After a failure too, its threads end with this task.
+            in_order((partial(encode, step) for step in steps), threads) as encoded,
         ):
-            writer.write(file, content)
+            writer.write(file, pieces(encoded))
             file.flush()
     except OSError as error:
         if location or isinstance(error, BrokenPipeError):

@@ -14,6 +14,7 @@ from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.running.task import in_order
 from bigalign.engine.shuffling.staging import Part, Staged, stage_batches
+from bigalign.formats.records import Decoded
 from bigalign.messages.errors import Error, counted
 from bigalign.messages.feedback import warn
 from bigalign.model.table import Batch, Table
@@ -79,16 +80,17 @@ def _read_segment(
 ) -> tuple[Part, Counter[str]]:
     anomalies: Counter[str] = Counter()
 
-    def batches() -> Iterator[Batch]:
+    def batches(blocks: Iterator[Decoded]) -> Iterator[Batch]:
         wanted = reader.options.limit or np.inf
-        for decoded in in_order(reader.blocks(segment), threads):
+        for decoded in blocks:
             anomalies.update(decoded.anomalies)
             yield decoded.batch
             if (wanted := wanted - len(decoded.batch)) <= 0:
                 return
 
     try:
-        return stage_batches(scratch, batches(), *reader.needed), anomalies
+        with in_order(reader.blocks(segment), threads) as blocks:
+            return stage_batches(scratch, batches(blocks), *reader.needed), anomalies
     except OSError as error:
         if reader.is_client_only:  # A retry would start in the middle.
             raise explain(error) from error

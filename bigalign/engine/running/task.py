@@ -42,22 +42,24 @@ def advance(amount: int) -> None:
             current.report(amount)
 
 
-def in_order(calls: Iterable[Callable[[], T]], threads: int) -> Iterator[T]:
-    """Yield the calls' results in order, while threads compute the next few.
+@contextmanager
+def in_order(calls: Iterable[Callable[[], T]], threads: int) -> Iterator[Iterator[T]]:
+    """Yield an iterator over the calls' results, while threads compute the next few.
 
     This lets a task that must read or write one stream use every core for the numbers in it.
     """
-    if threads == 1:
-        yield from (call() for call in calls)
-        return
-    pending: deque[Future[T]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+
+    def results(pool: ThreadPoolExecutor) -> Iterator[T]:
+        pending: deque[Future[T]] = deque()
         for call in calls:
             pending.append(pool.submit(copy_context().run, call))
             if len(pending) > threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+    with ThreadPoolExecutor(threads) as pool:
+        yield results(pool) if threads > 1 else (call() for call in calls)
 
 
 @contextmanager
