@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 import pyarrow as pa
 
 from bigalign.formats.schemas import UNNAMED_INDEX
+from bigalign.messages.errors import Error
 from bigalign.storage.files import InputFile
 
 
@@ -36,6 +37,20 @@ class ParquetStream:
 
     def batches(self, most_rows: int, columns: list[str] | None) -> Iterator[pa.RecordBatch]:
         return self._file.iter_batches(most_rows, columns=columns, use_threads=False)
+
+
+@contextmanager
+def open_parquet(name: object, file: IO[bytes]) -> Iterator[ParquetStream]:
+    """Open a Parquet file. Damage that shows while it is read becomes an error that names it."""
+    try:
+        yield ParquetStream(file)
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        if getattr(error, "errno", None):  # The storage's fault, not the file's.
+            raise
+        cause = str(error).strip().rstrip(".")
+        raise Error(
+            f"{name} is cut or corrupt Parquet ({cause}). Download or export it again."
+        ) from None
 
 
 def range_index(schema: pa.Schema, rows: int) -> tuple[str, range] | None:

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.formats.lines import MAX_LINE_BYTES
-from bigalign.formats.parquet import ParquetStream, is_parquet, range_index
+from bigalign.formats.parquet import is_parquet, open_parquet, range_index
 from bigalign.formats.result_tables import unguarded
 from bigalign.formats.schemas import leads_to
 from bigalign.lists.delimited import SEPARATORS, Dialect, Row, Rows, find_separator
@@ -249,19 +249,14 @@ class _ParquetTable(_NamedTable):
         self._admit_like_sample()
 
     def _tables(self, names: list[str]) -> Iterator[pa.Table]:
-        with pa.BufferReader(self._unpacked) if self._unpacked else self.source.open() as stream:
-            try:
-                file = ParquetStream(stream)
-                schema, self.entries = file.schema, file.metadata.num_rows
-                read = [f.name for f in schema if pa.types.is_struct(f.type) or _is_scalar(f.type)]
-                read, first = [name for name in read if leads_to(name, names)] or read, 0
-                for batch in file.batches(_BATCH_ROWS, read):
-                    yield _flat(pa.table(batch), schema, self.entries, first)
-                    first += len(batch)
-            except (pa.ArrowException, OSError) as error:
-                if getattr(error, "errno", None):  # The storage's fault, not the file's.
-                    raise
-                raise Error(f"{self}: {error}. Export the Parquet file again.") from None
+        opened = pa.BufferReader(self._unpacked) if self._unpacked else self.source.open()
+        with opened as stream, open_parquet(self, stream) as file:
+            schema, self.entries = file.schema, file.metadata.num_rows
+            read = [f.name for f in schema if pa.types.is_struct(f.type) or _is_scalar(f.type)]
+            read, first = [name for name in read if leads_to(name, names)] or read, 0
+            for batch in file.batches(_BATCH_ROWS, read):
+                yield _flat(pa.table(batch), schema, self.entries, first)
+                first += len(batch)
 
 
 class _JsonLinesTable(LineTable, _NamedTable):

@@ -13,7 +13,7 @@ import pyarrow as pa
 from bigalign.arguments.options import ReadOptions
 from bigalign.formats.folders import partition_columns
 from bigalign.formats.lines import BLOCK_BYTES
-from bigalign.formats.parquet import ParquetStream, is_parquet, range_index
+from bigalign.formats.parquet import ParquetStream, is_parquet, open_parquet, range_index
 from bigalign.formats.schemas import UNNAMED_INDEX, find_columns
 from bigalign.messages.errors import Error
 from bigalign.sources.arrow import SAMPLE_ROWS, ArrowReader
@@ -77,17 +77,9 @@ class Parts:
 
     @contextmanager
     def _opened(self, part: Location) -> Iterator[ParquetStream]:
-        with part.open() as stream:
-            try:
-                yield ParquetStream(stream)
-            except (pa.ArrowException, OSError, UnicodeError) as error:
-                if getattr(error, "errno", None):  # The storage's fault, not the file's.
-                    raise
-                name = part if self.file.parts else self.file
-                cause = str(error).strip().rstrip(".")
-                raise Error(
-                    f"{name} is cut or corrupt Parquet ({cause}). Download or export it again."
-                ) from None
+        name = part if self.file.parts else self.file
+        with part.open() as stream, open_parquet(name, stream) as opened:
+            yield opened
 
     def sample(self) -> Iterator[pa.Table]:
         """Read the table a few rows at a time, for callers that need only its start."""
