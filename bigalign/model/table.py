@@ -195,6 +195,13 @@ def split(rows: range, step: int) -> Iterator[range]:
             yield range(max(start, rows.start), min(start + step, rows.stop))
 
 
+def split_evenly(rows: range, most: int, multiple: int = 1) -> list[range]:
+    """Cut a range into a `multiple` of blocks, alike in size and of up to `most` rows."""
+    count = multiple * math.ceil(len(rows) / (multiple * most))
+    blocks = (rows[len(rows) * n // count : len(rows) * (n + 1) // count] for n in range(count))
+    return list(filter(None, blocks))
+
+
 def within(rows: range, start: int = 0) -> slice:
     """Return the slice that takes `rows` from an array whose first row is `start`."""
     return slice(rows.start - start, rows.stop - start)

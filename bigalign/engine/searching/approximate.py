@@ -16,7 +16,7 @@ from bigalign.geometry import topk
 from bigalign.geometry.retrieval import Score
 from bigalign.geometry.topk import CSLS_NEIGHBOURS, GAINS, NO_ID, Best
 from bigalign.model.sampling import draw
-from bigalign.model.table import CHUNK_BYTES, Table, split
+from bigalign.model.table import CHUNK_BYTES, Table, split, split_evenly
 
 BLOCK_BYTES = 64 * 2**20  # Of the queries that share one pass over the lists.
 LEAST_QUERIES = 10_000  # For fewer, an index costs more than it saves.
@@ -121,9 +121,7 @@ class ApproximateSearch(Search):
     def _scan(self, queries: Table, rows: range, score: Score, k: int) -> Best:
         if self._bound is None or self._index is None:
             return super()._scan(queries, rows, score, k)
-        tasks = self._run.slots * math.ceil(len(rows) / (self._run.slots * self._block_rows(k)))
-        size = math.ceil(len(rows) / tasks)
-        blocks = [rows[n : n + size] for n in range(0, len(rows), size)]
+        blocks = split_evenly(rows, self._block_rows(k), self._run.slots)
         work = partial(self._index.scan, score, k, self._screens, self._bound, queries)
         best = topk.stacked(self._run.map("Searching", work, blocks))
         # A query's lists may hold fewer than k rows.

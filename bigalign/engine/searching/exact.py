@@ -25,7 +25,7 @@ from bigalign.geometry.topk import (
     Ranker,
     tiles,
 )
-from bigalign.model.table import CHUNK_BYTES, Table, split, within
+from bigalign.model.table import CHUNK_BYTES, Table, split, split_evenly, within
 
 _PRUNE_AFTER = (32, 256)  # Most candidates are pruned after a few reference rows.
 _SHORTLIST = 2  # Times k.
@@ -127,9 +127,7 @@ class Search:
 
     def _in_tasks(self, queries: Table, rows: range, scan: partial[Best], most: int) -> Best:
         """Run a scan on blocks of up to `most` queries, each over shards that fill the slots."""
-        size = math.ceil(len(rows) / math.ceil(len(rows) / most))
-        blocks = [rows[n : n + size] for n in range(0, len(rows), size)]
-        steps = list(self.table.steps())
+        blocks, steps = split_evenly(rows, most), list(self.table.steps())
         shards = min(
             len(steps), math.ceil(self._run.slots / math.gcd(self._run.slots, len(blocks)))
         )
