@@ -1,12 +1,13 @@
 """Compiled parsing of lines of decimal numbers."""
 
 import numpy as np
-from numba import int64, uint64
+from numba import int64, uint32, uint64
 
 from bigalign.kernels.compiled import MAX_POWER, compiled, get8, inlined, ten_to
 
 _TAB, _SPACE, _PLUS, _MINUS, _POINT, _ZERO, _E = b"\t +-.0e"
 _ROOM = 20  # For a blank, a sign, a digit, a point and two loads of eight bytes.
+_ALIKE_BYTES = 10  # At most, as in " -0.123456".
 # Signs are random, so a branch on them would cost as much as all the rest.
 _DIVISORS = np.outer([10**places for places in range(15)], [1.0, -1.0]).ravel()
 
@@ -102,6 +103,43 @@ def _parse_usual(text: np.ndarray, at: int, row: np.ndarray, column: int) -> tup
 
 
 @inlined
+def _four_digits(digits: int) -> int:
+    """Like `_number`, in the 32 bits for which every processor has a vector product."""
+    twos = uint32(uint32(digits) * uint32(10 << 8 | 1)) >> uint32(8) & uint32(0x00FF00FF)
+    return uint32(uint32(twos) * uint32(100 << 16 | 1)) >> uint32(16)
+
+
+@compiled
+def _parse_alike(
+    text: np.ndarray, at: int, end: int, row: np.ndarray, packed: np.ndarray, signs: np.ndarray
+) -> bool:
+    """Parse text[at:end] into `row` if its values differ only in sign and digits, as fastText's do.
+
+    One loop just collects them, so that the next can use vector instructions.
+    """
+    if at + _ALIKE_BYTES * len(row) + _ROOM > len(text):
+        return False
+    places = _count_before(_eight_bytes(text, at + 3 + (text[uint64(at + 1)] == _MINUS))[1])
+    if not 1 <= places <= 6:  # With a digit and a point, they fill eight bytes.
+        return False
+    for column in range(len(row)):
+        if text[uint64(at)] != _SPACE:
+            return False
+        signs[column] = negative = text[uint64(at + 1)] == _MINUS
+        packed[column] = get8(text, at + 1 + negative)
+        at += 3 + places + negative
+    spare, divisor, excess = uint64(8 * (6 - places)), ten_to(places), uint64(0)
+    for column in range(len(row)):
+        digits = (packed[column] ^ uint64(0x3030303030302E30)) << spare
+        excess |= digits | digits + (uint64(0x7676767676767F76) << spare)
+        whole = digits & uint64(0xFF) << spare
+        digits ^= whole | whole << uint64(8)  # It takes the point's place.
+        mantissa = np.int32(_four_digits(digits) * 10_000 + _four_digits(digits >> uint64(32)))
+        row[column] = mantissa / (-divisor if signs[column] else divisor)
+    return at == end and not excess & uint64(0x8080808080808080)
+
+
+@inlined
 def _parse_values(text: np.ndarray, at: int, end: int, row: np.ndarray) -> bool:
     """Parse text[at:end] into `row`. Return False unless it holds just that many exact values."""
     at, column = _parse_usual(text, at, row, 0)
@@ -154,6 +192,7 @@ def parse_lines(
     A line that is at all unusual gets -1, and is left to the reference parser in Python.
     """
     word_ends = np.full(len(starts), -1)
+    packed, signs = np.empty(vectors.shape[1], np.uint64), np.empty(vectors.shape[1], np.int32)
     for line in range(len(starts)):
         start, end = starts[line], ends[line]
         while end > start and _is_blank(text[uint64(end - 1)]):
@@ -171,7 +210,9 @@ def parse_lines(
             letter = text[uint64(at)] | 32
             if at < end and letter >= 97 and text[uint64(at + 1)] | 32 not in (97, 110):
                 continue
-            if _parse_values(text, word_end, end, vectors[line]):
+            row = vectors[line]
+            is_alike = _parse_alike(text, word_end, end, row, packed, signs)
+            if is_alike or _parse_values(text, word_end, end, row):
                 word_ends[line] = word_end
             break
     return word_ends

@@ -7,6 +7,7 @@ from numba import int64, uint32, uint64
 from bigalign.kernels.compiled import compiled, inlined, put8
 
 _NEWLINE, _PLUS, _MINUS, _POINT, _ZERO, _E = b"\n+-.0e"
+_ZEROS = 0x30303030
 MAX_PRINTED_BYTES = 16  # As in " -1.23456789e-10" and " -0.000123456789".
 
 _PLACES = 1, 12  # The decimals that a whole row can be given, within that many bytes.
@@ -76,6 +77,14 @@ def _spread(number: int) -> int:
 
 
 @inlined
+def _nine_digits(number: int) -> tuple[int, int, int]:
+    """Return the first digit of a number below 10⁹, and the others spread in two fours."""
+    upper = uint32(uint64(number) // uint64(10_000))
+    first = uint32(uint64(upper) // uint64(10_000))
+    return first, _spread(uint32(upper - first * 10_000)), _spread(uint32(number - upper * 10_000))
+
+
+@inlined
 def _without_zeros(digits: int) -> int:
     return (digits > 0) + (digits > 0xFF) + (digits > 0xFFFF) + (digits > 0xFFFFFF)
 
@@ -90,14 +99,10 @@ def _split(
     """
     for column in range(len(scaled)):
         carried = scaled[column] >= 1e9
-        number = uint32(np.int32(1e8 if carried else scaled[column]))
-        upper = uint32(uint64(number) // uint64(10_000))
-        first = uint32(uint64(upper) // uint64(10_000))
-        front = _spread(uint32(upper - first * 10_000))
-        back = _spread(uint32(number - upper * 10_000))
+        first, front, back = _nine_digits(uint32(np.int32(1e8 if carried else scaled[column])))
         powers[column] += carried
         firsts[column] = _ZERO + first
-        rests[2 * column], rests[2 * column + 1] = front | 0x30303030, back | 0x30303030
+        rests[2 * column], rests[2 * column + 1] = front | _ZEROS, back | _ZEROS
         kept[column] = 4 + _without_zeros(back) if back else _without_zeros(front)
 
 
@@ -160,16 +165,19 @@ def _print_places(
     row: np.ndarray, separator: int, places: int, work: tuple, out: np.ndarray, at: int
 ) -> int:
     """Print each value with the same number of decimals, which is nine digits at most."""
-    scaled, _, rests, powers, firsts, kept = work
-    bits, factor = row.view(np.uint32), _power_of_ten(places)
+    numbers, _, rests, _, firsts, kept = work
+    bits, factor, halves = row.view(np.uint32), _power_of_ten(places), rests.view(np.uint32)
     for n in range(len(row)):
-        scaled[n] = np.rint(np.float64(abs(row[n])) * factor)
-    _split(scaled, powers, firsts, rests.view(np.uint32), kept)
-    if places > 8:
+        numbers[n] = np.rint(np.float64(abs(row[n])) * factor)
+    for n in range(len(row)):
+        first, front, back = _nine_digits(uint32(np.int32(numbers[n])))
+        firsts[n], halves[2 * n], halves[2 * n + 1] = _ZERO + first, front | _ZEROS, back | _ZEROS
+    if places >= 8:  # At most one digit stands before the point.
+        first_at = places - 7 if places > 8 else 0
         for n in range(len(row)):
             at = _print_sign(out, at, separator, bits[n])
             put8(out, at, uint64(0x3030303030302E30))
-            out[uint64(at + places - 7)] = firsts[n]
+            out[uint64(at + first_at)] = firsts[n]
             put8(out, at + places - 6, rests[n])
             at += places + 2
         return at
@@ -177,7 +185,7 @@ def _print_places(
     for power in range(places + 1, 9):
         least = _power_of_ten(power)
         for n in range(len(row)):
-            kept[n] += scaled[n] >= least
+            kept[n] += numbers[n] >= least
     for n in range(len(row)):
         at, whole = _print_sign(out, at, separator, bits[n]), int64(kept[n])
         first_eight = uint64(firsts[n]) | rests[n] << uint64(8)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -10,6 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bigalign.arguments.options import ReadOptions
 from bigalign.formats.records import EMPTY_WORD, Decoded
@@ -113,12 +113,16 @@ class FileReader(Reader):
         return 4 * file.size if file.size and is_exact else None
 
 
-def decode_words(raw: list[bytes], anomalies: Counter[str]) -> pa.Array:
-    words = [word.decode(errors="backslashreplace") for word in raw]
-    if "\\" in "".join(words):
-        anomalies[INVALID_UTF8] += sum(map(operator.ne, map(str.encode, words), raw))
-    anomalies[EMPTY_WORD] += words.count("")
-    return pa.array(words, pa.string())
+def decode_words(raw: list[bytes] | pa.Array, anomalies: Counter[str]) -> pa.Array:
+    """Decode words from UTF-8, with escapes for other bytes, and count those and the empty ones."""
+    encoded = pa.array(raw, pa.binary())
+    try:
+        words = encoded.cast(pa.string())
+    except pa.ArrowInvalid:
+        words = pa.array([word.decode(errors="backslashreplace") for word in encoded.to_pylist()])
+        anomalies[INVALID_UTF8] += pc.not_equal(words.cast(pa.binary()), encoded).true_count
+    anomalies[EMPTY_WORD] += pc.equal(words, "").true_count
+    return words
 
 
 def choose(

@@ -206,7 +206,7 @@ class TextReader(LineReader):
         anomalies: Counter[str] = Counter()
         is_usual = (word_ends >= 0) & (word_ends - starts <= MAX_WORD_BYTES)
         if not is_bare and len(starts) <= wanted and is_usual.all():
-            usual = list(map(text.__getitem__, map(slice, starts.tolist(), word_ends.tolist())))
+            usual = lines.slices(starts, word_ends)
             return Decoded(Batch(decode_words(usual, anomalies), vectors), anomalies)
 
         words: dict[int, bytes] = {}  # By line.

@@ -148,6 +148,25 @@ def test_a_bad_row_is_named_or_skipped(rng, row, cause):
     assert len(bigalign.open("a.vec", limit=99)) == 99
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("places", range(1, 9))
+def test_fixed_decimals_read_as_python_reads_them(rng, places, dtype):
+    values = rng.uniform(-9.9, 9.9, (200, 37)) * rng.choice([1, 0.01, 0], (200, 37))
+    values[::7, 20] *= 100
+    cells = np.char.mod(f"%.{places}f", values)
+    saved("".join(f"w{n} {' '.join(row)}\n" for n, row in enumerate(cells)).encode())
+    found = bigalign.convert("a.vec", "a.zarr", dtype=dtype).to_numpy()
+    assert found.tobytes() == cells.astype(float).astype(dtype).tobytes()
+
+
+@pytest.mark.parametrize("stray", [b"/", b":", b",", b"\xb0", b"\xff", b"\0"])
+@pytest.mark.parametrize("place", range(8))
+def test_no_stray_byte_passes_among_fixed_decimals(stray, place):
+    lines = [b"w%d 0.1250 -0.5000 0.7500 0.2500\n" % n for n in range(10, 40)]
+    lines[9] = lines[9][: 11 + place] + stray + lines[9][12 + place :]
+    assert "a.vec, line 11: " in refusal(saved(b"".join([b"30 4\n", *lines])))
+
+
 def test_a_binary_file_with_no_control_bytes_is_known_by_its_content():
     row = np.float32([-0.1, 0.2])
     assert_holds(saved(b"1 2\nw " + row.tobytes() + b"\n"), Data(["w"], row[None]))
