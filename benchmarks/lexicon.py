@@ -27,11 +27,13 @@ def prepare(bench, vectors, tests):
 
 def whole(bench, tests):
     """beside exact search and faiss"""
+    has_vnni = bench.value("lexicon_steps.py has_vnni")
     (exact,) = bench.beside_release(
         "bigalign neighbors ru.zarr en.zarr --words sample.txt -k 1 -o exact.tsv --overwrite",
-        least=2,
+        least=2 if has_vnni else 1.3,
     )
-    (ours,) = bench.beside_release(f"{LEXICON.format('')} --recall 0.9", least=1.7, keep=True)
+    line = f"{LEXICON.format('')} --recall 0.9"
+    (ours,) = bench.beside_release(line, least=1.7 if has_vnni else 1.2, keep=True)
     print(f"| speed over exact search | {exact.seconds / SAMPLE_SHARE / ours.seconds:.1f} | |")
     bench.within_memory(ours)
     bench.target(
@@ -45,7 +47,7 @@ def whole(bench, tests):
     line = f"lexicon_steps.py faiss ru.zarr en.zarr {kind}"
     faiss = statistics.median(bench.value(line) for _ in range(bench.repeats))
     print(f"| faiss {kind}, built and searched | {faiss:.0f} s | |", flush=True)
-    bench.target("speed over faiss", faiss / ours.seconds, least=1.5)
+    bench.target("speed over faiss", faiss / ours.seconds, least=1.5 if has_vnni else 1.2)
 
 
 def large(bench, tests):

@@ -70,5 +70,12 @@ def faiss(source, target, kind, candidates):
     return print(np.inf)
 
 
+def has_vnni():
+    """Whether the processor sums products of bytes in 32 bits."""
+    from bigalign.kernels.byte_products import largest_row_code
+
+    print(int(largest_row_code() == 127))
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

@@ -38,16 +38,16 @@ def measure(bench, language, options):
     train, test = (TESTS / f"dictionaries/{language}-en.{part}.txt" for part in ("train", "test"))
     sides = f"{language}.zarr en.zarr"
     line = f"fit {sides} -o out.npz --overwrite {options.format(train)}"
-    released = bench.once(f"release {line}") if RELEASE and options == CASES["auto"] else None
-    cost = bench.once(f"bigalign {line}")
-    if released:
-        print(f"| {language} | {cost.seconds:.0f} s | the release: {released.seconds:.0f} s |")
+    if RELEASE and options == CASES["auto"]:
+        (cost,) = bench.beside_release(f"bigalign {line}", least=4, keep=True)
+    else:
+        cost = bench.once(f"bigalign {line}")
     scores = printed(bench.folder, f"evaluate translation {sides} --map out.npz --test {test}")
     return 100 * scores["results"][0]["precision_at"]["1"], cost
 
 
 def main(folder):
-    bench, scores = Bench(folder, 1, 1), {}
+    bench, scores = Bench(folder, 3, 1), {}
     for name in ("en", *VECMAP):
         limit = "#limit=200000" * (name == "en")
         bench.once(f"bigalign convert {VECTORS / name}.bin{limit} -o {name}.zarr")
@@ -64,7 +64,7 @@ def main(folder):
             flush=True,
         )
         if case == "auto":
-            bench.target("auto's mean gain", gain, least=9.3)
+            bench.target("auto's mean P@1", statistics.mean(scores[case]), least=68.0)
             bench.within_memory(*costs)
     if {"auto", "whitened"} <= scores.keys():
         losses = (w - own for w, own in zip(scores["whitened"], scores["auto"], strict=True))
