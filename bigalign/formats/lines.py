@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-import pyarrow as pa
 
 from bigalign.messages.errors import Error
 from bigalign.storage.files import InputFile, as_utf8
@@ -35,12 +34,6 @@ class Lines:
         if (too_long := ends - starts > MAX_LINE_BYTES).any():
             raise self.too_long(int(too_long.argmax()))
         return starts, ends - (text[ends - 1] == ord("\r"))
-
-    def slices(self, starts: np.ndarray, ends: np.ndarray) -> pa.Array:
-        """Return the bytes from each start to its end. They must be in order and not overlap."""
-        edges = np.column_stack([starts, ends]).astype(np.int32).ravel()
-        buffers = [None, pa.py_buffer(edges), pa.py_buffer(self.text)]
-        return pa.Array.from_buffers(pa.binary(), len(edges) - 1, buffers)[::2]
 
     def place(self, line: int) -> str:
         """Name a line by its number in the file, for an error. This may read all before it."""

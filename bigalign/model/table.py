@@ -236,6 +236,13 @@ def word_bytes(words: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     return np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
 
 
+def byte_slices(content: Any, starts: np.ndarray, ends: np.ndarray) -> pa.Array:
+    """Return a buffer's bytes from each start to its end. They must ascend, and not overlap."""
+    edges = np.column_stack([starts, ends]).astype(np.int32).ravel()
+    buffers = [None, pa.py_buffer(edges), pa.py_buffer(content)]
+    return pa.Array.from_buffers(pa.binary(), len(edges) - 1, buffers)[::2]
+
+
 def densest(rows: np.ndarray, sizes: np.ndarray) -> int:
     """Estimate the mean word length where words are longest, from cumulative sizes."""
     stride = max(1, len(rows) // 2**14)

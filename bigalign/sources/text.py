@@ -19,7 +19,7 @@ from bigalign.formats.records import Decoded
 from bigalign.lists.vector_roles import whole_numbers_alone
 from bigalign.messages.errors import Error, counted, quote
 from bigalign.messages.feedback import warn
-from bigalign.model.table import MAX_WORD_BYTES, Batch, Header, check_dim
+from bigalign.model.table import MAX_WORD_BYTES, Batch, Header, byte_slices, check_dim
 from bigalign.sources.reader import ENDS_IN_NUMBER, SKIPPED, Block, FileReader, decode_words
 from bigalign.storage.files import InputFile
 
@@ -206,7 +206,7 @@ class TextReader(LineReader):
         anomalies: Counter[str] = Counter()
         is_usual = (word_ends >= 0) & (word_ends - starts <= MAX_WORD_BYTES)
         if not is_bare and len(starts) <= wanted and is_usual.all():
-            usual = lines.slices(starts, word_ends)
+            usual = byte_slices(text, starts, word_ends)
             return Decoded(Batch(decode_words(usual, anomalies), vectors), anomalies)
 
         words: dict[int, bytes] = {}  # By line.

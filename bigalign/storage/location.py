@@ -38,6 +38,7 @@ _SAME_SCHEMES = {
 # What S3, local files, Azure and HTTP call the fields that change with a file.
 _VERSIONS = ("ETag", "mtime", "LastModified", "etag", "last_modified", "Last-Modified")
 _REMOTE_BLOCK_BYTES = 16 * 2**20
+_CACHED_BYTES = 2**19
 _COPY_PART_BYTES = 50 * 2**20
 _MOST_UPLOAD_PARTS = 10_000
 _UNKNOWN_VERSION = uuid4().hex  # A file with no time or ETag counts as changed in a later run.
@@ -273,11 +274,23 @@ class Location:
         filesystem, path = self._resolve()
         return filesystem.cat_file(path, start=start, end=stop)
 
-    def read_array(self, start: int = 0, stop: int | None = None) -> np.ndarray:
-        """Read a range of bytes into an array, whose huge pages fill faster than a `bytes`."""
+    def read_with_checksum(
+        self, extend: Callable[[Any, int], int], start: int = 0, stop: int | None = None
+    ) -> tuple[np.ndarray, int]:
+        """Read a range of bytes into an array, whose huge pages fill faster than a `bytes`.
+
+        `extend` adds each piece to the checksum, while the piece is in the processor's cache.
+        """
         if not self.is_local:
-            return np.frombuffer(self.read(*(() if stop is None else (start, stop))), np.uint8)
-        return np.fromfile(self.url, np.uint8, -1 if stop is None else stop - start, offset=start)
+            whole = self.read(*(() if stop is None else (start, stop)))
+            return np.frombuffer(whole, np.uint8), extend(whole, 0)
+        with open(self.url, "rb") as file:
+            stop = os.fstat(file.fileno()).st_size if stop is None else stop
+            content, checksum = np.empty(stop - file.seek(start), np.uint8), 0
+            for at in range(0, len(content), _CACHED_BYTES):
+                piece = content[at : at + _CACHED_BYTES].data
+                checksum = extend(piece[: file.readinto(piece)], checksum)
+        return content, checksum
 
     def map_array(self) -> np.ndarray:
         """Map a local file into memory, so that only the pages that are touched are read."""

@@ -18,12 +18,13 @@ import pyarrow as pa
 from fastcrc import crc32
 
 from bigalign.messages.errors import Error
-from bigalign.model.table import joined, split, within
+from bigalign.model.table import byte_slices, joined, split, within
 from bigalign.storage.location import Location, Sync
 from bigalign.store.decoding import PACKING
 
 METADATA = "zarr.json"
 _CHECKSUM_BYTES = 4
+_RESIDUE = 0x48674BC7  # The crc32c of any bytes that end in their own crc32c.
 _MOST_CHUNK_VALUES = 2**23  # Of vectors. We write fewer, and the memory plan counts on it.
 _KEYS = {"name": "default", "configuration": {"separator": "/"}}
 _LITTLE_ENDIAN = {"name": "bytes", "configuration": {"endian": "little"}}
@@ -92,13 +93,9 @@ def _decode_words(content: np.ndarray) -> pa.Array:
     starts = np.flatnonzero(body == 0)[::3] - 1
     sizes = np.diff(starts, append=len(body)) - 4
     if len(starts) and starts[0] == 0 and sizes.min() > 0:
-        prefixes = starts[:, None] + np.arange(4)
-        if np.array_equal(body[prefixes].view("<u4")[:, 0], sizes):
-            offsets = np.cumsum(np.append(0, sizes), dtype=np.int32)
-            buffers = map(pa.py_buffer, (offsets, np.delete(body, prefixes.ravel())))
-            return pa.Array.from_buffers(pa.binary(), len(sizes), [None, *buffers]).cast(
-                pa.string()
-            )
+        zeros = body[starts + 2] | body[starts + 3]
+        if np.array_equal(body[starts], sizes) and not zeros.any():
+            return byte_slices(body, starts + 4, starts + 4 + sizes).cast(pa.string())
     from numcodecs.vlen import VLenUTF8
 
     return pa.array(VLenUTF8().decode(content), pa.string())
@@ -175,11 +172,10 @@ class Member:
 
     def _verified(self, index: int) -> np.ndarray:
         try:
-            stored = self.chunk(index).read_array()
+            stored, checksum = self.chunk(index).read_with_checksum(crc32.iscsi)
         except FileNotFoundError:
             raise self._damaged(index, "is missing") from None
-        content, checksum = stored[:-_CHECKSUM_BYTES], stored[-_CHECKSUM_BYTES:]
-        if not len(content) or _checksum(content) != checksum.tobytes():
+        if not len(content := stored[:-_CHECKSUM_BYTES]) or checksum != _RESIDUE:
             raise self._damaged(index, "is cut or corrupt: its checksum is wrong")
         return content
 

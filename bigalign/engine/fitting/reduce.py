@@ -87,9 +87,18 @@ def _reduce(
         held = padded[np.searchsorted(hold, source.source_rows)] == source.source_rows
         if held.any():
             held_out.append((source[held], target[held]))
-            source, target = source[~held], target[~held]
-        sums = [sums[n] + each(source.vectors, target) for n, each in enumerate(summations)]
+        kept = _without(source.vectors, held), _without(target, held)
+        sums = [sums[n] + each(*kept) for n, each in enumerate(summations)]
     return Reduced(sums, held_out, longest)
+
+
+def _without(batch: np.ndarray, dropped: np.ndarray) -> np.ndarray:
+    """Drop a few rows by moving the last ones into their places, which spares a copy of all."""
+    count = len(batch) - np.count_nonzero(dropped)
+    if count < len(batch):
+        batch = batch if batch.flags.owndata else batch.copy()  # A view is of a table's own rows.
+        batch[:count][dropped[:count]] = batch[count:][~dropped[count:]]
+    return batch[:count]
 
 
 def squared_error(run: Run, gathered: Gathered, solution: Solution) -> float:

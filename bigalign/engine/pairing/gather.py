@@ -87,7 +87,10 @@ class Gathered(ABC):
 
     @abstractmethod
     def pairs(self, group: range) -> Iterator[Pairs]:
-        """Yield a group's pairs in small batches, in no particular order."""
+        """Yield a group's pairs in small batches, in no particular order.
+
+        The caller may overwrite an array that is no view.
+        """
 
     def touches(self, rows: range) -> bool:
         """Return whether any of these target rows may have a pair."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,7 @@ _SOURCE, _TARGET = range(2)
 _MATCH_BYTES = 17
 _HASHING_BYTES = 110  # What joining takes for a word, beside five copies of its text.
 _HASHED_BYTES = 2**17  # At once, since hashing takes 16 bytes for each byte of text.
+_BASE = 0x9E3779B1
 _CACHED_WORDS = 150_000  # Hash tables for more than this fall out of the processor's cache.
 _MOST_PARTITIONS_FOR_SPEED = 64
 
@@ -88,12 +89,17 @@ def hash_words(words: pa.Array) -> np.ndarray:
         middle = len(words) // 2
         return np.concatenate([hash_words(words[:middle]), hash_words(words[middle:])])
     data, bounds = word_bytes(words)
-    base = 0x9E3779B1
-    powers = np.full(len(data) + 1, base, np.uint32).cumprod(dtype=np.uint32)
-    inverses = np.full(len(data) + 1, pow(base, -1, 2**32), np.uint32).cumprod(dtype=np.uint32)
+    powers, inverses = _powers(max(len(data), _HASHED_BYTES).bit_length())
     sums = np.zeros(len(data) + 1, np.uint32)
-    np.cumsum(powers[:-1] * data, dtype=np.uint32, out=sums[1:])
+    np.cumsum(powers[: len(data)] * data, dtype=np.uint32, out=sums[1:])
     return hash_integers(((sums[bounds[1:]] - sums[bounds[:-1]]) * inverses[bounds[:-1]]), 0)
+
+
+@cache
+def _powers(bits: int) -> list[np.ndarray]:
+    """Return the first 2**bits powers of the hash's base, modulo 2³², and those of its inverse."""
+    bases = _BASE, pow(_BASE, -1, 2**32)
+    return [np.full(2**bits, base, np.uint32).cumprod(dtype=np.uint32) for base in bases]
 
 
 def hash_integers(values: np.ndarray, seed: int) -> np.ndarray:

@@ -58,11 +58,12 @@ class Spill:
         place = None
         if isinstance(self.content, bytes):
             content = np.frombuffer(self.content, np.uint8)[start:stop]
+            checksum = crc32(content)
         else:
             first = max(offset for offset in self.content if offset <= start)
             place = self.content[first]
-            content = place.read_array(start - first, stop - first)
-        if crc32(content) != self.checksums[segment]:
+            content, checksum = place.read_with_checksum(crc32, start - first, stop - first)
+        if checksum != self.checksums[segment]:
             raise Error(
                 f"{place or 'Memory'}: the temporary file was damaged while in use. Run the "
                 "command again, with --scratch on another disk if it recurs."
