@@ -5,6 +5,7 @@ import sys
 import time
 
 import numpy as np
+from peers import load_faiss
 
 import bigalign
 
@@ -47,8 +48,7 @@ def precision_loss(found, source, target, test):
 def faiss(source, target, kind, candidates):
     """Seconds to build the index, and to search it with the fewest lists that reach a recall of
     0.9. Loading and tuning are free, and the search is timed on a hundredth of the queries."""
-    import faiss
-
+    faiss = load_faiss()
     queries, rows = bigalign.open(source).to_numpy(), bigalign.open(target).to_numpy()
     queries = np.random.default_rng(0).permutation(queries)[::100].copy()
     faiss.normalize_L2(queries), faiss.normalize_L2(rows)

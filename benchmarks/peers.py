@@ -173,6 +173,20 @@ def dense_lra(source_path, target_path, count, mu=0.8, dim=50):
     eigh((1 - mu) * block_diag(*blocks) + 2 * mu * laplacian, subset_by_index=(1, dim))
 
 
+def load_faiss():
+    """Its own OpenBLAS is old, and falls back to SSE on a processor that it doesn't know."""
+    import os
+
+    from threadpoolctl import threadpool_info
+
+    for library in threadpool_info():
+        if library["internal_api"] == "openblas":  # NumPy's.
+            os.environ["OPENBLAS_CORETYPE"] = library["architecture"]
+    import faiss
+
+    return faiss
+
+
 def prepare_faiss(store_path, index_path, words_path, queries_path):
     """Untimed: faiss gets its vectors normalised, in its own format, and its queries as rows."""
     import faiss
@@ -189,9 +203,7 @@ def prepare_faiss(store_path, index_path, words_path, queries_path):
 
 
 def faiss(index_path, queries_path):
-    import faiss
-
-    faiss.read_index(index_path).search(np.load(queries_path), 11)
+    load_faiss().read_index(index_path).search(np.load(queries_path), 11)
 
 
 if __name__ == "__main__":
