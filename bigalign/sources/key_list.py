@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from bigalign.arguments.options import ReadOptions
 from bigalign.formats.lines import head_lines
+from bigalign.formats.parquet import open_parquet
 from bigalign.formats.records import Decoded
 from bigalign.lists.key_lists import KeyList
 from bigalign.lists.typed_tables import TextTable
@@ -29,10 +30,8 @@ def is_key_list(file: InputFile) -> bool:
         return True
     format = reader_for(file).format
     if format == "parquet" and file.is_seekable and not file.parts:
-        import pyarrow.parquet as pq
-
-        with file.open() as stream:
-            schema = pq.read_schema(stream)
+        with file.open() as stream, open_parquet(file, stream) as opened:
+            schema = opened.schema
         if any(map(pa.types.is_nested, schema.types)):
             return False
         return "cosine_distance" in schema.names or sum(map(pa.types.is_floating, schema.types)) < 3

@@ -154,3 +154,12 @@ def test_a_parquet_list_that_fails_its_checksum_removes_nothing():
     listed.write_bytes(listed.read_bytes().replace(b"item7", b"item8"))
     with pytest.raises(bigalign.Error, match=r"gone\.parquet.*checksum"):
         removed(["item7", "item8"], listed)
+
+
+@pytest.mark.parametrize("line", ["convert t.parquet --only", "neighbors t.parquet --words"])
+def test_a_cut_parquet_list_is_named(line):
+    table(["a", "b"])
+    pq.write_table(pa.table({"sku": ["a"]}), listed := Path("keys.parquet"))
+    listed.write_bytes(listed.read_bytes()[:-20])
+    done = cli(f"{line} keys.parquet -o out.tsv")
+    assert done.status == 1 and "keys.parquet is cut or corrupt Parquet" in done.err
