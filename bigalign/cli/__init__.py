@@ -36,9 +36,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     token = listener.set(console)
     try:
-        with raising_on_signals(), recording(warnings):
-            result = getattr(bigalign, command.verb)(**command.options)
-        render.show(command, result, warnings, results)
+        with raising_on_signals():
+            with recording(warnings):
+                result = getattr(bigalign, command.verb)(**command.options)
+            render.show(command, result, warnings, results)
         return 1 if getattr(result, "problems", None) else 0
     except PoorFit as error:
         return fail(error.message, 3, error.map)

@@ -30,7 +30,7 @@ def raising_on_signals() -> Iterator[None]:
             waker = threading.Thread(target=_wake, args=(threading.get_ident(), arrived))
             waker.start()
             undo.callback(waker.join)
-            undo.callback(sender.close)
+            undo.callback(sender.shutdown, socket.SHUT_WR)
             nudge = signal.signal(signal.SIGURG, lambda *_: None)
             undo.callback(signal.signal, signal.SIGURG, nudge)
             undo.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(sender.fileno()))
