@@ -10,11 +10,18 @@ from collections.abc import Sequence
 import bigalign
 from bigalign.cli.arguments import parse
 from bigalign.cli.console import Console
-from bigalign.cli.signals import Terminated, raising_on_signals
 from bigalign.messages.errors import Error, PoorFit, TryLater, UsageError
 from bigalign.messages.feedback import listener, recording
 
 _STATUSES: dict[type, int] = {UsageError: 2, TryLater: 75}  # EX_TEMPFAIL of sysexits.h.
+
+
+class Terminated(BaseException):
+    """SIGTERM, raised so that a run cleans up as it does for Ctrl-C."""
+
+
+def _terminate(number: int, frame: object) -> None:
+    raise Terminated
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -34,12 +41,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         render.show(command, rejected, warnings, results, error=message)
         return console.fail(message, status)
 
-    token = listener.set(console)
+    token, handler = listener.set(console), signal.signal(signal.SIGTERM, _terminate)
     try:
-        with raising_on_signals():
-            with recording(warnings):
-                result = getattr(bigalign, command.verb)(**command.options)
-            render.show(command, result, warnings, results)
+        with recording(warnings):
+            result = getattr(bigalign, command.verb)(**command.options)
+        render.show(command, result, warnings, results)
         return 1 if getattr(result, "problems", None) else 0
     except PoorFit as error:
         return fail(error.message, 3, error.map)
@@ -54,4 +60,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         number = signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT
         return fail(" ".join(["Stopped.", *getattr(stop, "__notes__", [])]), 128 + number)
     finally:
+        signal.signal(signal.SIGTERM, handler)
         listener.reset(token)

@@ -7,8 +7,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext
+from contextvars import copy_context
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -77,6 +78,20 @@ def _run_task(stage: _Stage, index: int) -> Any:
         result = with_retries(attempt)
         task.advance(max(0, stage.sizes[index] - state.done))
         return result
+
+
+def _get_interruptibly(
+    driver: ThreadPoolExecutor, pool: ThreadPoolExecutor, graph: dict, wanted: list
+) -> Any:
+    """Compute a graph on a pool, with Dask in the `driver` thread, while this one heeds signals.
+
+    A signal that lands on another thread is handled only when the main one wakes, and Dask's own
+    wait lasts until a task ends.
+    """
+    result = driver.submit(copy_context().run, dask.threaded.get, graph, wanted, pool=pool)
+    while not wait([result], timeout=0.2).done:
+        pass
+    return result.result()
 
 
 def _dask_scheduler() -> Callable | None:
@@ -297,8 +312,12 @@ class Run:
         stage.slots = Semaphore(threads)
         if memory.is_near(self._budget):
             memory.release_freed_blocks()
-        with self._share_cores(threads), ThreadPoolExecutor(threads) as pool:
-            get = self._get or partial(dask.threaded.get, pool=pool)
+        with (
+            self._share_cores(threads),
+            ThreadPoolExecutor(threads) as pool,
+            ThreadPoolExecutor(1) as driver,
+        ):
+            get = self._get or partial(_get_interruptibly, driver, pool)
             try:
                 return list(get(graph, wanted))
             except BaseException:
