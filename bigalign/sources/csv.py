@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain, takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -29,6 +30,7 @@ from bigalign.storage.files import InputFile
 _SAMPLE_ROWS = 60
 _MOST_MISSING_CELLS = 2**20  # In one block. Each takes memory, though the file lacks it.
 _NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_TOTALS = re.compile(r"(?i)\b(total|sum)")
 _WORD_AND_VALUE = rf"^(?P<word>.*[^ \t:|=])[ \t:|=]+(?P<value>{_NUMBER})$"
 
 
@@ -170,7 +172,7 @@ class CsvReader(LineReader):
 
         is_bad = (rows.widths > self._width) | (pc.binary_length(words).to_numpy() > MAX_WORD_BYTES)
         is_bad[non_finite_rows(vectors)] = True
-        if is_total := _ends_in_totals(words, vectors):
+        if is_total := self._ends_in_totals(line, words, vectors):
             is_bad[-1] = True
         if is_bad.any() and not self.options.skip_bad_rows:
             if (row := int(is_bad.argmax())) == len(words) - 1 and is_total:
@@ -279,6 +281,18 @@ class CsvReader(LineReader):
         with np.errstate(over="ignore"):
             return numbers.to_numpy().astype(self.precision)
 
+    def _ends_in_totals(self, line: int, words: pa.Array, vectors: np.ndarray) -> bool:
+        """Return whether a block's last row is named like totals, and sums all the rows above."""
+        if len(words) < (3 if line == 1 else 1) or not _TOTALS.search(words[-1].as_py()):
+            return False
+        above, last = [vectors[:-1]], vectors[-1]
+        # Earlier blocks are read again only for a row that stands out, as a sum of so many does.
+        stands_out = np.abs(last).max() > np.nanmax(np.abs(vectors[:-1]), initial=0)
+        blocks = self._table.blocks(BLOCK_BYTES) if stands_out and not self.file.is_pipe else ()
+        earlier = (self._read(*each, None)[1] for each in takewhile(lambda b: b[0] < line, blocks))
+        sums = sum(np.nansum(rows, axis=0, dtype=np.float64) for rows in chain(earlier, above))
+        return bool(np.abs(last - sums).max() < 0.01 * np.abs(sums).max())
+
     def _cause(self, rows: Rows, row: int) -> str:
         """Say what is wrong with a bad row."""
         cells, width = [each[row].as_py() for each in self._value_cells(rows)], rows.widths[row]
@@ -318,11 +332,3 @@ def _is_title(row: Row) -> bool:
     """Return whether a row above the table is a comment, a count, or holds no values."""
     is_count = len(row.cells) <= 2 and all(map(str.isdigit, row.cells))
     return is_count or row.cells[0].startswith("# ") or not any(map(values_in, row.cells[1:]))
-
-
-def _ends_in_totals(words: pa.Array, vectors: np.ndarray) -> bool:
-    """Return whether the last row is named like a spreadsheet's totals, and sums the others."""
-    if len(words) < 3 or not re.search(r"(?i)\b(total|sum)", words[-1].as_py()):
-        return False
-    sums = np.nansum(vectors[:-1], axis=0, dtype=np.float64)
-    return bool(np.abs(vectors[-1] - sums).max() < 0.01 * np.abs(sums).max())

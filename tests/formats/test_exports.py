@@ -180,6 +180,17 @@ def test_a_list_before_the_word_and_a_row_of_totals():
     assert_holds(bigalign.open("a.tsv", skip_bad_rows=True), TREES)
 
 
+def test_a_row_of_totals_below_several_blocks(rng):
+    data = Data([*(f"w{n}" for n in range(999)), "total"], rng.normal(size=(1000, 30)).round(3))
+    sheet = pd.DataFrame(data.vectors, data.words)
+    sheet.to_csv("honest.csv")
+    pd.concat([sheet, sheet.sum().to_frame("Grand Total").T]).to_csv("totals.csv")
+    with shrunk(50_000):
+        assert_holds("honest.csv", data, atol=1e-6)
+        refused("totals.csv", "'Grand Total': it is the sum of the others")
+        assert_holds(bigalign.open("totals.csv", skip_bad_rows=True), data, atol=1e-6)
+
+
 def test_brackets_and_dots_are_words():
     data = Data(["[[", "[", "...", "]"], MATRIX)
     assert_holds(
