@@ -200,3 +200,22 @@ def test_pgvector_loads_csv(psql):
         np.testing.assert_array_equal(np.float32([json.loads(r[vector]) for r in rows]), MATRIX)
     found = [(row["id"], row["note"], row["tags"], row["sold"]) for row in rows]
     assert found == [(n, note, ["a", "b"], True) for n, note in zip(IDS, notes, strict=True)]
+
+
+def test_a_dask_frames_partitions_may_differ_in_their_types():
+    parts = ITEMS[:10].assign(price=np.arange(10)), ITEMS[10:]
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame = dd.from_delayed(list(map(dask.delayed, parts)), ITEMS[:0], verify_meta=False)
+    opened = bigalign.open(frame, key="id")
+    assert_holds(opened, DATA)
+    assert list(opened.to_pandas()["price"]) == list(pd.concat(parts)["price"])
+
+
+def test_a_batch_is_the_same_in_any_order_and_another_if_a_nested_column_differs():
+    options = {"existing": "replace", "no_align": True, "batch": "monday"}
+    base = ITEMS.assign(tags=[["old"]] * 30)
+    night = base[:5].assign(tags=[["new"]] * 5)
+    bigalign.update(base, night, "once.parquet", **options)
+    assert not bigalign.update("once.parquet", night[::-1], **options).summary["applied"]
+    with pytest.raises(bigalign.Error, match="with other data"):
+        bigalign.update("once.parquet", night.assign(tags=[["newer"]] * 5), **options)

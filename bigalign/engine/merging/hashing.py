@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from bigalign.engine.pairing.join import hash_integers, hash_words
 from bigalign.engine.running.run import Run
+from bigalign.formats.schemas import UNNAMED_INDEX
 from bigalign.model.keys import as_words
 from bigalign.model.table import Table
 
@@ -29,7 +30,8 @@ def _digest(table: Table, group: range) -> int:
     for batch in map(table.batch, table.steps(group)):
         with np.errstate(over="ignore"):
             hashes = hash_words(batch.words) + hash_rows(batch.vectors.astype(np.float32))
-        for name in sorted(batch.extras.column_names) if batch.extras else ():
+        # A frame's row numbers, left by a filter or a shuffle, are no part of its data.
+        for name in sorted({*batch.extras.column_names} - {UNNAMED_INDEX}) if batch.extras else ():
             hashes = hash_integers(hashes, 0) + hash_words(_as_text(batch.extras[name]))  # type: ignore[index]
         total += int(hash_integers(hashes, 0).sum())
     return total
