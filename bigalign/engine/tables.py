@@ -84,14 +84,6 @@ class View(Table):
     def extras(self, rows: range) -> pa.Table | None:
         return self.base.extras(rows) if self.header.columns else None
 
-    @property
-    def has_random_access(self) -> bool:
-        is_same = type(self).vectors is View.vectors and self.step == self.base.step
-        return is_same and self.base.has_random_access
-
-    def peek(self, rows: range) -> np.ndarray:
-        return self.base.peek(rows) if type(self).vectors is View.vectors else self.vectors(rows)
-
     def origin(self, rows: range) -> Table:
         return self.base.origin(rows) if type(self) is View else self
 
