@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import orthogonal_procrustes
+from scipy.spatial.transform import Rotation
 
 import bigalign
 from bigalign.engine.pairing import join
@@ -54,6 +55,16 @@ def test_every_closed_form_equals_numpy(seed, dims, overlap, options, chunk_byte
     assert fitted.scale == pytest.approx(scale)
     assert fitted.rmse == pytest.approx(np.sqrt(((move(b) - move_target(a)) ** 2).sum(1).mean()))
     np.testing.assert_allclose(fitted.transform(a, side="target"), move_target(a), atol=1e-9)
+
+
+def test_no_reflection_gives_the_best_proper_rotation_of_a_mirror_image(rng):
+    source = rng.normal(size=(200, 3)) * [3, 2, 0.5]
+    target = source * [1, 1, -1] @ Rotation.random(random_state=0).as_matrix()
+    options = plain(scale="none")
+    assert np.linalg.det(bigalign.fit(source, target, **options).matrix) == pytest.approx(-1)
+    proper = bigalign.fit(source, target, no_reflection=True, **options)
+    expected, _ = Rotation.align_vectors(target, source)
+    np.testing.assert_allclose(proper.matrix, expected.as_matrix().T, atol=1e-9)
 
 
 @given(seeds, st.integers(1, 7), chunk_sizes, budgets)
@@ -251,3 +262,12 @@ def test_a_dictionary_fit_from_text_equals_one_from_stores(rng, options):
         )
     assert text.pairs == 300 and str(text) == str(stores)
     np.testing.assert_allclose(text.matrix, stores.matrix, atol=1e-5)
+
+
+def test_a_two_sided_map_shows_the_targets_matrix_and_offset(rng):
+    source, target = related(rng)
+    assert bigalign.fit(source.embeddings, target.embeddings).target_matrix is None
+    centred = bigalign.fit(source.embeddings, target.embeddings, center=True)
+    mean = target.rows_of(source.shared_with(target)).mean(axis=0)
+    moved = target.vectors @ centred.target_matrix + centred.target_offset
+    np.testing.assert_allclose(moved, target.vectors - mean, atol=1e-9)

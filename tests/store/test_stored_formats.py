@@ -1,6 +1,7 @@
 """Files that a release wrote. Every later release must open them: never regenerate these."""
 
 import shutil
+from datetime import timedelta
 
 import numpy as np
 import pytest
@@ -53,3 +54,20 @@ def test_a_table_of_release_0_1_keeps_its_batches_and_maps(name):
         batches = [each["batch"] for each in bigalign.info(path).details["versions"]]
         assert list(filter(None, batches)) == ["monday", "tuesday"]
         assert not bigalign.update(path, night, batch="monday", **options).summary["applied"]
+
+
+def test_a_table_of_release_0_1_keeps_its_batches_when_their_versions_are_cleaned_up():
+    lance = pytest.importorskip("lance")
+    shutil.copytree(FIXTURES / "release-0.1/table.lance", "old.lance")
+    table = lance.dataset("old.lance")
+    table.tags.create("monday", table.version)
+    for key in (0, 1):
+        table.delete(f"{table.schema.names[0]} = {key}")
+    table.cleanup_old_versions(timedelta(0), error_if_tagged_old_versions=False)
+    night = bigalign.from_arrays([41], np.ones((1, 3), "f4"))
+    options = {"existing": "replace", "no_align": True, "in_place": True}
+    with pytest.warns(bigalign.DataWarning, match="no digest"):
+        result = bigalign.update("old.lance", night, batch="monday", **options)
+    assert not result.summary["applied"]
+    with pytest.raises(bigalign.Error, match="cleaned up"):
+        bigalign.Map.load("old.lance")

@@ -159,3 +159,14 @@ def test_joint_on_the_command_line(rng):
     assert not np.allclose(before, bigalign.open("a2.zarr").to_numpy())
     assert "sampling ended" in cli(f"{local} --size 3 --latent 500").json["warnings"][0]
     assert "did you mean 'wörd1'" in cli(f"{line} --overwrite --around word1").err
+
+
+def test_a_dictionary_gives_the_second_neighbourhood_its_centre(rng):
+    source, target = related(rng, 200, noise=0.3)
+    local = {"around": "wörd1", "size": 30, "dim": 4}
+    by_spelling = bigalign.joint(source.embeddings, target.embeddings, **local)
+    translated = Data([f"{word}-en" for word in target.words], target.vectors)
+    pairs = {word: f"{word}-en" for word in source.shared_with(target)}
+    result = bigalign.joint(source.embeddings, translated.embeddings, dictionary=pairs, **local)
+    assert list(result.target.words) == [f"{word}-en" for word in by_spelling.target.words]
+    np.testing.assert_allclose(result.to_numpy(), by_spelling.to_numpy(), atol=1e-6)

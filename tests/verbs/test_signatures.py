@@ -91,3 +91,13 @@ def test_compare_pairs_once(rng):
     result = bigalign.compare(source.embeddings, target.embeddings, dictionary=pairs)
     assert result.pairs == 20
     assert sum("can be used" in warning for warning in result.warnings) == 1
+
+
+def test_words_behave_as_a_list_does(rng):
+    words = ["a", "b", "a", "c"]
+    embeddings = bigalign.from_arrays(words, rng.normal(size=(4, 2)))
+    assert list(embeddings) == words
+    for sought in (("a",), ("a", 1), ("c", -1), ("b", 0, 2)):
+        assert embeddings.words.index(*sought) == words.index(*sought)
+    with pytest.raises(ValueError, match="'c' is not in"):
+        embeddings.words.index("c", 0, 3)
