@@ -12,9 +12,10 @@ example: $(VENV)/installed
 
 # Tests start hundreds of processes, which would each compile the package without cached bytecode.
 # With --dist loadfile, xdist can wait for ever after it has replaced a worker.
+# It would also start last on the files with the fewest tests, which take longest.
 test: $(VENV)/installed-$(EXTRAS)
 	OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(VENV)/bin/pytest -q -n 2 --dist loadfile \
-		--max-worker-restart 0 $(TESTS)
+		--no-loadscope-reorder --max-worker-restart 0 $(TESTS)
 
 lint: $(VENV)/installed-$(EXTRAS) $(VENV)/installed-lint
 	$(VENV)/bin/ruff check .
