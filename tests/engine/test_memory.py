@@ -23,6 +23,14 @@ import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
+# Like a notebook's kernel, this has threads of its own, and glibc gives each an arena.
+AMONG_THREADS = """
+import sys, threading
+from bigalign.cli import main
+for _ in range(5):
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+sys.exit(main(sys.argv[1:]))
+"""
 
 
 def save_twice(vectors, rng, folder):
@@ -66,16 +74,16 @@ def inputs(shared_inputs, tmp_path):
     shutil.rmtree(tmp_path)
 
 
-def peak_of(line):
-    command = [sys.executable, "-c", MEASURE, *COMMAND, *line.split()]
+def peak_of(line, program=COMMAND):
+    command = [sys.executable, "-c", MEASURE, *program, *line.split()]
     return int(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=120).stdout)
 
 
-def least_and_peak(line):
+def least_and_peak(line, program=COMMAND):
     refusal = cli(f"{line} --memory 1MB").err
     least = 10**6 * int(re.search(r"--memory (\d+)MB or more", refusal)[1])
     assert cli(f"{line} --memory {least - 1}").status == 1
-    return least, peak_of(f"{line} --memory {least}")
+    return least, peak_of(f"{line} --memory {least}", program)
 
 
 @pytest.mark.slow
@@ -115,6 +123,13 @@ def test_long_keys_stay_within_the_budget(rng):
 )
 def test_every_verb_stays_within_the_least_memory_that_it_accepts(inputs, line):
     least, peak = least_and_peak(line)
+    assert peak <= least
+
+
+@pytest.mark.slow
+def test_a_callers_threads_dont_raise_the_peak(inputs):
+    line = "joint a.zarr b.zarr -o out.zarr --target-output other.zarr"
+    least, peak = least_and_peak(line, [sys.executable, "-c", AMONG_THREADS])
     assert peak <= least
 
 

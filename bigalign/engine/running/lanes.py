@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import as_completed
 from contextvars import copy_context
 from typing import TypeVar
 
+from bigalign.engine.running.memory import thread_pool
 from bigalign.engine.running.run import Run
 from bigalign.messages.feedback import listener, without_progress
 
@@ -28,7 +29,7 @@ def side_by_side(
         listener.get().stage(title, len(items), "inputs") as report,
         without_progress(),
         run.lanes(count) as new_lane,
-        ThreadPoolExecutor(count) as pool,
+        thread_pool(count) as pool,
     ):
         futures = [pool.submit(copy_context().run, work, new_lane(), item) for item in items]
         try:

@@ -4,6 +4,8 @@ import ctypes
 import math
 import os
 import sys
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 
@@ -23,6 +25,8 @@ _AMPLE_RANGE, _LEAST_RANGE = 2 * MB, MB
 _SPILL_SHARE = 0.05  # Of the budget, for shuffles small enough to skip the disk.
 _REUSED_BLOCK = 32 * 2**20  # The most that glibc allows.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # From malloc.h.
+_MARKER_BYTES = 2**16  # Freeing a smaller block never makes glibc shrink an arena.
+_arena_markers: deque[bytearray] = deque(maxlen=64)
 
 
 @dataclass(frozen=True)
@@ -92,8 +96,23 @@ def is_near(budget: int) -> bool:
     return psutil.Process().memory_info().rss > budget / 2
 
 
+def thread_pool(threads: int) -> ThreadPoolExecutor:
+    """Return a pool whose freed memory `release_freed_blocks` can return, once the pool has ended.
+
+    Each new thread takes the next of glibc's arenas, and a notebook has many. `malloc_trim` leaves
+    their ends, and only freeing a block in one cuts its end off. So each thread leaves a block.
+    """
+    return ThreadPoolExecutor(
+        threads, initializer=lambda: _arena_markers.append(bytearray(_MARKER_BYTES))
+    )
+
+
 def release_freed_blocks() -> None:
     """Return freed memory to the system, which allocators otherwise keep for each thread."""
+    if _arena_markers:
+        _call_glibc("mallopt", _M_TRIM_THRESHOLD, 0)
+        _arena_markers.clear()
+        _call_glibc("mallopt", _M_TRIM_THRESHOLD, 2 * _REUSED_BLOCK)
     _call_glibc("malloc_trim", 0)
     pa.default_memory_pool().release_unused()
 

@@ -314,7 +314,7 @@ class Run:
             memory.release_freed_blocks()
         with (
             self._share_cores(threads),
-            ThreadPoolExecutor(threads) as pool,
+            memory.thread_pool(threads) as pool,
             ThreadPoolExecutor(1) as driver,
         ):
             get = self._get or partial(_get_interruptibly, driver, pool)

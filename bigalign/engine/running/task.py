@@ -13,6 +13,8 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from bigalign.engine.running.memory import thread_pool
+
 T = TypeVar("T")
 
 
@@ -58,7 +60,7 @@ def in_order(calls: Iterable[Callable[[], T]], threads: int) -> Iterator[Iterato
         while pending:
             yield pending.popleft().result()
 
-    with ThreadPoolExecutor(threads) as pool:
+    with thread_pool(threads) as pool:
         yield results(pool) if threads > 1 else (call() for call in calls)
 
 
@@ -68,7 +70,7 @@ def spread_over(threads: int) -> Iterator[Callable[..., Iterable]]:
     if threads == 1:
         yield map
         return
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
+    with threadpool_limits(1, "blas"), thread_pool(threads) as pool:
         yield pool.map
 
 
