@@ -16,7 +16,7 @@ def servers_for(bench):
         servers.s3_server(folder / "s3") as (relay, environment),
         servers.Cluster(folder, environment) as site,
     ):
-        os.environ |= environment | site.tls
+        os.environ |= environment | site.settings
         yield site, relay
     bench.remove("site")
     bench.remove("out*")

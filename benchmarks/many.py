@@ -33,7 +33,7 @@ def many_workers(bench):
     names, costs, gains = inputs(bench), defaultdict(list), []
     for _ in range(bench.repeats):  # In turns, since a machine's speed drifts.
         with Cluster(bench.folder / "site", {}) as site:
-            os.environ |= site.tls
+            os.environ |= site.settings
             for workers in (1, 2):
                 site.add_worker()
                 where = f" --scheduler {site.address} --workers {workers}"

@@ -23,6 +23,10 @@ x-process: &process
     DASK_DISTRIBUTED__COMM__TLS__WORKER__KEY: /certs/key.pem
     DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT: /certs/cert.pem
     DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY: /certs/key.pem
+    # Dask samples each process for a dashboard, which is off here. That takes 2 to 3% of a core in
+    # every worker, nanny and scheduler, and all of them share this host.
+    DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL: 500ms
+    DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED: "False"
     # Passed on from your shell, where set.
     AWS_ACCESS_KEY_ID:
     AWS_SECRET_ACCESS_KEY:

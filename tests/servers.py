@@ -164,7 +164,7 @@ def s3_server(folder):
 
 
 class Cluster(ExitStack):
-    """The commands and TLS settings of deploy/compose.yaml, as local processes."""
+    """The commands and Dask settings of deploy/compose.yaml, as local processes."""
 
     def __init__(self, folder, environment):
         super().__init__()
@@ -178,13 +178,13 @@ class Cluster(ExitStack):
             f"tls://{LOOPBACK}:{self._port}",
             folder / "scheduler.json",
         )
-        settings = self._services["worker"]["environment"].items()
-        self.tls = {
+        variables = self._services["worker"]["environment"].items()
+        self.settings = {
             name: value.replace("/certs", str(folder / "certs"))
-            for name, value in settings
-            if "COMM" in name
+            for name, value in variables
+            if name.startswith("DASK_DISTRIBUTED__")
         }
-        self._environment = environment | self.tls
+        self._environment = environment | self.settings
         self.workers = []
         self.scheduler = self._start("scheduler", {}, "--scheduler-file", self.scheduler_file)
 

@@ -37,7 +37,7 @@ def site(tmp_path_factory):
         pytest.MonkeyPatch.context() as patch,
     ):
         cluster.add_worker(), cluster.add_worker()
-        for name, value in (environment | cluster.tls).items():
+        for name, value in (environment | cluster.settings).items():
             patch.setenv(name, value)
         s3fs.S3FileSystem.clear_instance_cache()
         with shrunk(5000):
