@@ -1,10 +1,8 @@
 """The suites `many` and `many_workers`, and as a script their inputs: many.py COUNT ROWS"""
 
 import os
-import statistics
 import sys
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 
 INPUTS, DIM = 20, 100
 LINES = {
@@ -30,7 +28,7 @@ def many_workers(bench):
     """the same on a scheduler, with one worker of one thread and with two"""
     from tests.servers import Cluster
 
-    names, costs, gains = inputs(bench), defaultdict(list), []
+    names, costs = inputs(bench), defaultdict(list)
     for _ in range(bench.repeats):  # In turns, since a machine's speed drifts.
         with Cluster(bench.folder / "site", {}) as site:
             os.environ |= site.settings
@@ -42,21 +40,9 @@ def many_workers(bench):
                     costs[verb, workers].append(bench.once(line.format(" ".join(names)) + where))
                     bench.remove("out*")
         bench.remove("site")
-        gains.append(gain_of_second_core(bench, names[:5]))
-    print(f"| two unrelated jobs at once over one | {statistics.median(gains):.2f} | |")
     for verb in LINES:
         one, two = (bench.summary(f"{verb} --workers {n}", costs[verb, n]) for n in (1, 2))
         bench.target(f"{verb}: two workers over one", one.seconds / two.seconds, least=1.7)
-
-
-def gain_of_second_core(bench, names):
-    """What the machine gives to two unrelated jobs. Virtual cores often share a real one."""
-    lines = [f"bigalign track {' '.join(names)} -o out{n}.parquet --workers 1" for n in range(3)]
-    alone = bench.once(lines[0]).seconds
-    with ThreadPoolExecutor(2) as pool:
-        together = max(cost.seconds for cost in pool.map(bench.once, lines[1:]))
-    bench.remove("out*")
-    return 2 * alone / together
 
 
 def inputs(bench):
