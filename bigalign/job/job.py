@@ -42,6 +42,7 @@ def start(
     *,
     files: Sequence[PathName | None] = (),
     map_file: PathName | None = None,
+    reads: Sequence[Any] = (),
     digests: Mapping[str, str] | None = None,
     in_place: bool = False,
     batch: str | None = None,
@@ -49,14 +50,15 @@ def start(
     """Run a block as a job, and commit its outputs unless the block raises.
 
     `inputs` are embeddings by their roles. `outputs` take vectors, and None is a lazy one; with
-    `in_place`, the first input is the output. `files` take anything else. `digests` stand in the
-    recipe for files that the verb reads itself. With a `batch`, the block calls `job.claim` itself,
-    once it knows that no earlier try has applied that batch.
+    `in_place`, the first input is the output. `files` take anything else. No output may replace a
+    path in `reads`, which the verb reads itself, and `digests` stand for such files in the recipe.
+    With a `batch`, the block calls `job.claim` itself, once it knows that no earlier try has
+    applied that batch.
     """
     warnings: list[str] = []
     with explained(), recording(warnings), ExitStack() as cleanup:
         job = Job(args, inputs, warnings=warnings, digests=digests or {}, batch=batch)
-        job.name_outputs(outputs, files=files, map_file=map_file, in_place=in_place)
+        job.name_outputs(outputs, files=files, map_file=map_file, reads=reads, in_place=in_place)
         job.lock(cleanup)
         if batch is None:
             job.claim()
@@ -104,6 +106,7 @@ class Job:
         *,
         files: Sequence[PathName | None],
         map_file: PathName | None,
+        reads: Sequence[Any],
         in_place: bool,
     ) -> None:
         """Make the sinks and side files, and refuse places that overlap an input or each other."""
@@ -119,7 +122,7 @@ class Job:
             require_map_name(self.map_file.location)
         self._reports = list(filter(None, drafts[:-1]))
         self._side_files = list(filter(None, drafts))
-        _require_apart(self._places(), self._places_read())
+        _require_apart(self._places(), self._places_read(reads))
         if in_place:
             self.outputs = [sink_in_place(self.run, self._writing, self.inputs[0].source)]
 
@@ -130,14 +133,14 @@ class Job:
     def _places(self) -> list[Location]:
         return [place for each in self._written for place in each.places]
 
-    def _places_read(self) -> list[Location]:
-        paths = [
-            each for each in self.args.files_read.values() if isinstance(each, str | os.PathLike)
-        ]
-        places = [Location.of(split_settings(os.fspath(path))[0]) for path in paths]
-        return places + [
-            place for each in self.inputs for place in each.places + each.behind_result
-        ]
+    def _places_read(self, reads: Sequence[Any]) -> list[Location]:
+        given = [*self.args.files_read.values(), *reads]
+        paths = [os.fspath(each) for each in given if isinstance(each, str | os.PathLike)]
+        places = [Location.of(split_settings(path)[0]) for path in paths]
+        places += [place for each in self.inputs for place in each.places + each.behind_result]
+        if "-" in map(str, [*places, *(each.source.location for each in self.inputs)]):
+            places.append(Location.of("/dev/stdin"))  # The file behind a shell's `<`.
+        return places
 
     def lock(self, cleanup: ExitStack) -> None:
         """Choose the scratch folder and lock each output. `cleanup` undoes both."""

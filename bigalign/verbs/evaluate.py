@@ -53,7 +53,8 @@ def evaluate(args: EvaluateArgs) -> Evaluation:
     `source`, and the second word or the answer from `target`.
     """
     load, score = _KINDS[args.kind]
-    with start(args, search_inputs(args.source, args.target), files=[args.details]) as job:
+    inputs = search_inputs(args.source, args.target)
+    with start(args, inputs, files=[args.details], reads=args.tests) as job:
         tests = [
             (
                 str(Location.of(given)) if isinstance(given, str | os.PathLike) else "the test",

@@ -88,7 +88,8 @@ def track(args: TrackArgs) -> Timeline:
     require_distinct_names(names := [each.name for each in eras])
     inputs = {f"era {each.name}": each.given for each in eras}
     inputs |= {f"control {n}": each.given for n, each in enumerate(controls, 1)}
-    with explained(), start(args, inputs, files=[args.output, args.report]) as job:
+    counts = [each.file for each in (*eras, *controls)]
+    with explained(), start(args, inputs, files=[args.output, args.report], reads=counts) as job:
         (output, page), run = job.files, job.run
         form = ResultTable(output.location.name if output else "", _SCHEMA)
         series, null = _eras(job, args, eras, 0), _eras(job, args, controls, len(eras))

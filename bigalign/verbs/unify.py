@@ -50,6 +50,7 @@ def unify(args: UnifyArgs) -> Unified:
             args,
             {"hub": _store(args, hub_name)} | inputs if args.add else inputs,
             [_store(args, name) for name in names],
+            reads=[each.file for each in named],
             digests={"names": " ".join(names)}
             | {f"dictionary {name}": each.fingerprint() for name, each in dictionaries.items()},
         ) as job:
