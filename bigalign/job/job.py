@@ -14,6 +14,7 @@ from bigalign.arguments.options import FitOptions, OutputOptions, PathName, Read
 from bigalign.arguments.signatures import Verb
 from bigalign.engine.running.lists import PAIR_BYTES, Lists
 from bigalign.engine.running.memory import parse_size
+from bigalign.engine.running.owner import own_cleanup
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import sweep
 from bigalign.job.lease import Lease
@@ -56,7 +57,7 @@ def start(
     applied that batch.
     """
     warnings: list[str] = []
-    with explained(), recording(warnings), ExitStack() as cleanup:
+    with explained(), recording(warnings), own_cleanup() as cleanup:
         job = Job(args, inputs, warnings=warnings, digests=digests or {}, batch=batch)
         job.name_outputs(outputs, files=files, map_file=map_file, reads=reads, in_place=in_place)
         job.lock(cleanup)

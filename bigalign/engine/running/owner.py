@@ -1,10 +1,11 @@
-"""Tokens that identify a process, so that another on its host can tell if it still runs."""
+"""Which process owns a lock or a temporary file, and whether that process still runs."""
 
 import hashlib
 import os
 import re
 import socket
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from uuid import uuid4
@@ -37,3 +38,15 @@ def is_dead_local_process(token: str) -> bool:
         return bool(psutil.Process(int(parts[2])).status() == psutil.STATUS_ZOMBIE)
     except psutil.NoSuchProcess:
         return True
+
+
+@contextmanager
+def own_cleanup() -> Iterator[ExitStack]:
+    """Yield an `ExitStack` that a forked child leaves alone, since its parent is still at work."""
+    owner = os.getpid()
+    with ExitStack() as cleanup:
+        try:
+            yield cleanup
+        finally:
+            if os.getpid() != owner:
+                cleanup.pop_all()

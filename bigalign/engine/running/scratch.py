@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import weakref
+from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from threading import RLock, Thread
 from uuid import uuid4
@@ -11,25 +14,24 @@ from bigalign.engine.running.owner import is_dead_local_process
 from bigalign.storage.location import Location
 
 PREFIX = "bigalign-scratch-"
-_removing = RLock()  # A folder and its parent are never deleted at the same time.
+# A folder and its parent are never deleted at the same time. Each process has a lock of its own,
+# since a forked child would wait for ever on one that was held at the fork.
+_removing: defaultdict[int, RLock] = defaultdict(RLock)
 
 
 class Scratch:
     """A folder for temporary files.
 
     Removed once nothing in this process refers to it, so that a lazy result keeps the data it
-    needs, and no more. Pickled copies don't own it.
+    needs, and no more. Pickled copies don't own it, and nor does a forked child.
     """
 
     def __init__(self, location: Location, parent: Scratch | None = None) -> None:
         self.location = location
         location.make_folder()
-        self._finalizer: weakref.finalize
-        if parent is None:
-            self._finalizer = weakref.finalize(self, _remove, location)
-        else:
-            self._finalizer = weakref.finalize(self, parent._remove_in_background, location)
-            self._finalizer.atexit = False  # The parent's removal covers it.
+        remove = _remove if parent is None else parent._remove_in_background
+        self._finalizer = weakref.finalize(self, _remove_if_owner, os.getpid(), remove, location)
+        self._finalizer.atexit = parent is None  # A folder's removal covers those within it.
 
     def child(self) -> Scratch:
         return Scratch(self.location / uuid4().hex[:8], self)
@@ -59,6 +61,14 @@ def sweep(parent: Location) -> None:
                 _remove(parent / name)
 
 
+def _remove_if_owner(owner: int, remove: Callable[[Location], None], location: Location) -> None:
+    if os.getpid() == owner:
+        remove(location)
+
+
 def _remove(location: Location) -> None:
-    with _removing, suppress(Exception):  # A later run sweeps up what can't be removed now.
+    with (
+        _removing[os.getpid()],
+        suppress(Exception),
+    ):  # A later run sweeps up what can't be removed now.
         location.remove()
