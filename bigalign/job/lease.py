@@ -17,14 +17,24 @@ from bigalign.storage.location import Location
 
 HEARTBEAT_SECONDS = 10
 STALE_SECONDS = 60
+SUFFIX = ".lock"
 
 
 class Lease:
-    """Holds an output's lock, after taking it over from a dead run if need be."""
+    """Holds an output's lock, after taking it over from a dead run if need be.
 
-    def __init__(self, output: Location, token: str, scratch_parent: Location) -> None:
-        self._output, self._token, self._lock = output, token, output.plus(".lock")
-        self._scratch_parent = scratch_parent
+    Messages name `stands_for`, if the lock guards more than the output of its own name.
+    """
+
+    def __init__(
+        self,
+        output: Location,
+        token: str,
+        scratch_parent: Location,
+        stands_for: Location | None = None,
+    ) -> None:
+        self._output, self._token, self._lock = output, token, output.plus(SUFFIX)
+        self._scratch_parent, self._guarded = scratch_parent, stands_for or output
         self._released = threading.Event()
         try:
             self._lock.write_new(self._content())
@@ -38,35 +48,12 @@ class Lease:
         owner = {"bigalign": self._token, "host": socket.gethostname(), "heartbeat": time.time()}
         return json.dumps(owner).encode()
 
-    def _holder(self) -> dict[str, Any] | None:
-        try:
-            content = self._lock.read()
-            if not content:  # It has just been created, or its writer died right then.
-                time.sleep(1)
-                content = self._lock.read()
-            holder = json.loads(content) if content else None
-            if holder is None or (TOKEN.fullmatch(holder["bigalign"]) and holder["heartbeat"] > 0):
-                return holder
-        except FileNotFoundError:
-            return None
-        except (ValueError, KeyError, TypeError):
-            pass
-        raise Error(
-            f"{self._lock} is in the way of this output's lock. Move it, or rename the output."
-        )
-
     def _take_over(self) -> None:
-        holder = self._holder()
+        holder = _holder(self._lock)
         if holder and holder["bigalign"] != self._token:  # A repeated request can meet its own.
-            token, silence = holder["bigalign"], time.time() - holder["heartbeat"]
-            if not is_dead_local_process(token) and silence < STALE_SECONDS:
-                raise TryLater(
-                    f"{self._output} is being written by process {token.split('-')[1]} on "
-                    f"{quote(str(holder.get('host')))}. Wait for it. If it was killed, try again "
-                    f"in {STALE_SECONDS - silence:.0f} s."
-                )
+            _require_dead(holder, self._guarded)
             for parent in {self._scratch_parent, self._output.parent}:
-                (parent / f"{PREFIX}{token}").remove()
+                (parent / f"{PREFIX}{holder['bigalign']}").remove()
         # Of two runs that take over at once, the one that wrote last wins.
         self._lock.write(self._content())
         time.sleep(0.1)
@@ -81,7 +68,7 @@ class Lease:
             (self._output.parent / name).remove()
 
     def _is_ours(self) -> bool:
-        return (self._holder() or {}).get("bigalign") == self._token
+        return (_holder(self._lock) or {}).get("bigalign") == self._token
 
     def _beat(self) -> None:
         while not self._released.wait(HEARTBEAT_SECONDS):
@@ -91,7 +78,7 @@ class Lease:
 
     def confirm(self) -> None:
         if not self._is_ours():
-            raise TryLater(f"{self._output} was taken over by another run, so this one stops.")
+            raise TryLater(f"{self._guarded} was taken over by another run, so this one stops.")
 
     def release(self) -> None:
         self._released.set()
@@ -101,3 +88,35 @@ class Lease:
                 if self._output.is_local:  # An unfinished upload leaves no file.
                     self._remove_drafts()
                 self._lock.remove()
+
+
+def require_unlocked(output: Location, stands_for: Location | None = None) -> None:
+    """Raise TryLater if a live run holds an output's lock, without taking it."""
+    if holder := _holder(output.plus(SUFFIX)):
+        _require_dead(holder, stands_for or output)
+
+
+def _holder(lock: Location) -> dict[str, Any] | None:
+    try:
+        content = lock.read()
+        if not content:  # It has just been created, or its writer died right then.
+            time.sleep(1)
+            content = lock.read()
+        holder = json.loads(content) if content else None
+        if holder is None or (TOKEN.fullmatch(holder["bigalign"]) and holder["heartbeat"] > 0):
+            return holder
+    except FileNotFoundError:
+        return None
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise Error(f"{lock} is in the way of this output's lock. Move it, or rename the output.")
+
+
+def _require_dead(holder: dict[str, Any], guarded: Location) -> None:
+    token, silence = holder["bigalign"], time.time() - holder["heartbeat"]
+    if not is_dead_local_process(token) and silence < STALE_SECONDS:
+        raise TryLater(
+            f"{guarded} is being written by process {token.split('-')[1]} on "
+            f"{quote(str(holder.get('host')))}. Wait for it. If it was killed, try again "
+            f"in {STALE_SECONDS - silence:.0f} s."
+        )

@@ -1,7 +1,5 @@
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from typing import Any
 
 from bigalign.arguments.options import CheckedFit, FitOptions
@@ -12,7 +10,7 @@ from bigalign.engine.tables import mapped
 from bigalign.job.job import Job, start
 from bigalign.job.plan import Lineage, Plan, make_plan
 from bigalign.lists.dictionary import load_dictionary
-from bigalign.messages.errors import Error, UsageError, quote
+from bigalign.messages.errors import UsageError, quote
 from bigalign.model.table import Table
 from bigalign.results.embeddings import Embeddings
 from bigalign.results.mapping import Map
@@ -20,10 +18,9 @@ from bigalign.sinks.sink import Findings, Sink
 from bigalign.sinks.store import StoreSink
 from bigalign.sources.inputs import Input
 from bigalign.steps.hub import Hub, Spoke, unify_needs
+from bigalign.steps.hub_folder import HubFolder
 from bigalign.steps.named_inputs import NamedInput, named_inputs, require_distinct_names
 from bigalign.storage.faults import explained
-from bigalign.storage.location import Location
-from bigalign.store.reading import record_of
 from bigalign.verbs import verb
 
 
@@ -39,9 +36,8 @@ def unify(args: UnifyArgs) -> Unified:
     """
     named = named_inputs(args.inputs, "dictionary")
     names = [each.name for each in named]
-    with explained(), _folder(args) as folder:
-        members = _members(folder) if folder else {}
-        hub_name, method = _hub_in(folder, members) if args.add else (names[0], "orthogonal")
+    with explained(), HubFolder.opened(args.output, adds=args.add) as folder:
+        hub_name, method = folder.hub() if folder and args.add else (names[0], "orthogonal")
         _require_usable(args, named, hub_name)
         reserve = Lists(parse_size(args.memory)).reserve(PAIR_BYTES)
         dictionaries = {e.name: load_dictionary(e.file, reserve) for e in named if e.file}
@@ -54,11 +50,8 @@ def unify(args: UnifyArgs) -> Unified:
             digests={"names": " ".join(names)}
             | {f"dictionary {name}": each.fingerprint() for name, each in dictionaries.items()},
         ) as job:
-            if not (args.add or job.is_up_to_date) and (others := members.keys() - set(names)):
-                raise Error(
-                    f"{folder} holds {quote(min(others))} from another run, in a space of its own. "
-                    "Pass --add to join that space, or choose another folder."
-                )
+            if folder:
+                folder.keep_one_space(job, names)
             chosen: Any = args.changed(FitOptions) | {"method": args.method or method}
             options = CheckedFit(**chosen, force=args.force)
             given = job.inputs[args.add :]
@@ -90,47 +83,8 @@ def _rows(plan: Plan, given: Input, output: Sink, mapping: Map) -> Table | None:
     return mapped(plan.read(given), mapping._solution.source)
 
 
-@contextmanager
-def _folder(args: UnifyArgs) -> Iterator[Location | None]:
-    """Make the output's folder for a block, and remove it again if it was new and stays empty."""
-    if args.output is None:
-        yield None
-        return
-    folder = Location.of(os.fspath(args.output))
-    folder.require_writable()
-    if str(folder) == "-" or (folder.exists() and (not folder.is_folder() or record_of(folder))):
-        raise Error(f"{folder} is not a folder that stores can be put in. Choose another name.")
-    is_new = not folder.exists()
-    folder.make_folder()
-    try:
-        yield folder
-    finally:
-        with suppress(OSError):
-            if is_new and folder.is_empty():
-                folder.remove()
-
-
 def _store(args: UnifyArgs, name: str) -> str | None:
     return None if args.output is None else f"{os.fspath(args.output).rstrip('/')}/{name}.zarr"
-
-
-def _members(folder: Location) -> dict[str, dict[str, Any]]:
-    """Return the summary of each finished store that `unify` has written into a folder."""
-    names = [name for name in folder.children() if name.endswith(".zarr")]
-    records = {name.removesuffix(".zarr"): record_of(folder / name) or {} for name in names}
-    return {
-        name: record["summary"]
-        for name, record in records.items()
-        if record.get("complete") and "hub" in record.get("summary", {})
-    }
-
-
-def _hub_in(folder: Location | None, members: dict[str, dict[str, Any]]) -> tuple[str, str]:
-    """Return the name of a folder's hub, and the method that made its space."""
-    hubs = [(name, each["method"]) for name, each in members.items() if each["hub"] == name]
-    if len(hubs) != 1:
-        raise Error(f"{folder} doesn't hold one finished hub. Run unify without --add first.")
-    return hubs[0]
 
 
 def _require_usable(args: UnifyArgs, named: list[NamedInput], hub_name: str) -> None:
