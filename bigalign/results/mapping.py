@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -67,16 +68,19 @@ class Map:
             location.write(self._dump(), sync="now")
 
     def transform(self, rows: Any, *, side: str = "source") -> Any:
-        """Map one vector or a matrix of rows. NumPy in, NumPy out; Dask in, Dask out."""
+        """Map one vector or a matrix of rows. NumPy in, NumPy out; Dask in, Dask out.
+
+        A row of zeros is a missing word, and stays zeros.
+        """
         rows = rows if is_dask_array(rows) else np.asarray(rows)
         transform = self._side(side, rows.shape[-1] if rows.ndim else 0, "The input")
         dtype = working_type(float_type(rows.dtype))
         if (side, dtype) not in self._cast:
             self._cast[side, dtype] = transform.astype(dtype)
-        transform = self._cast[side, dtype]
+        move = partial(_moved_words, self._cast[side, dtype])
         if is_dask_array(rows):
-            return map_rows(rows.astype(dtype), transform, self.dim, dtype)
-        return transform(rows.astype(dtype, copy=False))
+            return map_rows(rows.astype(dtype), move, self.dim, dtype)
+        return move(rows.astype(dtype, copy=False))
 
     def inverse(self) -> Map:
         """Return the map that takes mapped rows back, unless this one loses information."""
@@ -228,6 +232,12 @@ class Map:
         sides = ", two-sided" if self.two_sided else ""
         shape = f"{len(self.matrix)} to {self.dim} dimensions{sides}"
         return f"<bigalign.Map: {shape}, {self.pairs:,} pairs>"
+
+
+def _moved_words(transform: Affine, rows: np.ndarray) -> np.ndarray:
+    """Transform the vectors along the last axis of an array of any shape."""
+    moved = transform.of_words(rows.reshape(-1, rows.shape[-1]))
+    return moved.reshape(*rows.shape[:-1], moved.shape[1])
 
 
 def maps_of(store: Store) -> list[Map]:

@@ -1,16 +1,18 @@
 """Exported maps, run by onnxruntime in a process that can't import bigalign."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+import dask.array
 import numpy as np
 import pytest
 from safetensors import safe_open
 
 import bigalign
-from tests.support import cli, rotation
+from tests.support import ROOT, cli, rotation
 
 SERVICE = """
 import sys
@@ -82,3 +84,27 @@ def test_a_name_that_promises_another_format_gets_no_npz(pair, line):
     with pytest.raises(bigalign.UsageError, match="bigalign export"):
         bigalign.fit(*pair).save("m.onnx")
     assert [path.name for path in Path().iterdir()] == ["a.npy"]
+
+
+@pytest.mark.parametrize("options", [{"shift": True}, {"method": "whitened"}])
+def test_a_row_of_zeros_stays_zeros_however_the_map_is_served(pair, options):
+    mapping, rows = bigalign.fit(*pair, **options), pair[0][:6].copy()
+    rows[3], rows[4, :-1] = 0, 0
+    expected = bigalign.apply(mapping, rows, force=True).to_numpy()
+    assert mapping.offset.any() and expected.any(axis=1).tolist() == [1, 1, 1, 0, 1, 1]
+
+    bigalign.export(mapping, "m.safetensors")
+    with safe_open("m.safetensors", "np") as file:
+        stored = {name: json.loads(value) for name, value in file.metadata().items()}
+        stored |= {name: file.get_tensor(name) for name in ("matrix", "offset")}
+    manual = {"np": np}
+    exec(re.search(r"(?s)def unit.*?(?=```)", (ROOT / "docs/serving.md").read_text())[0], manual)
+    for served in (
+        mapping.transform(rows),
+        [mapping.transform(row) for row in rows],
+        mapping.transform(rows.reshape(2, 3, -1)).reshape(6, -1),
+        mapping.transform(dask.array.from_array(rows, chunks=(4, 5))).compute(),
+        [mapping.transform(dask.array.from_array(row)).compute() for row in rows],
+        manual["transform"](rows, **stored),
+    ):
+        np.testing.assert_allclose(served, expected, rtol=0, atol=1e-5)
