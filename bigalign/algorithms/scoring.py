@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 from unicodedata import normalize
@@ -17,8 +17,9 @@ import pyarrow.compute as pc
 from bigalign.algorithms.search import Searcher
 from bigalign.engine.pairing.join import NO_ROW
 from bigalign.engine.pairing.lookup import fetch_vectors, fetch_words
-from bigalign.geometry.affine import cosines, lengths, unit
+from bigalign.geometry.affine import unit, widened
 from bigalign.geometry.chance import share_interval, spearman_interval
+from bigalign.geometry.retrieval import paired_scores
 from bigalign.geometry.topk import NO_ID
 from bigalign.lists.dictionary import Dictionary
 from bigalign.lists.testsets import Analogy, Rating
@@ -27,11 +28,6 @@ from bigalign.model.table import Table, split
 
 RANKS = (1, 5, 10)
 DETAIL_RANKS = 100  # How far down a gold answer is sought for --details.
-_SIMILARITIES: dict[str, Callable] = {
-    "cosine": cosines,
-    "dot": np.vecdot,
-    "euclidean": lambda a, b: -lengths(a - b),
-}
 _ANALOGY_CANDIDATES = 8  # The question's own three words come first, in several cases each.
 
 
@@ -121,7 +117,7 @@ def score_similarity(
     second = searcher.rows_of(searcher.target, [rating.second for rating in ratings])
     covered = (first != NO_ROW) & (second != NO_ROW)
     ours: list[float] = []
-    measure = _SIMILARITIES[searcher.options.retrieval]
+    measure = partial(paired_scores, searcher.options.retrieval, searcher.target.header.name)
     for batch in split(range(covered.sum()), searcher.source.header.chunk_rows):
         a = fetch_vectors(searcher.run, searcher.source, first[covered][batch])
         b = fetch_vectors(searcher.run, searcher.target, second[covered][batch])
@@ -155,7 +151,7 @@ def score_analogies(
 
     def vectors_for(batch: range) -> np.ndarray:
         distinct, slots = np.unique(asked[covered][batch], return_inverse=True)
-        vectors = fetch_vectors(searcher.run, searcher.source, distinct)
+        vectors = widened(fetch_vectors(searcher.run, searcher.source, distinct))
         vectors = vectors if searcher.options.retrieval in ("dot", "euclidean") else unit(vectors)
         a, b, c = slots.reshape(-1, 3).T
         return vectors[b] - vectors[a] + vectors[c]

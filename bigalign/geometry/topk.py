@@ -132,6 +132,11 @@ class Ranker:
 
             self._coded = CodedQueries(queries)
 
+    def widen(self) -> None:
+        """Go on in float64, with the results so far."""
+        self.queries, self._coded = self.queries.astype(float, copy=False), None
+        self.best.scores = self.best.scores.astype(float, copy=False)
+
     def offer(
         self,
         rows: np.ndarray,

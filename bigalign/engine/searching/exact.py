@@ -15,7 +15,7 @@ from bigalign.engine.running.task import advance
 from bigalign.engine.tables import read_vectors
 from bigalign.geometry import topk
 from bigalign.geometry.affine import nonzero, unit, working_type
-from bigalign.geometry.retrieval import Score
+from bigalign.geometry.retrieval import Score, ScoreRanker
 from bigalign.geometry.topk import (
     CSLS_NEIGHBOURS,
     GAINS,
@@ -169,9 +169,10 @@ def _scan(
     """Find each query's k best rows among some of a table's chunks."""
     queries = score.queries(queries)
     dtype = working_type(queries.dtype, table.header.dtype)
-    ranker = Ranker(queries.astype(dtype, copy=False), k, screens)
+    ranker = ScoreRanker(score, table.header.name, queries.astype(dtype, copy=False), k, screens)
     for rows in shard:
         vectors, ids = _present(score.rows(table.vectors(rows).astype(dtype, copy=False)), rows)
+        vectors = ranker.admit(vectors)
         ranker.offer(vectors, ids, score.penalty(vectors, ids))
         advance(len(rows))
     return score.finished(ranker.best, ranker.queries)

@@ -17,8 +17,8 @@ from bigalign.engine.shuffling.spill import Shuffle, Spill, column, numbers, spi
 from bigalign.engine.tables import read_rows, read_vectors
 from bigalign.geometry import ivf
 from bigalign.geometry.affine import nonzero, unit
-from bigalign.geometry.retrieval import Score
-from bigalign.geometry.topk import Best, Ranker
+from bigalign.geometry.retrieval import Score, ScoreRanker
+from bigalign.geometry.topk import Best
 from bigalign.model.sampling import draw
 from bigalign.model.table import CHUNK_BYTES, Table, as_lists, as_matrix
 
@@ -30,7 +30,7 @@ class InvertedFile:
     """An index of a table, whose rows are clustered into lists so that a query scans only a few."""
 
     def __init__(self, run: Run, table: Table, score: Score) -> None:
-        header = table.header
+        header, self._name = table.header, table.header.name
         sampled = min(SAMPLE_BYTES // (4 * header.dim), len(table))
         count = min(ivf.list_count(len(table)), max(1, sampled // 8))
         train = partial(_train, table, count, min(sampled, ivf.ROWS_PER_CENTROID * count), run.seed)
@@ -61,11 +61,12 @@ class InvertedFile:
     ) -> Best:
         """Find each query's k best rows in the lists that it probes, in one pass over the index."""
         asked = read_vectors(queries, block, score.queries)
-        probes, ranker = ivf.probes(self.centroids, asked, bound), Ranker(asked, k, screens)
+        probes = ivf.probes(self.centroids, asked, bound)
+        ranker = ScoreRanker(score, self._name, asked, k, screens)
         for number, spill in enumerate(self._sorted):
             for segment in map(spill.read, range(len(spill.checksums))):
                 lists, ids = numbers(segment, "list"), numbers(segment, "row")
-                rows = as_matrix(column(segment, "vector")).astype(asked.dtype, copy=False)
+                rows = ranker.admit(as_matrix(column(segment, "vector")))
                 penalty = score.penalty(rows, ids)
                 for part in map(slice, *_runs(lists)):
                     asking = np.flatnonzero(np.unpackbits(probes[lists[part.start]]).view(bool))
