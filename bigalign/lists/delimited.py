@@ -76,7 +76,7 @@ class Dialect:
     """How to split text that ends in a newline. Without a separator, each line is one cell."""
 
     separator: str | None
-    least: int = 1  # The cells that an entry needs. A line with fewer may have another separator.
+    least: int = 1  # The cells that an entry needs.
     verbatim: bool = False  # Blanks and quotes belong to the cells.
     blanks: str = " \t\xa0\x1a"  # Dropped around a cell. The last ends a file from DOS.
 
@@ -107,8 +107,7 @@ class Dialect:
             for rows, columns in zip(numbers, groups, strict=True):
                 spans[rows] += sum(pc.count_substring(c, "\n").to_numpy() for c in columns)
         lines = line + np.cumsum(spans) - spans
-        parts = (_rows(lines[rows], columns) for rows, columns in zip(numbers, groups, strict=True))
-        return [each for part in parts for each in self._split_otherwise(part)]
+        return [_rows(lines[rows], columns) for rows, columns in zip(numbers, groups, strict=True)]
 
     def rows(self, text: str, most: int | None = None) -> list[Row]:
         """Return every cell of the first rows that aren't blank."""
@@ -189,23 +188,6 @@ class Dialect:
         empty = "\n" if self._delimiter == " " else f"[{end}]"
         strict = f'^(?:(?:"{first}(?:[^"]|"")*"|{bare})[{end}]|{empty})*$'
         return pc.match_substring_regex(text, strict).as_py()
-
-    def _split_otherwise(self, part: Rows) -> Iterator[Rows]:
-        """Split each line that lacks the separator by another, if that gives one entry."""
-        for separator in SEPARATORS if self.least > 1 else ():
-            if not (is_lone := part.widths == 1).any():
-                break
-            entries: dict[int, list[str]] = {}
-            for line, (text, *_) in part.where(is_lone):
-                cells = list(filter(None, map(self._trimmed, text.split(separator))))
-                if len(cells) >= self.least and None not in map(as_number, cells[self.least :]):
-                    entries[line] = cells
-            for width in set(map(len, entries.values())):
-                alike = {line: cells for line, cells in entries.items() if len(cells) == width}
-                columns = list(map(pa.array, zip(*alike.values(), strict=True)))
-                yield _rows(np.fromiter(alike, int), columns)
-            part = part.where(~np.isin(part.lines, list(entries)))
-        yield part
 
 
 def _rows(lines: np.ndarray, columns: list[pa.Array]) -> Rows:

@@ -12,10 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigalign.lists.delimited import Row
+from bigalign.lists.delimited import SEPARATORS, Row
 from bigalign.lists.roles import SIDE, Column, Layout, find_layout
 from bigalign.lists.typed_tables import (
     Reserve,
+    TextTable,
     TypedTable,
     is_many,
     is_table,
@@ -28,6 +29,7 @@ from bigalign.model.keys import Vocabulary
 from bigalign.model.table import word_bytes
 
 _REVERSED = (["target", "source"], ["tgt", "src"])
+_MOST_SEPARATED_OTHERWISE = 0.2  # Of the lines. So few are skipped with a warning.
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,8 @@ def _read(table: TypedTable) -> Dictionary:
         source, target = rows.where(is_pair).columns
         sources.append(source)
         targets.append(target)
+    if isinstance(table, TextTable):
+        _require_one_separator(table, bad, sum(map(len, sources)))
     if bad:
         shown = "".join(f": {quote(str(row))}" for row in table.sample if row.line == bad[0])
         warn(
@@ -133,6 +137,26 @@ def _read(table: TypedTable) -> Dictionary:
     )
     source, target = pa.concat_arrays(sources), pa.concat_arrays(targets)
     return Dictionary(name, source, target, min(doubtful, len(source) - 1))
+
+
+def _require_one_separator(table: TextTable, skipped: list[int], pairs: int) -> None:
+    """Refuse a file in which many lines have only another separator than the rest."""
+    most, own = _MOST_SEPARATED_OTHERWISE * (pairs + len(skipped)), table.separator
+    if own is None or len(skipped) <= most:
+        return
+    numbers = set(skipped)
+    others = [
+        (number, line)
+        for first, text in table.blocks()
+        for number, line in enumerate(text.split("\n"), first)
+        if number in numbers and own not in line and any(s in line.strip() for s in SEPARATORS)
+    ]
+    if len(others) > most:
+        raise Error(
+            f"{table}, line {others[0][0]}: {quote(others[0][1])} lacks the file's separator, "
+            f"{quote(own)}, as do many lines. Each may be a pair, or a phrase without its "
+            "translation. Use one separator for all pairs, and take the other lines out."
+        )
 
 
 def _names_sides(cells: list[str]) -> bool:

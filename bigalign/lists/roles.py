@@ -274,14 +274,7 @@ def list_layout(table: TypedTable, key: str | None = None) -> Layout:
         is_series = cells == ["0"]  # As pandas heads a column without a name.
         return is_series or any(cell in known or KEY.fullmatch(cell) for cell in cells)
 
-    if table.separator == "\t" and all(_is_neighbor(row.cells) for row in table.sample):
-        return Layout(table, _columns(table.sample, ["word", "neighbor", "score"]), [], None, True)
     return find_layout(table, has_names)
-
-
-def _is_neighbor(cells: list[str]) -> bool:
-    """Return whether this is a line of the TSV that `neighbors` writes, which has no heading."""
-    return len(cells) == 3 and bool(re.fullmatch(r"-?\d+\.\d{6}", cells[2]))
 
 
 def key_column(layout: Layout, vocabulary: Vocabulary | None, mark: str = "#") -> Column:

@@ -160,3 +160,18 @@ def test_a_third_word_is_never_dropped_unasked(text):
     with pytest.raises(bigalign.Error, match=r"#column=1\+2"):
         read(text)
     assert load_dictionary("d.txt#column=1+2").target.to_pylist() == ["b", "d", "f"]
+
+
+@pytest.mark.parametrize("line", ["nueva york\t", "nueva york", "nueva,york", "\tnew york"])
+def test_a_phrase_without_its_translation_is_no_pair(line):
+    rows = "".join(f"s{n}\tt{n}\n" for n in range(5))
+    with pytest.warns(bigalign.DataWarning, match="1 line skipped.*line 6"):
+        assert read(f"{rows}{line}\n{rows}") == [(f"s{n}", f"t{n}") for n in range(5)] * 2
+
+
+def test_many_lines_with_another_separator_are_refused_but_empty_cells_are_not():
+    rows = "".join(f"s{n}\tt{n}\n" for n in range(6))
+    with pytest.raises(bigalign.Error, match="line 7: 'nueva york' lacks the file's separator"):
+        read(rows + "nueva york\n" * 4)
+    with pytest.warns(bigalign.DataWarning, match="4 lines skipped"):
+        assert len(read(rows + "nueva york\t\n" * 4)) == 6

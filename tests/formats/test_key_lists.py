@@ -163,3 +163,11 @@ def test_a_cut_parquet_list_is_named(line):
     listed.write_bytes(listed.read_bytes()[:-20])
     done = cli(f"{line} keys.parquet -o out.tsv")
     assert done.status == 1 and "keys.parquet is cut or corrupt Parquet" in done.err
+
+
+@pytest.mark.parametrize("score", ["0.9", "0.900000"])
+def test_two_columns_of_keys_are_unclear_whatever_the_scores_digits(score):
+    keys, name = list("abcde"), saved("l.tsv", f"a\tc\t{score}\nb\td\t{score}\n")
+    with pytest.raises(bigalign.Error, match=r"#column=1 .* or #column=2"):
+        removed(keys, name)
+    assert removed(keys, f"{name}#column=2") == ["c", "d"]
