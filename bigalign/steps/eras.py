@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -21,23 +20,19 @@ from bigalign.algorithms.tracking import (
     measure_series,
 )
 from bigalign.arguments.options import CheckedFit
-from bigalign.engine.pairing.join import NO_ROW
-from bigalign.engine.pairing.lookup import find_rows
 from bigalign.engine.pairing.select import Taken
 from bigalign.engine.running.lanes import side_by_side
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.running.run import Run
-from bigalign.engine.running.scratch import Scratch
-from bigalign.engine.shuffling.staging import Part, Staged, checkpoint, stage_batches
+from bigalign.engine.shuffling.staging import checkpoint
 from bigalign.job.plan import Plan
 from bigalign.lists.counts import Counts
-from bigalign.messages.errors import Error
 from bigalign.model.sampling import draw
-from bigalign.model.table import Batch, Header, Table
+from bigalign.model.table import Table
 from bigalign.results.mapping import Map
 from bigalign.sources.inputs import Input
+from bigalign.steps.era_counts import read_counts, require_counted
 
-_JUDGED_WORDS = 1000
 _FITTED_ROWS = 50_000
 
 
@@ -67,7 +62,7 @@ class Eras:
     def measure(self, plan: Plan) -> tuple[MeasuredSeries, list[Map]]:
         """Return the series in one space, and the checked fit of each era onto the next."""
         run, tables = plan.run, plan.read_all(self.inputs)
-        counts = _read_counts(run, self.counts, tables)
+        counts = read_counts(run, self.counts, tables, self.options.ignore_case)
 
         def fit(lane: Run, era: int) -> Fitted:
             source = tables[era]
@@ -81,7 +76,8 @@ class Eras:
 
         steps = range(len(tables) - 1 if self.aligns else 0)
         fits = side_by_side(run, "Fitting", fit, steps, run.needs.alone)
-        measured = measure_series(run, tables, counts, fits, self.options)
+        measured = measure_series(run, tables, list(counts.values()), fits, self.options)
+        require_counted(run, measured.series, counts, self.options)
         return measured, [each.map for each in fits]
 
 
@@ -89,24 +85,3 @@ def _sampled(run: Run, table: Table) -> Table:
     if len(table) <= _FITTED_ROWS:
         return table
     return checkpoint(run, Taken(table, np.sort(draw(len(table), _FITTED_ROWS, run.seed))))
-
-
-def _read_counts(run: Run, files: Sequence[Counts | None], eras: list[Table]) -> list[Table]:
-    """Copy files of counts to scratch space as tables of one dimension, and check their words."""
-    given = [(file, era) for file, era in zip(files, eras, strict=True) if file]
-    scratch = run.scratch() if given else None
-    parts = run.map("Reading counts", partial(_stage, scratch), [f for f, _ in given], unit="files")
-    tables: list[Table] = []
-    for (file, era), part in zip(given, parts, strict=True):
-        tables.append(Staged(Header(file.name, 0, 1, np.dtype(float)), [part], scratch))
-        first = era.words(range(min(len(era), era.step, _JUDGED_WORDS)))
-        if np.mean(find_rows(run, tables[-1], first, exact=True) == NO_ROW) > 0.5:
-            raise Error(
-                f"{file.name} lacks most of the first words of {era.header.name}. Give each era "
-                "its own counts, with the words spelt as they are there."
-            )
-    return tables
-
-
-def _stage(scratch: Scratch | None, counts: Counts) -> Part:
-    return stage_batches(scratch, (Batch(words, found[:, None]) for words, found in counts))

@@ -2,6 +2,7 @@ import re
 from base64 import b64decode
 from itertools import combinations
 from pathlib import Path
+from unicodedata import normalize
 from xml.etree import ElementTree
 
 import numpy as np
@@ -208,3 +209,53 @@ def test_mistakes(line, status, message):
     save_series(1, "real")
     done = cli(f"track {line} -o t.tsv")
     assert (done.status, message in done.err, listing()) == (status, True, ["real"])
+
+
+def rewrite_counts(folder, change, eras=ERAS):
+    for path in (Path(f"{folder}/{era}.counts") for era in eras):
+        path.write_text(change(path.read_text()))
+
+
+@pytest.mark.parametrize(("in_eras", "in_counts"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_counts_are_found_with_their_accents_in_either_form(in_eras, in_counts):
+    names = [normalize(in_eras, f"{'wé'[n % 4 == 0]}{n}") for n in range(WORDS)]
+    series = counted(save_series(1, "real", PLANTED, names))[:3]
+    expected = bigalign.track(series).to_pandas()
+    rewrite_counts("real", lambda text: normalize(in_counts, text))
+    found = bigalign.track(series).to_pandas()
+    pd.testing.assert_frame_equal(found, expected)
+    assert list(found.least_count) == [COUNTS[names.index(word)] for word in found.word]
+
+
+@pytest.mark.parametrize(("capitals", "status"), [(WORDS // 4, 3), (WORDS, 1)])
+def test_counts_in_another_case_need_ignore_case(capitals, status):
+    names = [f"{'wW'[n < capitals]}{n}" for n in range(WORDS)]
+    series = counted(save_series(1, "real", PLANTED, names))[:3]
+    rewrite_counts("real", str.lower)
+    done = cli("track -o t.tsv", *series)
+    assert (done.status, "--ignore-case" in done.err, listing()) == (status, True, ["real"])
+    found = bigalign.track(series, ignore_case=True).to_pandas()
+    assert list(found.least_count) == [COUNTS[int(word[1:])] for word in found.word]
+
+
+@pytest.mark.parametrize("folder", ["real", "control"])
+def test_a_word_that_one_eras_counts_lack_is_refused_by_name(folder):
+    series, control = (counted(save_series(1, name))[:3] for name in ("real", "control"))
+    rewrite_counts(folder, lambda text: re.sub(r"w1400 .*\n", "", text), ["1920"])
+    message = rf"missing for 1 word: \S*{folder}/1920.counts lacks 'w1400' of {folder}/1920.zarr"
+    with pytest.raises(bigalign.PoorFit, match=message):
+        bigalign.track(series, control=control)
+    with pytest.warns(bigalign.DataWarning, match=message):
+        assert bigalign.track(series, control=control, force=True).words == WORDS
+
+
+def test_only_the_words_that_are_scored_need_counts(rng):
+    things, paths = rng.normal(size=(200, 8)), [f"{era}.zarr" for era in ERAS[:4]]
+    for n, path in enumerate(paths):
+        words = [f"own{n}", "late" if n else "early", *(f"w{k}" for k in range(198))]
+        Data(words, things + 0.05 * rng.normal(size=things.shape)).save(path)
+    Path("c.txt").write_text("".join(f"w{k} {500 - k}\n" for k in range(198)))
+    series = [f"{paths[0]}#counts=c.txt", *paths[1:]]
+    assert bigalign.track(series[:3]).words == 198
+    with pytest.raises(bigalign.PoorFit, match=r"1 word: 1920\.zarr has 'late', but no #counts="):
+        bigalign.track(series)

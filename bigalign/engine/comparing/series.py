@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.engine.pairing.bundle import Bundle, WordRows, hash_shares
+from bigalign.engine.pairing.join import NO_ROW
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.shuffling.sorting import Ranked, Ranking
@@ -19,6 +21,7 @@ from bigalign.geometry.affine import Affine, nonzero
 from bigalign.geometry.change import score_counts, similarity_to_first, split_contrasts
 
 _HIGHEST_FIRST = Ranking("score", ("hash",))
+_EXAMPLES = 3
 _RECORD_BYTES = 150  # Beside its word, while it is sorted.
 
 
@@ -40,6 +43,18 @@ class Measures:
 
 
 @dataclass(frozen=True)
+class Uncounted:
+    """The words that would be scored without their counts."""
+
+    words: int = 0
+    examples: tuple[tuple[int, int, str], ...] = ()  # The first few, as era, row and word.
+
+    def __add__(self, other: Uncounted) -> Uncounted:
+        examples = sorted(self.examples + other.examples)[:_EXAMPLES]
+        return Uncounted(self.words + other.words, tuple(examples))
+
+
+@dataclass(frozen=True)
 class Series:
     """A bundle whose first tables are the eras, and whose others hold counts."""
 
@@ -56,6 +71,28 @@ class Series:
                 batch = WordRows(batch.words.filter(enough), batch.rows[:, enough], vectors)
             if enough.any():
                 yield batch, present[:, enough]
+
+    def uncounted(self, run: Run, counted_eras: list[int]) -> Uncounted:
+        """Find the words that are missing from the counts of an era that has them, or from all."""
+        work, partitions = partial(self._uncounted, counted_eras), self.bundle.partitions
+        sizes = [self.bundle.partition_rows] * len(partitions)
+        return run.fold("Checking counts", work, partitions, operator.add, sizes)
+
+    def _uncounted(self, counted_eras: list[int], partition: int) -> Uncounted:
+        found = Uncounted()
+        for batch, present in self.rows(partition, 1):
+            is_listed, lacks = batch.rows[len(self.moves) :] != NO_ROW, np.zeros_like(present)
+            lacks[counted_eras] = present[counted_eras] & ~is_listed
+            lacks |= present & ~lacks.any(axis=0) & ~is_listed.any(axis=0)
+            words = np.flatnonzero(lacks.any(axis=0))
+            eras = lacks[:, words].argmax(axis=0)
+            named = (
+                eras.tolist(),
+                batch.rows[eras, words].tolist(),
+                batch.words.take(words).tolist(),
+            )
+            found += Uncounted(len(words), tuple(zip(*named, strict=True)))
+        return found
 
     def sample_rows(self, run: Run, share: float) -> list[np.ndarray]:
         """Return the moved rows of a share of the words, from all eras, in batches."""
