@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,13 +17,14 @@ from bigalign.lists.typed_tables import note_headings
 from bigalign.messages.errors import Error, UsageError, counted, quote
 from bigalign.model.table import Header, Table
 from bigalign.results.embeddings import Embeddings
+from bigalign.sources.list_beside import refuse_unused_list, word_list_of
 from bigalign.sources.reader import Reader
 from bigalign.sources.registry import source_of
 from bigalign.sources.source import Request
 from bigalign.sources.staging import stage, stage_all
 from bigalign.sources.text import LineReader
 from bigalign.sources.word_list import WordListReader, is_heading
-from bigalign.storage.files import InputFile, here_or_beside, is_pipe, open_file, word_list_beside
+from bigalign.storage.files import InputFile, is_pipe
 from bigalign.storage.location import Location
 from bigalign.store.reading import Store
 
@@ -42,7 +42,7 @@ class Input:
 
     def __init__(self, given: Any, role: str, columns: dict[str, str]) -> None:
         self.role, self.source = role, source_of(given, role, columns)
-        self.word_list = _word_list(self.source.location, self.source.settings)
+        self.word_list = word_list_of(self.source.location, self.source.settings)
         self._result = given if isinstance(given, Embeddings) else None
         self.fingerprint = self.current_fingerprint()
 
@@ -120,6 +120,8 @@ class Input:
             header = replace(header, key_type="text", columns=None)
         elif "words" in settings:
             raise Error(f"{self.name} has words of its own. Drop #words=.")
+        elif header.key_type == "position" and not isinstance(self.contents, Store):
+            refuse_unused_list(source.location, settings)
         self.header = replace(header, rows=min(header.rows, self.options.limit or header.rows))
 
     def require_numbers(self, table: Table) -> None:
@@ -146,21 +148,6 @@ class Input:
                 f"{self.source.location}: #limit={limit} is not a number of rows above 0."
             )
         return int(limit)
-
-
-def _word_list(location: Location | None, settings: dict[str, str]) -> InputFile | None:
-    """Open the list that #words= names, or else the one that bigalign wrote beside a matrix."""
-    if location is None:
-        return None
-    found = None
-    if named := settings.get("words"):
-        found = open_file(here_or_beside(named, location))
-    elif not is_pipe(location):
-        with suppress(PermissionError):  # S3's answer for a missing key, to those who can't list.
-            found = InputFile(ours) if (ours := word_list_beside(location)).exists() else None
-    if found:
-        found.settings |= {name: settings[name] for name in ("column", "order") if name in settings}
-    return found
 
 
 def read_inputs(run: Run, inputs: list[Input]) -> list[Table]:

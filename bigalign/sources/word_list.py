@@ -46,8 +46,6 @@ class WordListReader(FileReader):
         super().__init__(file, ReadOptions(), np.dtype(np.float16))
         if file.head.startswith(np.lib.format.MAGIC_PREFIX):
             raise Error(f"{file} is a NumPy array. Save the words as text, JSON or Parquet.")
-        if file.name.endswith(".words.txt") and b"\t" not in file.head:
-            file.settings.setdefault("column", "line")  # We wrote it.
         self._layout = layout = _as_typed(list_layout(open_table(file, verbatim=True)))
         table, wanted = layout.table, file.settings.get("column")
         has_columns = layout.columns and wanted != "line"
