@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
+from posixpath import dirname
+
 from bigalign.formats.folders import parts_of
-from bigalign.messages.errors import Error
+from bigalign.messages.errors import Error, quote
 from bigalign.sources.file_formats import reader_for
 from bigalign.sources.key_list import KeyListReader, is_key_list
 from bigalign.sources.reader import Reader
@@ -53,8 +56,22 @@ class PartsSource(FileSource):
         self._parts = parts_of(location)
         if not self._parts:
             raise Error(f"{location} is a folder with no Zarr array or Parquet file. Name a file.")
+        _require_one_table(location, self._parts)
 
     def _file(self, settings: dict[str, str]) -> InputFile:
         first = InputFile(self._parts[0], settings, str(self.location))
         first.parts = self._parts
         return first
+
+
+def _require_one_table(folder: Location, parts: list[Location]) -> None:
+    """Refuse parts in subfolders that are neither partitions nor numbered alike."""
+    paths = (dirname(part.label.removeprefix(folder.label)) for part in parts)
+    names = sorted({re.sub(r"/[^/=]+=[^/]*", "", path).lstrip("/") for path in paths})
+    if len({re.sub(r"\d+", "0", name) for name in names}) > 1:
+        shown = ", ".join(quote(name or ".") for name in names[:20])
+        raise Error(
+            f"{folder} has Parquet files in {shown}, which may be different tables, such as a "
+            f"recommender's users and items. Name one, as in {folder / names[-1]}. If they are "
+            "parts of one table, move them into one folder, or into subfolders named part=NAME."
+        )
