@@ -109,12 +109,16 @@ def _read(table: TypedTable) -> Dictionary:
 
     sources, targets, bad = [nothing], [nothing], list[int]()
     after = skipped[-1].line if skipped else 0
+    lone, entries = set[int](), 0
     for rows in table.columns(places, after):
+        lone.update(rows.lines[rows.widths == 1].tolist() if table.separator else ())
+        entries += len(rows.lines)
         is_pair = np.all([pc.binary_length(c).fill_null(0).to_numpy() for c in rows.columns], 0)
         is_long = rows.widths > max(layout.width, max(places) + 1)
         if table.separator == " ":
             is_pair &= ~is_long
         elif is_long.any() and named == [""]:
+            _require_one_separator(table, lone, entries)
             raise Error(
                 f"{table}, line {rows.lines[is_long.argmax()]} has more cells than the others. "
                 "Give each translation a line, or add to the path "
@@ -124,9 +128,8 @@ def _read(table: TypedTable) -> Dictionary:
         source, target = rows.where(is_pair).columns
         sources.append(source)
         targets.append(target)
-    if isinstance(table, TextTable):
-        _require_one_separator(table, bad, sum(map(len, sources)))
     if bad:
+        _require_one_separator(table, lone, entries)
         shown = "".join(f": {quote(str(row))}" for row in table.sample if row.line == bad[0])
         warn(
             f"{name}: {counted(len(bad), 'line')} skipped for not holding two words. Separate "
@@ -139,17 +142,16 @@ def _read(table: TypedTable) -> Dictionary:
     return Dictionary(name, source, target, min(doubtful, len(source) - 1))
 
 
-def _require_one_separator(table: TextTable, skipped: list[int], pairs: int) -> None:
-    """Refuse a file in which many lines have only another separator than the rest."""
-    most, own = _MOST_SEPARATED_OTHERWISE * (pairs + len(skipped)), table.separator
-    if own is None or len(skipped) <= most:
+def _require_one_separator(table: TypedTable, lone: set[int], entries: int) -> None:
+    """Refuse a file in which many of the `lone` lines, of one cell, have another separator."""
+    most, own = _MOST_SEPARATED_OTHERWISE * entries, table.separator
+    if not isinstance(table, TextTable) or own is None or len(lone) <= most:
         return
-    numbers = set(skipped)
     others = [
         (number, line)
         for first, text in table.blocks()
         for number, line in enumerate(text.split("\n"), first)
-        if number in numbers and own not in line and any(s in line.strip() for s in SEPARATORS)
+        if number in lone and own not in line and any(s in line.strip() for s in SEPARATORS)
     ]
     if len(others) > most:
         raise Error(

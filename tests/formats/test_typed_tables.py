@@ -51,10 +51,10 @@ def test_a_list_may_start_with_a_word_like_a_heading(vectors):
     assert list(bigalign.convert(vectors, only=iter(["año"])).words) == ["año"]
 
 
-@pytest.mark.parametrize("marks", ["  \t\t\t", "\t    ", ",\t\t;\t", "; ;;;"])
-def test_each_line_may_have_its_own_separator(marks):
-    pairs = [(f"uno{n}", f"one{n}") for n in range(5)]
-    assert read("".join(f"{a}{m}{b}\n" for (a, b), m in zip(pairs, marks, strict=True))) == pairs
+@pytest.mark.parametrize("marks", ["\t\t\t  ", "\t    ", "\t\t,;\t", " " * 12 + "\t" * 12])
+def test_a_dictionary_with_several_separators_is_refused(marks):
+    with pytest.raises(bigalign.Error, match=r"lacks the file's separator.*Use one separator"):
+        read("".join(f"uno{n}{mark}one{n}\n" for n, mark in enumerate(marks)))
 
 
 def test_a_missing_cell_shifts_no_column():
@@ -157,7 +157,7 @@ def test_result_tables_read_back_whole(rng, name):
 
     pairs = read(Path(name).read_bytes())
     assert pairs == [(each.word, each.neighbor) for each in expected]
-    for table in (name, f"d{name}"):
+    for table in (name + "#column=1" * ("tsv" in name), f"d{name}"):
         assert bigalign.neighbors("a.zarr", words=table).words == len(ODD)
         assert list(bigalign.convert("a.zarr", only=table).words) == ODD
 
@@ -165,7 +165,7 @@ def test_result_tables_read_back_whole(rng, name):
 def test_escaped_control_characters_read_back(rng):
     Data(["a\tb", "c\u202a", "d"], rng.normal(size=(3, 3))).save("a.zarr")
     bigalign.neighbors("a.zarr", output="t.tsv", all=True, k=1)
-    assert bigalign.neighbors("a.zarr", words="t.tsv").words == 3
+    assert bigalign.neighbors("a.zarr", words="t.tsv#column=1").words == 3
 
 
 @pytest.mark.parametrize(
