@@ -97,9 +97,17 @@ def pair_update(run: Run, new: Table, base: Table) -> Pairing:
 
 
 def apply_update(
-    base: Table, removed: Table, pairing: Pairing | None, mapping: Map | None, args: UpdateArgs
+    base: Table,
+    removed: Table,
+    args: UpdateArgs,
+    pairing: Pairing | None = None,
+    revising: Pairing | None = None,
+    mapping: Map | None = None,
 ) -> Changes:
-    """Compute an update's changes. `base` lacks the `removed` rows, and `pairing` has the new."""
+    """Compute an update's changes. `base` lacks the `removed` rows, and `pairing` has the new.
+
+    `revising` has the pairs whose old rows may change.
+    """
     table: Table = View(base, weighted=True)
     added = changed = no_rows(table)
     movement, found = Movement(), Anomalies()
@@ -114,11 +122,11 @@ def apply_update(
             warn(
                 f"{new.header.name} has {counted(found.zeros, 'row')} of zeros, which were skipped."
             )
-        if pairing.count:
+        if revising and revising.count:
             combine = blending.blend if args.existing == "blend" else blending.replace
             merge = Merge(transform, weight, combine)
             revision = Revision(merge, args.existing == "keep", args.min_change, args.normalize)
-            table = revised = Revised(run, base, pairing.gathered, revision)
+            table = revised = Revised(run, base, revising.gathered, revision)
             changed, movement = revised.changed, revised.movement
         if pairing.index:
             added = new_words(pairing, transform, weight)

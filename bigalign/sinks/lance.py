@@ -24,7 +24,7 @@ from bigalign.formats.lance import (
     save_maps,
 )
 from bigalign.formats.records import output_columns
-from bigalign.messages.errors import Error, UsageError, quote
+from bigalign.messages.errors import UsageError
 from bigalign.model.table import Header, Table, batch_fields
 from bigalign.results.mapping import maps_in
 from bigalign.sinks.fragments import delete_rows, find_rows, merge_rows, write_fragments
@@ -129,8 +129,8 @@ class LanceInPlace(LanceSink):
         assert header.columns and header.columns.key
         key, upserts = header.columns.key, Appended(changes.changed, changes.added)
         gone = [
-            self._addresses(key, changes.changed, once=True),
-            self._addresses(key, changes.removed),
+            find_rows(run, version, key, rows)["address"].to_numpy()
+            for rows in (changes.changed, changes.removed)
         ]
         # One `merge_insert` would hold all rows in memory, and can delete by key only through a
         # scan. So each piece has its own, and one commit joins their new fragments and deletions.
@@ -144,16 +144,6 @@ class LanceInPlace(LanceSink):
             inserted_rows_filter=_filter_that_always_conflicts(self.location),
         )
         self._staged = operation, self._record(header, record, maps)
-
-    def _addresses(self, key: str, rows: Table, *, once: bool = False) -> np.ndarray:
-        found = find_rows(self.run, self._read, key, rows)
-        if once and len(twice := np.flatnonzero(np.bincount(found["place"].to_numpy()) > 1)):
-            word = rows.words(range(twice[0], twice[0] + 1))[0].as_py()
-            raise Error(
-                f"{self.location} has several rows with the key {quote(word)}, and an update in "
-                "place needs one. Drop the others, or merge them with `bigalign pool`."
-            )
-        return found["address"].to_numpy()
 
     def restore(self, header: Header, made_by: str) -> None:
         """Prepare a new version that equals the one that the job reads."""

@@ -4,6 +4,7 @@ import pyarrow as pa
 
 from bigalign.algorithms.merge import merge_needs, with_nullable_columns
 from bigalign.algorithms.pairing import PairRule, join_pairs
+from bigalign.algorithms.repeated_keys import pairs_to_revise
 from bigalign.algorithms.update import Changes, anchor_cosine, apply_update, pair_update, split_off
 from bigalign.arguments.checks import refuse
 from bigalign.arguments.signatures import UpdateArgs
@@ -136,11 +137,14 @@ def _changes(
     job, run = plan.job, plan.run
     kept, removed = split_off(run, with_nullable_columns(old), keys)
     if night is None or not len(night := split_off(run, night, keys)[0]):
-        return apply_update(kept, removed, None, None, args), []
-    pairing = pair_update(run, night, kept)
-    if args.no_align:
-        return apply_update(kept, removed, pairing, None, args), []
+        return apply_update(kept, removed, args), []
     base, new, *anchors = job.inputs
+    pairing = pair_update(run, night, kept)
+    # Lance's merge needs one row to a key, and columns that weren't read can't be compared.
+    may_copy = not args.in_place and bool(kept.header.columns or not base.other_columns)
+    revising = pairs_to_revise(pairing, only_fills=args.existing == "keep", may_copy=may_copy)
+    if args.no_align:
+        return apply_update(kept, removed, args, pairing, revising), []
     measured = {}
     if anchors:
         keyed = keyed_table(run, anchors[0])
@@ -152,5 +156,5 @@ def _changes(
     else:
         mapping = fitted_map(plan, new, base, pairing=pairing, tables=(night, kept))
     job.save_map(mapping)
-    changes = apply_update(kept, removed, pairing, mapping, args)
+    changes = apply_update(kept, removed, args, pairing, revising, mapping)
     return replace(changes, summary=changes.summary | measured), [mapping]

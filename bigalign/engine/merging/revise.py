@@ -120,7 +120,7 @@ def _revise(
             for source in _in_one(gathered.source_rows_for(rows)):
                 old = base.batch(rows).take(source.target_rows - rows.start)
                 new, moves, kept = _combined(revision, old, source)
-                is_changed = (moves > 0) | _differ(old.extras, new.extras)
+                is_changed = (moves > 0) | differ(old.extras, new.extras)
                 found.append(source.target_rows[kept])
                 flags.append(is_changed[kept])
                 moves = moves[kept & is_changed]
@@ -169,7 +169,8 @@ def _coalesced(new: pa.Table | None, old: pa.Table | None) -> pa.Table | None:
     return pa.table(list(map(pa.ChunkedArray.take, both.columns, picks)), old.schema)
 
 
-def _differ(old: pa.Table | None, new: pa.Table | None) -> np.ndarray | bool:
+def differ(old: pa.Table | None, new: pa.Table | None) -> np.ndarray | bool:
+    """Return which rows have another value in some column."""
     if old is None or new is None or old.equals(new):
         return False
     return np.array(list(map(operator.ne, map(repr, old.to_pylist()), map(repr, new.to_pylist()))))
