@@ -47,17 +47,18 @@ class Changes:
     """The rows that an update adds, changes and removes, and the table that results."""
 
     table: Table
-    added: Table  # These three are in the base's columns, and hold final values.
+    added: Table  # These four are in the base's columns, and hold final values.
     changed: Table
     removed: Table
+    reweighted: Table  # Rows of which only the weight changes.
     summary: dict[str, Any]
 
     def through(self, finish: Callable[[Table], Table]) -> Changes:
-        """Return the same changes with each of the four tables passed through `finish`."""
-        table, added, changed, removed = map(
-            finish, (self.table, self.added, self.changed, self.removed)
+        """Return the same changes with each of the tables passed through `finish`."""
+        table, added, changed, removed, reweighted = map(
+            finish, (self.table, self.added, self.changed, self.removed, self.reweighted)
         )
-        return Changes(table, added, changed, removed, self.summary)
+        return Changes(table, added, changed, removed, reweighted, self.summary)
 
     def feed(self) -> Table:
         """Return the three kinds of row as one table, with a column that names each row's kind."""
@@ -109,7 +110,7 @@ def apply_update(
     `revising` has the pairs whose old rows may change.
     """
     table: Table = View(base, weighted=True)
-    added = changed = no_rows(table)
+    added = changed = reweighted = no_rows(table)
     movement, found = Movement(), Anomalies()
     if pairing:
         run, weight, new = pairing.run, float(args.new_weight), pairing.source
@@ -127,7 +128,7 @@ def apply_update(
             merge = Merge(transform, weight, combine)
             revision = Revision(merge, args.existing == "keep", args.min_change, args.normalize)
             table = revised = Revised(run, base, revising.gathered, revision)
-            changed, movement = revised.changed, revised.movement
+            changed, reweighted, movement = revised.changed, revised.reweighted, revised.movement
         if pairing.index:
             added = new_words(pairing, transform, weight)
             added = without_zeros(run, added) if found.zeros else added
@@ -140,7 +141,7 @@ def apply_update(
         "left": len(base) - len(changed),
         "moved": {"mean": movement.total / max(1, movement.rows), "most": movement.most},
     }
-    return Changes(table, added, changed, removed, summary | asdict(found))
+    return Changes(table, added, changed, removed, reweighted, summary | asdict(found))
 
 
 def _faults(pairing: Pairing, found: Anomalies, mapping: Map | None) -> Iterator[str]:

@@ -296,6 +296,16 @@ class Version:
             )
         return pa.table({"id": rows["_rowid"], "address": rows["_rowaddr"]})
 
+    def with_column(self, column: pa.Field) -> Version:
+        """Commit a column of nulls on top of this version, and return the new version."""
+        with lance_errors(self.location):
+            dataset = self._open(self.number)
+            # Unlike a field, an expression also works in Lance's oldest file format.
+            dataset.add_columns({column.name: f"CAST(NULL AS {column.type})"})
+        if dataset.version != self.number + 1:
+            raise overtaken(self.location)
+        return Version(self.location, str(dataset.version))
+
     def require_latest(self) -> None:
         """Refuse to go on if another writer has committed since the table was opened."""
         with lance_errors(self.location):

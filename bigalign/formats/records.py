@@ -22,6 +22,7 @@ from bigalign.formats.schemas import (
     item_type,
     unnested,
 )
+from bigalign.formats.weights import WEIGHT, weights_in, with_weights
 from bigalign.messages.errors import Error, counted, quote
 from bigalign.model.keys import as_keys, as_words, key_type_of
 from bigalign.model.table import (
@@ -94,6 +95,7 @@ def header_of(
         if lengths := Counter(filter(None, pc.list_value_length(lists).to_pylist())):
             dim, dtype = lengths.most_common(1)[0][0], np.dtype(f"f{size}")
             header = Header(name, rows, dim, dtype, key_type or "position", columns=columns)
+            header = replace(header, weighted=columns.has_weights)
             is_quantised = len(set(items)) == 1 and pa.types.is_integer(items[0])
             integers = str(items[0]) if is_quantised and items[0].bit_width <= 16 else None
             return replace(header, batches=batches_in(schema), integer_type=integers)
@@ -150,7 +152,8 @@ def decode(
                 "Export all the rows alike."
             ) from None
     anomalies = Counter({EMPTY_WORD: int((word_lengths == 0).sum())})
-    return Decoded(Batch(words, vectors, others), anomalies), cause
+    weights = weights_in(table) if columns.has_weights else None
+    return Decoded(Batch(words, vectors, others, weights), anomalies), cause
 
 
 def _holding_objects(described: dict[str, Any], name: str) -> str:
@@ -204,10 +207,19 @@ def output_columns(header: Header, *, as_list: bool = False) -> Columns:
     return replace(columns, schema=schema, vector=vector, dimensions=names)
 
 
+def stored_columns(header: Header) -> Columns:
+    """Return the columns of a Parquet or Lance output, which has one for weights if it has any."""
+    columns = output_columns(header)
+    schema = with_weights(header.name, columns.schema) if header.weighted else columns.schema
+    return replace(columns, schema=schema)
+
+
 def encode(name: str, columns: Columns, batch: Batch) -> pa.Table:
-    """Convert a batch to a table with the columns that `output_columns` gave."""
+    """Convert a batch to a table with the columns of `output_columns` or `stored_columns`."""
     schema, count = columns.schema, len(batch)
-    values = {n: batch.extras[n] for n in columns.others if batch.extras is not None}
+    values = {} if batch.weights is None else {WEIGHT.name: batch.weights}
+    if batch.extras is not None:
+        values |= zip(batch.extras.column_names, batch.extras.columns, strict=True)
     if columns.dimensions:
         values |= zip(columns.dimensions, np.ascontiguousarray(batch.vectors.T), strict=True)
     elif is_spark_vector(kind := schema.field(columns.vector).type):

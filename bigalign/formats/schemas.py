@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bigalign.formats.weights import WEIGHT, has_weights, without_weights
 from bigalign.messages.errors import Error, choose_one, quote
 from bigalign.model.keys import KEY_NAME, key_type_of
 from bigalign.model.table import Columns
@@ -194,6 +195,7 @@ def find_columns(
 
     The first table of `sample` is read only if no column of numbers fits, to seek lists in text.
     """
+    is_weighted, schema = has_weights(schema), without_weights(schema)
     leaves = list(_leaves(schema))
     if len({field.name for field in leaves}) < len(leaves):
         raise Error(f"{name} has two columns of the same name. Rename one.")
@@ -209,8 +211,9 @@ def find_columns(
     found = find_key(name, settings, rest, names.get(key), partitions)
     used = {found, *paths}
     stored = tuple(column for column in schema.names if column in used or leads_to(column, used))
+    stored += (WEIGHT.name,) * is_weighted
     schema = unnested(name, _no_rows(schema), used).schema
-    return Columns(schema, found, vector, dimensions, stored=stored)
+    return Columns(schema, found, vector, dimensions, stored=stored, has_weights=is_weighted)
 
 
 def _no_rows(schema: pa.Schema) -> pa.Table:

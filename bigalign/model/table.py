@@ -33,6 +33,7 @@ class Columns:
     partitions: tuple[str, ...] = ()  # Other columns that name folders, as in `year=2024/`.
     only_in_paths: tuple[str, ...] = ()  # The partitions that the files themselves lack.
     stored: tuple[str, ...] = ()  # The columns, before unnesting, that hold the key and the vector.
+    has_weights: bool = False  # The input has a column of weights too, which `schema` leaves out.
 
     @property
     def used(self) -> list[str]:

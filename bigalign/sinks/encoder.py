@@ -21,6 +21,7 @@ class Encoder(ABC):
     keeps_columns: ClassVar[bool] = False
     holds_integers: ClassVar[bool] = False
     holds_batches: ClassVar[bool] = False
+    holds_weights: ClassVar[bool] = False
     escapes_formulas = False  # Text that a spreadsheet would run gets an apostrophe in front.
 
     def __init__(self, header: Header, options: OutputOptions) -> None:

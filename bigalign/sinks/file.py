@@ -17,6 +17,7 @@ from bigalign.sinks.draft import DraftFile
 from bigalign.sinks.encoder import Encoder
 from bigalign.sinks.matrix import WordListEncoder
 from bigalign.sinks.sink import Sink
+from bigalign.sinks.weights import weighted_if_needed
 from bigalign.sinks.writing import refuse_words, write_file
 from bigalign.storage.compression import by_name
 from bigalign.storage.files import word_list_beside
@@ -26,7 +27,6 @@ _COMPRESSED_SHARE = 0.35
 
 
 class FileSink(Sink):
-    holds_weights = False
     default_dtype = "float32"
 
     def __init__(
@@ -37,7 +37,7 @@ class FileSink(Sink):
         self._compression = by_name(location.name)[1]
         self.is_text, self.keeps_columns = encoder.is_text, encoder.keeps_columns
         self.dtypes, self.holds_batches = encoder.dtypes, encoder.holds_batches
-        self.holds_integers = encoder.holds_integers
+        self.holds_integers, self.holds_weights = encoder.holds_integers, encoder.holds_weights
         self._check_options()
         places = [location] if encoder.holds_words else [location, word_list_beside(location)]
         self.files = [DraftFile(place, run.token) for place in places if self.location]
@@ -71,6 +71,7 @@ class FileSink(Sink):
         return int(size * _COMPRESSED_SHARE) if self._compression else size
 
     def write(self, table: Table, record: dict[str, Any], maps: list[bytes], link: bool) -> None:
+        table = weighted_if_needed(self.run, table) if self.holds_weights else table
         encoder = self.encoder(table.header, self.options)
         if not encoder.holds_words and table.header.key_type != "position":
             self._write_word_list(table)

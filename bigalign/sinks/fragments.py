@@ -15,7 +15,7 @@ from bigalign.engine.running.run import Run
 from bigalign.formats import records
 from bigalign.formats.lance import Version, is_blob, lance_errors, library
 from bigalign.messages.errors import Error
-from bigalign.model.table import Batch, Table, split
+from bigalign.model.table import Table, split
 from bigalign.storage.location import Location
 
 FRAGMENT_BYTES = 128 * 2**20
@@ -40,6 +40,21 @@ def merge_rows(run: Run, table: Table, version: Version, key: str) -> list[Any]:
     return run.map(f"Merging into {version.location.name}", work, _pieces(table, _MERGE_BYTES))
 
 
+def check_rows(run: Run, table: Table, version: Version) -> None:
+    """Raise whatever error a merge of these rows would, without writing anything."""
+    run.map("Checking rows", partial(_check, table, version), run.groups(table))
+
+
+def _check(table: Table, version: Version, group: range) -> None:
+    for rows in table.steps(group):
+        _encoded(table, rows, version.location, _merged_schema(table, version))
+
+
+def _merged_schema(table: Table, version: Version) -> pa.Schema:
+    names = records.stored_columns(table.header).schema.names
+    return pa.schema([column for column in version.dataset.schema if column.name in names])
+
+
 def _pieces(table: Table, size: int) -> list[range]:
     header = table.header
     rows = max(1, size // (header.row_bytes + header.word_bytes + table.extra_bytes))
@@ -58,8 +73,7 @@ def _write(table: Table, location: Location, mode: str, schema: pa.Schema, rows:
 
 
 def _merge(table: Table, version: Version, key: str, rows: range) -> Any:
-    names, stored = records.output_columns(table.header).schema.names, version.dataset.schema
-    schema = pa.schema([column for column in stored if column.name in names])
+    schema = _merged_schema(table, version)
     merge = version.dataset.merge_insert(key).write_mode("rewrite_rows")
     merge = merge.when_matched_update_all().when_not_matched_insert_all()
     transaction, _ = _feed(merge.execute_uncommitted, table, rows, version.location, schema)
@@ -92,9 +106,9 @@ def _feed(
 
 
 def _encoded(table: Table, rows: range, location: Location, schema: pa.Schema) -> pa.Table:
-    batch = Batch(table.words(rows), table.vectors(rows), table.extras(rows))
+    batch = table.batch(rows)
     try:
-        plain = records.encode(table.header.name, records.output_columns(table.header), batch)
+        plain = records.encode(table.header.name, records.stored_columns(table.header), batch)
         columns = [
             library(location).blob_array(plain[column.name].to_pylist())
             if is_blob(column) and isinstance(column.type, pa.BaseExtensionType)

@@ -23,13 +23,15 @@ from bigalign.formats.lance import (
     library,
     save_maps,
 )
-from bigalign.formats.records import output_columns
+from bigalign.formats.records import stored_columns
+from bigalign.formats.weights import WEIGHT, has_weights
 from bigalign.messages.errors import UsageError
 from bigalign.model.table import Header, Table, batch_fields
 from bigalign.results.mapping import maps_in
-from bigalign.sinks.fragments import delete_rows, find_rows, merge_rows, write_fragments
+from bigalign.sinks.fragments import check_rows, delete_rows, find_rows, merge_rows, write_fragments
 from bigalign.sinks.lance_upkeep import keep_fit_to_serve
 from bigalign.sinks.sink import Sink, exists_error, foreign_error
+from bigalign.sinks.weights import weighted_if_needed
 from bigalign.storage.compression import by_name
 from bigalign.storage.location import Location
 
@@ -41,7 +43,7 @@ class LanceSink(Sink):
     """Makes a new table, or replaces all the rows of one."""
 
     location: Location
-    holds_weights, holds_integers = False, True
+    holds_integers = True
     default_dtype = "float32"
     library_megabytes = LIBRARY_MEGABYTES
 
@@ -74,8 +76,9 @@ class LanceSink(Sink):
         if self._is_new:  # So that the next run knows what a killed one left.
             (location / OUR_FOLDER).make_folder()
             (location / OUR_FOLDER / "begun").write(b"")
-        ours, schema = self._record(table.header, record, maps), output_columns(table.header).schema
-        schema = _with_primary_key(schema, output_columns(table.header).key)
+        table = weighted_if_needed(self.run, table)
+        ours, columns = self._record(table.header, record, maps), stored_columns(table.header)
+        schema = _with_primary_key(columns.schema, columns.key)
         fragments = write_fragments(self.run, table, location, mode, schema)
         schema = schema.with_metadata(schema.metadata | {RECORD_KEY: ours.to_json()})
         self._staged = library(location).LanceOperation.Overwrite(schema, fragments), ours
@@ -118,6 +121,7 @@ class LanceInPlace(LanceSink):
     def __init__(self, run: Run, options: OutputOptions, read: Version) -> None:
         super().__init__(run, options, read.location)
         self._read, self._latest = read, read.latest
+        self._awaits_column: tuple[Changes, Table, Record] | None = None
 
     def claim(self, overwrite: bool, recipe: str | None) -> None:
         """Accept the table, which loses nothing to a new version."""
@@ -125,25 +129,36 @@ class LanceInPlace(LanceSink):
     def apply(
         self, changes: Changes, record: dict[str, Any], maps: list[bytes], link: bool
     ) -> None:
-        run, version, header = self.run, self._read, changes.table.header
-        assert header.columns and header.columns.key
-        key, upserts = header.columns.key, Appended(changes.changed, changes.added)
+        upserts: Table = Appended(changes.changed, changes.reweighted, changes.added)
+        upserts = weighted_if_needed(self.run, upserts)
+        ours = self._record(changes.table.header, record, maps)
+        if upserts.header.weighted and not has_weights(self._read.schema):
+            # The column takes a commit of its own, so it waits until only a race can fail.
+            check_rows(self.run, upserts, self._read)
+            self._awaits_column = changes, upserts, ours
+        else:
+            self._staged = self._merged(changes, upserts, self._read), ours
+
+    def _merged(self, changes: Changes, upserts: Table, version: Version) -> Any:
+        """Write the files of an update to this version, and return the operation to commit."""
+        run, columns = self.run, changes.table.header.columns
+        assert columns and columns.key
+        key = columns.key
         gone = [
             find_rows(run, version, key, rows)["address"].to_numpy()
-            for rows in (changes.changed, changes.removed)
+            for rows in (changes.changed, changes.reweighted, changes.removed)
         ]
         # One `merge_insert` would hold all rows in memory, and can delete by key only through a
         # scan. So each piece has its own, and one commit joins their new fragments and deletions.
         merges = merge_rows(run, upserts, version, key) if len(upserts) else []
         left = delete_rows(run, version, np.concatenate(gone))
-        operation = replace(
+        return replace(
             merges[0] if merges else library(self.location).LanceOperation.Update(),
             removed_fragment_ids=[number for number, rest in left.items() if rest is None],
             updated_fragments=[rest for rest in left.values() if rest is not None],
             new_fragments=[fragment for merge in merges for fragment in merge.new_fragments],
             inserted_rows_filter=_filter_that_always_conflicts(self.location),
         )
-        self._staged = operation, self._record(header, record, maps)
 
     def restore(self, header: Header, made_by: str) -> None:
         """Prepare a new version that equals the one that the job reads."""
@@ -155,6 +170,12 @@ class LanceInPlace(LanceSink):
 
     def commit(self) -> None:
         self._read.require_latest()
+        if self._awaits_column:
+            changes, upserts, ours = self._awaits_column
+            wider = self._read.with_column(WEIGHT)
+            operation = self._merged(changes, upserts, wider)
+            self._staged = operation, replace(ours, follows=wider.number)
+            wider.require_latest()
         super().commit()
 
 

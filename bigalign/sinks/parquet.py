@@ -15,12 +15,12 @@ from bigalign.sinks.encoder import Encoder
 
 
 class ParquetEncoder(Encoder):
-    keeps_columns = holds_batches = holds_integers = True
+    keeps_columns = holds_batches = holds_integers = holds_weights = True
     is_stream = False
 
     def __init__(self, header: Header, options: OutputOptions) -> None:
         super().__init__(header, options)
-        self._columns = records.output_columns(header)
+        self._columns = records.stored_columns(header)
 
     def encode(self, batch: Batch) -> pa.Table:
         return records.encode(self.header.name, self._columns, batch)

@@ -14,7 +14,7 @@ from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.running.task import advance
 from bigalign.engine.shuffling.spill import Spill
 from bigalign.formats.folders import part_name, rows_by_folder
-from bigalign.model.table import Batch, Table
+from bigalign.model.table import Table
 from bigalign.sinks.encoder import Encoder
 from bigalign.storage.location import Location
 
@@ -55,10 +55,6 @@ def write_partitioned(
     return list(files)
 
 
-def _encoded(table: Table, writer: Encoder, rows: range) -> pa.Table:
-    return writer.encode(Batch(table.words(rows), table.vectors(rows), table.extras(rows)))
-
-
 def _scatter(
     table: Table, writer: Encoder, names: tuple[str, ...], scratch: Scratch | None, group: range
 ) -> list[_Piece]:
@@ -74,7 +70,7 @@ def _scatter(
             if len(folders) == 1:
                 pieces.append(_Piece(next(iter(folders)), len(rows), rows))
             else:
-                encoded = _encoded(table, writer, rows)
+                encoded = writer.encode(table.batch(rows))
                 for folder, picks in folders.items():
                     pieces.append(_Piece(folder, len(picks), rows, number))
                     number += 1
@@ -99,7 +95,7 @@ def _write(table: Table, writer: Encoder, root: Location, file: tuple[str, list[
             if piece.spill and piece.segment is not None:
                 held.append(piece.spill.read(piece.segment))
             else:
-                held.append(_encoded(table, writer, piece.chunk))
+                held.append(writer.encode(table.batch(piece.chunk)))
             count += piece.count
             advance(piece.count)
         yield pa.concat_tables(held)

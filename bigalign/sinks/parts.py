@@ -14,6 +14,7 @@ from bigalign.sinks.file import FileSink
 from bigalign.sinks.parquet import ParquetEncoder
 from bigalign.sinks.partitions import write_partitioned
 from bigalign.sinks.sink import exists_error, foreign_error
+from bigalign.sinks.weights import weighted_if_needed
 from bigalign.sinks.writing import write_rows
 from bigalign.storage.location import Location
 
@@ -49,6 +50,7 @@ class PartsSink(FileSink):
             raise exists_error(location)
 
     def write(self, table: Table, record: dict[str, Any], maps: list[bytes], link: bool) -> None:
+        table = weighted_if_needed(self.run, table)
         writer = self.encoder(table.header, self.options)
         self.draft.make_folder()
         title, file_rows = f"Writing {self.location.name}", _PART_CHUNKS * table.step

@@ -109,7 +109,7 @@ class Sink(Output):
     def needs_weights(self, purpose: str) -> None:
         """Warn if the format drops the rows' weights."""
         if not self.holds_weights:
-            warn(f"Only a store keeps the weights, which {purpose}.")
+            warn(f"Only Zarr, Parquet and Lance keep the weights, which {purpose}.")
 
     def refuse_digits(self, name: object) -> None:
         if self.options.digits and not self.is_text:

@@ -55,6 +55,8 @@ def write_rows(
         return ((writer.is_text and compression.compress_numbers) or compression.compress)(content)
 
     def encode(step: range) -> list[Any]:
+        if writer.holds_weights:
+            return [writer.encode(table.batch(step))]
         words, vectors = table.words(step), table.vectors(step)
         extras = table.extras(step) if writer.keeps_columns else None
         if not writer.is_text:

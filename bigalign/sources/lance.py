@@ -14,6 +14,7 @@ from bigalign.arguments.options import ReadOptions
 from bigalign.formats.lance import LIBRARY_MEGABYTES, Version, is_lance, lance_errors
 from bigalign.formats.records import Decoded
 from bigalign.formats.schemas import find_columns
+from bigalign.formats.weights import WEIGHT
 from bigalign.messages.errors import Error
 from bigalign.model.table import Columns, Header, non_finite_rows, split
 from bigalign.results.mapping import Map, maps_in
@@ -95,7 +96,8 @@ class LanceRowsReader(ArrowReader):
     def tables(self, part: int, names: list[str] | None, most_rows: int) -> Iterator[pa.Table]:
         assert self._header.columns is not None
         wanted = f"_rowid IN ({','.join(map(str, self._ids[part].tolist()))})"
-        return _scan(self._version, self._header.columns.schema.names, most_rows, filter=wanted)
+        names = self._header.columns.schema.names + [WEIGHT.name] * self._header.weighted
+        return _scan(self._version, names, most_rows, filter=wanted)
 
     def finite_only(
         self, decoded: Decoded, first_row: int, cause: Callable[[int], str | None] = lambda _: None

@@ -15,6 +15,7 @@ from bigalign.formats.folders import partition_columns
 from bigalign.formats.lines import BLOCK_BYTES
 from bigalign.formats.parquet import ParquetStream, is_parquet, open_parquet, range_index
 from bigalign.formats.schemas import UNNAMED_INDEX, find_columns
+from bigalign.formats.weights import without_weights
 from bigalign.messages.errors import Error
 from bigalign.sources.arrow import SAMPLE_ROWS, ArrowReader
 from bigalign.sources.reader import FileReader
@@ -60,7 +61,7 @@ class Parts:
         ]
         schema = schemas[0]
         for part, other in zip(self.files, schemas, strict=True):
-            if sorted(other.names) != sorted(schema.names):
+            if sorted(without_weights(other).names) != sorted(without_weights(schema).names):
                 raise Error(f"{part} has other columns than {self.files[0]}. Move one of them out.")
             if not other.equals(schema):
                 with suppress(pa.ArrowException):  # What can't be cast is refused when it is read.

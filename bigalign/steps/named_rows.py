@@ -8,6 +8,7 @@ import pyarrow as pa
 from bigalign.arguments.signatures import UpdateArgs
 from bigalign.engine.running.run import Run
 from bigalign.formats.lance import Version, is_blob
+from bigalign.formats.weights import without_weights
 from bigalign.messages.errors import Error, UsageError
 from bigalign.model.table import Table
 from bigalign.sinks.fragments import find_rows
@@ -51,7 +52,7 @@ def keyed_table(run: Run, given: Input) -> KeyedTable | None:
     source, columns = given.source, given.header.columns
     if not (isinstance(source, LanceSource) and columns and columns.key) or given.options.limit:
         return None
-    is_flat = columns.schema.names == source.version.dataset.schema.names
+    is_flat = columns.schema.names == without_weights(source.version.dataset.schema).names
     return KeyedTable(run, given, source.version, columns.key) if is_flat else None
 
 

@@ -17,13 +17,17 @@ from bigalign.messages.errors import Error, UsageError
 from bigalign.model.table import Header, Table
 from bigalign.results.embeddings import Embeddings
 from bigalign.results.mapping import Map
-from bigalign.sinks.sink import Findings
+from bigalign.sinks.sink import Findings, Sink
+from bigalign.sinks.store import StoreSink
+from bigalign.sources.inputs import Input
 from bigalign.steps.batches import earlier_try, is_applied, mark_of, with_mark
 from bigalign.steps.change_feed import feed_writer
 from bigalign.steps.maps import fitted_map
 from bigalign.steps.named_rows import columns_to_carry, keyed_table, table_to_change
 from bigalign.steps.removal import Removal, keys_to_remove
 from bigalign.verbs import verb
+
+_MAY_HOLD_WEIGHTS = ("zarr", "parquet", "lance", "delta", "frame", "array")
 
 
 @verb(UpdateArgs)
@@ -99,11 +103,13 @@ def _plan(job: Job, args: UpdateArgs) -> Plan:
             f"The anchor {anchors[0].name} has {anchors[0].header.dim} dimensions and {base.name} "
             f"has {base.header.dim}. Name an earlier version or copy of BASE."
         )
+    if args.existing == "blend":
+        _require_weights(base, output, args)
     shares_chunks = (
-        base.source.format == "zarr" and output.holds_weights and args.existing == "keep"
+        base.source.format == "zarr" and isinstance(output, StoreSink) and args.existing == "keep"
     )
     revising = Needs(per_task=85 * memory.MB)  # A chunk, its new rows, and the steps of a blend.
-    plan = make_plan(
+    return make_plan(
         job,
         (merge_needs(args, new[0].header, base.header) if new else Needs()) | revising,
         Lineage(
@@ -115,9 +121,19 @@ def _plan(job: Job, args: UpdateArgs) -> Plan:
         *(Lineage(output, each, "every word") for each in new),
         looked_up=[base] * args.in_place + [each for each in anchors if keyed_table(job.run, each)],
     )
-    if args.existing == "blend":
+
+
+def _require_weights(base: Input, output: Sink, args: UpdateArgs) -> None:
+    """Refuse a blend between files without weights: chained, the last night counts for half."""
+    if output.holds_weights or base.source.format in _MAY_HOLD_WEIGHTS or base.header.weighted:
         output.needs_weights("the next update needs for its running mean")
-    return plan
+    else:
+        fault = (
+            f"Neither {base.name} nor the output can hold weights, so a blend can't tell how many "
+            "nights a row stands for, and would count it as one. Keep the running mean in .zarr, "
+            ".parquet or .lance, and export it with `bigalign convert`."
+        )
+        refuse([fault], args)
 
 
 def _finish_earlier_try(job: Job, header: Header, batch: str | None) -> Embeddings:

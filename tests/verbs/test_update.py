@@ -37,7 +37,7 @@ def assert_same(found, expected):
 
 
 def replayed(rows, new, remove, existing, min_change):
-    """Only a store has weights, and `replace` and `keep` need none."""
+    """`replace` and `keep` need no weights."""
     rows = {key: dict(row) for key, row in rows.items() if key not in remove}
     for key, row in as_rows(new).items():
         if key in remove or not row["emb"].any():

@@ -61,9 +61,9 @@ class Revised(View):
         self.movement = reduce(operator.add, (each.movement for each in found), Movement())
         self._rows = np.concatenate([np.empty(0, np.uint32), *(each.rows for each in found)])
         self._patches = Staged(self.header, [each.part for each in found], scratch, has_gaps=True)
-        is_changed = np.concatenate([np.empty(0, bool), *(each.is_changed for each in found)])
-        self.changed: Table = Taken(
-            self._patches, np.flatnonzero(is_changed).astype(self._rows.dtype)
+        flags = np.hstack([np.empty((2, 0), bool), *(each.flags for each in found)])
+        self.changed, self.reweighted = (
+            Taken(self._patches, np.flatnonzero(each).astype(self._rows.dtype)) for each in flags
         )
 
     def _patched(self, rows: range) -> tuple[range, np.ndarray]:
@@ -105,14 +105,14 @@ class Revised(View):
 class _Revised:
     part: Part
     rows: np.ndarray
-    is_changed: np.ndarray  # Or else only its weight is.
+    flags: np.ndarray  # Which rows are changed, above which have only another weight.
     movement: Movement
 
 
 def _revise(
     base: Table, gathered: Gathered, revision: Revision, scratch: Scratch | None, group: range
 ) -> _Revised:
-    found, flags, movement = [np.empty(0, np.int64)], [np.empty(0, bool)], Movement()
+    found, flags, movement = [np.empty(0, np.int64)], [np.empty((2, 0), bool)], Movement()
 
     def batches() -> Iterator[Batch]:
         nonlocal movement
@@ -122,7 +122,8 @@ def _revise(
                 new, moves, kept = _combined(revision, old, source)
                 is_changed = (moves > 0) | differ(old.extras, new.extras)
                 found.append(source.target_rows[kept])
-                flags.append(is_changed[kept])
+                is_reweighted = new.weights != (1 if old.weights is None else old.weights)
+                flags.append(np.stack([is_changed, is_reweighted & ~is_changed])[:, kept])
                 moves = moves[kept & is_changed]
                 movement += Movement(len(moves), float(moves.sum()), float(moves.max(initial=0)))
                 yield new.take(np.flatnonzero(kept))
@@ -130,7 +131,7 @@ def _revise(
 
     part = stage_batches(scratch, batches())
     rows = joined(found).astype(np.promote_types(np.uint32, np.min_scalar_type(len(base))))
-    return _Revised(part, rows, joined(flags), movement)
+    return _Revised(part, rows, np.hstack(flags), movement)
 
 
 def _in_one(parts: list[SourceRows]) -> Iterator[SourceRows]:
