@@ -49,7 +49,7 @@ def _parsed_lists(texts: pa.Array) -> pa.Array:
     return pa.ListArray.from_arrays(cells.offsets, numbers, mask=cells.is_null())
 
 
-def _lists(name: str, columns: Columns, table: pa.Table) -> pa.Array:
+def vector_lists(name: str, columns: Columns, table: pa.Table) -> pa.Array:
     """Return the table's vectors as one array of lists, however its columns hold them."""
     if columns.dimensions:
         values = [table[n].cast(pa.float64(), safe=False).to_numpy() for n in columns.dimensions]
@@ -91,7 +91,7 @@ def header_of(
     size = max(item.bit_width // 8 if pa.types.is_floating(item) else 4 for item in items)
     key_type = None if columns.key is None else key_type_of(schema.field(columns.key).type)
     for table in sample:
-        lists = _lists(name, columns, unnested(name, table, columns.used))
+        lists = vector_lists(name, columns, unnested(name, table, columns.used))
         if lengths := Counter(filter(None, pc.list_value_length(lists).to_pylist())):
             dim, dtype = lengths.most_common(1)[0][0], np.dtype(f"f{size}")
             header = Header(name, rows, dim, dtype, key_type or "position", columns=columns)
@@ -117,7 +117,7 @@ def decode(
     table = unnested(header.name, table, columns.used)
     rows = range(first_row, first_row + count)
     words = positions(rows) if columns.key is None else as_words(table[columns.key])
-    lists = _lists(header.name, columns, table)
+    lists = vector_lists(header.name, columns, table)
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
     word_lengths = pc.binary_length(words).fill_null(-1).to_numpy()
     usable = (lengths == dim) & (word_lengths >= 0) & (word_lengths <= MAX_WORD_BYTES)

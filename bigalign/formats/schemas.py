@@ -60,9 +60,9 @@ def _children(field: pa.Field) -> list[pa.Field]:
     return [pa.field(f"{field.name}.{child.name}", child.type) for child in kind]
 
 
-def _leaves(fields: Iterable[pa.Field]) -> Iterator[pa.Field]:
+def leaves_of(fields: Iterable[pa.Field]) -> Iterator[pa.Field]:
     for field in fields:
-        yield from _leaves(children) if (children := _children(field)) else [field]
+        yield from leaves_of(children) if (children := _children(field)) else [field]
 
 
 def leads_to(column: str, paths: Iterable[str | None]) -> bool:
@@ -90,7 +90,7 @@ def unnested(name: str, table: pa.Table, paths: Collection[str | None]) -> pa.Ta
     return table
 
 
-def _numbered_columns(fields: list[pa.Field]) -> dict[str, tuple[str, ...]]:
+def numbered_columns(fields: list[pa.Field]) -> dict[str, tuple[str, ...]]:
     """Find groups of columns such as d0, d1, d2. Return each in order, under a name like `d*`."""
     groups = defaultdict(list)
     for field in fields:
@@ -121,7 +121,7 @@ def _find_vector(
     if any(field.name == settings.get("vector") and is_text(field.type) for field in fields):
         return settings["vector"], ()
     items = {field.name: item for field in fields if (item := item_type(field.type))}
-    groups = _numbered_columns([field for field in fields if field.name != settings.get("key")])
+    groups = numbered_columns([field for field in fields if field.name != settings.get("key")])
     if not items and not groups and "*" not in (settings.get("vector"), recorded):
         items = dict.fromkeys(_printed_lists(name, fields, sample), pa.float64())
     if not items and not groups:
@@ -157,7 +157,7 @@ def find_key(
     """Return the name of the key's column, or None to pair by position. Refuse if it is unclear."""
     if settings.get(setting) == "":
         return None
-    types = {field.name: field.type for field in _leaves(fields)}
+    types = {field.name: field.type for field in leaves_of(fields)}
     keys = [column for column, kind in types.items() if key_type_of(kind)]
     recorded = recorded or settings.get(LIKELY_KEY)
     likely = [f.name for f in fields if f.name in keys and f.name not in partitions]
@@ -196,7 +196,7 @@ def find_columns(
     The first table of `sample` is read only if no column of numbers fits, to seek lists in text.
     """
     is_weighted, schema = has_weights(schema), without_weights(schema)
-    leaves = list(_leaves(schema))
+    leaves = list(leaves_of(schema))
     if len({field.name for field in leaves}) < len(leaves):
         raise Error(f"{name} has two columns of the same name. Rename one.")
     try:

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from bigalign.algorithms.merge import merge_needs, with_nullable_columns
+from bigalign.algorithms.other_vectors import over, with_aligned_columns
 from bigalign.algorithms.pairing import PairRule, join_pairs
 from bigalign.algorithms.repeated_keys import pairs_to_revise
 from bigalign.algorithms.update import Changes, anchor_cosine, apply_update, pair_update, split_off
@@ -172,5 +173,8 @@ def _changes(
     else:
         mapping = fitted_map(plan, new, base, pairing=pairing, tables=(night, kept))
     job.save_map(mapping)
+    is_plain = revising is pairing  # The two then share one shuffle.
+    pairing = with_aligned_columns(pairing, mapping._solution.source, args)
+    revising = pairing if is_plain else over(revising, pairing.source)
     changes = apply_update(kept, removed, args, pairing, revising, mapping)
     return replace(changes, summary=changes.summary | measured), [mapping]
