@@ -296,6 +296,17 @@ class Version:
             )
         return pa.table({"id": rows["_rowid"], "address": rows["_rowaddr"]})
 
+    def cleans_up_by_itself(self) -> bool:
+        """Return whether the table is set to delete old versions in any writer's commit."""
+        with lance_errors(self.location):
+            return "lance.auto_cleanup.interval" in self._open(None).config()
+
+    def tag(self, name: str) -> None:
+        """Give this version a tag, which keeps it from every clean-up."""
+        with lance_errors(self.location):
+            if name not in self.dataset.tags.list():
+                self.dataset.tags.create(name, self.number)
+
     def with_column(self, column: pa.Field) -> Version:
         """Commit a column of nulls on top of this version, and return the new version."""
         with lance_errors(self.location):

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 
@@ -21,6 +22,7 @@ from bigalign.results.mapping import Map
 from bigalign.sinks.sink import Findings, Sink
 from bigalign.sinks.store import StoreSink
 from bigalign.sources.inputs import Input
+from bigalign.steps.anchors import keep_anchor
 from bigalign.steps.batches import earlier_try, is_applied, mark_of, with_mark
 from bigalign.steps.change_feed import feed_writer
 from bigalign.steps.maps import fitted_map
@@ -61,6 +63,7 @@ def update(args: UpdateArgs) -> Embeddings:
             return stored_results(job)[0]
         listed, write_feed = removal.open(job), feed_writer(job, feed) if feed else None
         plan = _plan(job, args)
+        job.last_checks.append(partial(keep_anchor, job))
 
         night = plan.read(new, extras=bool(feed or batch)) if new else None
         mark = mark_of(run, args, night, removal)
@@ -140,6 +143,7 @@ def _require_weights(base: Input, output: Sink, args: UpdateArgs) -> None:
 def _finish_earlier_try(job: Job, header: Header, batch: str | None) -> Embeddings:
     """Publish the side files and update the indexes, which that try may have left undone."""
     (output,) = job.outputs
+    keep_anchor(job)
     output.adopt(header, batch)
     job.finish()
     version = {} if output.version is None else {"version": output.version}

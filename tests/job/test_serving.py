@@ -277,3 +277,18 @@ def test_a_merge_that_began_before_a_night_does_not_repeat_its_key(rng):
     theirs = pa.table({"word": [50], "vector": [rows[0]]}).cast(stale.schema)
     stale.merge_insert("word").when_not_matched_insert_all().execute(theirs)
     assert lance.dataset("t.lance").count_rows("word = 50") == 1
+
+
+@pytest.mark.parametrize("existing", ["replace", "blend"])
+def test_an_anchor_outlives_the_tables_own_clean_up(rng, existing):
+    first, options = rng.normal(size=(300, 8)), {"interval": 1, "older_than_seconds": 0}
+    lance.write_dataset(table_of(range(300), first), "t.lance", auto_cleanup_options=options)
+    night = {"existing": existing, "anchor": "t.lance#version=1", "in_place": True}
+    for batch, is_applied in (("a", True), ("b", True), ("a", False)):
+        new = table_of(range(300), first @ rotation(np.random.default_rng(ord(batch)), 8, 8))
+        assert (
+            bigalign.update("t.lance", new, batch=batch, **night).summary["applied"] == is_applied
+        )
+    versions = [each["version"] for each in lance.dataset("t.lance").versions()]
+    assert 1 in versions and 2 not in versions
+    np.testing.assert_allclose(bigalign.open("t.lance#version=1").to_numpy(), first, atol=1e-6)
