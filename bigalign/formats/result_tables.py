@@ -17,8 +17,20 @@ from bigalign.storage.compression import by_name
 _FORMULA = re.compile(r"'*(?!-\d+(\.\d+)?\Z)[-=+@].")
 _PLAIN = r"^[\pL\pN][\pL\pN._-]*$"  # Such a word needs no guard, escape or quotes.
 _BATCH_ROWS = 2**14
+_ALL_QUOTED = re.compile(r'"(?:[^"]|"")*+"(?:,"(?:[^"]|"")*+")++\r?')
+_NEEDLESSLY_QUOTED = re.compile(r'(?:^|",)"[^",;\t ]+"(?:,"|\r?$)')
+LOOKS_GUARDED = r"^'+[-=+@]"  # A reader may take the first apostrophe off.
 # Tables of vectors guard fewer cells: only those that compute. `-ing`, `@name` and `-1e+5` stay.
 RUNS = r"^'*(=.|[-+@](?s:.)*([(|!*/^&=<>]|[^eE+]\+[^+]))"
+
+
+def quotes_its_headings(start: str) -> bool:
+    """Return whether a CSV's first line quotes every cell, which marks a file with no guards.
+
+    Guarded tables quote only what needs it.
+    """
+    line = start.partition("\n")[0]
+    return bool(_ALL_QUOTED.fullmatch(line) and _NEEDLESSLY_QUOTED.search(line))
 
 
 def guarded(word: str) -> str:

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 
 from bigalign.formats.lines import MAX_LINE_BYTES
 from bigalign.formats.parquet import is_parquet, open_parquet, range_index
-from bigalign.formats.result_tables import unguarded
+from bigalign.formats.result_tables import quotes_its_headings, unguarded
 from bigalign.formats.schemas import leads_to
 from bigalign.lists.delimited import SEPARATORS, Dialect, Row, Rows, find_separator
 from bigalign.messages.errors import Error, counted, quote
@@ -173,7 +173,8 @@ class TextTable(LineTable):
     @property
     def _is_guarded(self) -> bool:
         """Return whether this may be one of our tables, with apostrophes before formulas."""
-        return self.separator in ("\t", ",") and not self._verbatim
+        may_be_ours = self.separator in ("\t", ",") and not self._verbatim
+        return may_be_ours and not quotes_its_headings(self.first_lines())
 
     def as_lines(self) -> TextTable:
         """Return the same file as one column of whole lines."""

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.arguments.options import OutputOptions
+from bigalign.engine.running.run import Run
 from bigalign.formats.records import output_columns
-from bigalign.formats.result_tables import RUNS, guarded_formulas
+from bigalign.formats.result_tables import LOOKS_GUARDED, guarded_formulas
 from bigalign.model.keys import as_words
 from bigalign.model.table import Batch, Header, Table, word_bytes
 from bigalign.sinks.encoder import Encoder
@@ -33,8 +35,12 @@ def _as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
         return pa.array([v if v is None else dump(v) for v in column.to_pylist()], pa.string())
 
 
-def count_formulas(table: Table, group: range) -> int:
-    """Count the cells of these rows that a spreadsheet would run. The headings go with row 0."""
+def count_cells(run: Run, table: Table, pattern: str) -> int:
+    """Count the headings, keys and other cells in which a pattern is found."""
+    return sum(run.map("Checking cells", partial(_count_cells, table, pattern), run.groups(table)))
+
+
+def _count_cells(table: Table, pattern: str, group: range) -> int:
     columns, count = table.header.columns, 0
     names = [*columns.schema.names, *columns.headings] if columns and not group.start else []
     for rows in table.steps(group):
@@ -44,7 +50,7 @@ def count_formulas(table: Table, group: range) -> int:
             table.words(rows),
             *(extras.columns if extras else ()),
         ):
-            count += pc.sum(pc.match_substring_regex(_as_text(cells), RUNS)).as_py() or 0
+            count += pc.sum(pc.match_substring_regex(_as_text(cells), pattern)).as_py() or 0
         names = []
     return count
 
@@ -56,6 +62,7 @@ class CsvEncoder(Encoder):
     is_text = keeps_columns = escapes_formulas = True
     separator = ","
     always_one_cell = False
+    _quotes_headings = False
 
     def __init__(self, header: Header, options: OutputOptions) -> None:
         super().__init__(header, options)
@@ -75,6 +82,10 @@ class CsvEncoder(Encoder):
         if not names:  # Row numbers, under an empty heading as pandas writes them.
             self._before, self._key = [""], ""
 
+    def prepare(self, run: Run, table: Table) -> None:
+        if not self.escapes_formulas:  # Then readers must be told to leave apostrophes alone.
+            self._quotes_headings = count_cells(run, table, LOOKS_GUARDED) > 0
+
     def _guarded(self, texts: pa.Array) -> pa.Array:
         return guarded_formulas(texts) if self.escapes_formulas else texts
 
@@ -84,9 +95,9 @@ class CsvEncoder(Encoder):
 
     def preamble(self) -> bytes:
         names = [*self._before, *(self._dimensions or [self._columns.vector]), *self._after]
-        return (
-            f"{self.separator.join(_quoted(self._guarded(pa.array(names))).to_pylist())}\n".encode()
-        )
+        needed = "^" if self._quotes_headings else _NEEDS_QUOTES
+        cells = _quoted(self._guarded(pa.array(names)), needed)
+        return f"{self.separator.join(cells.to_pylist())}\n".encode()
 
     def encode(self, batch: Batch) -> bytes:
         separator, extras = self.separator, batch.extras

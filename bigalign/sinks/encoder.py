@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from typing import IO, Any, ClassVar
 
 from bigalign.arguments.options import OutputOptions
-from bigalign.model.table import Batch, Header
+from bigalign.engine.running.run import Run
+from bigalign.model.table import Batch, Header, Table
 
 
 class Encoder(ABC):
@@ -26,6 +27,9 @@ class Encoder(ABC):
 
     def __init__(self, header: Header, options: OutputOptions) -> None:
         self.header, self.options = header, options
+
+    def prepare(self, run: Run, table: Table) -> None:  # noqa: B027
+        """Look over the rows first, if what is written before them depends on them."""
 
     def preamble(self) -> bytes:
         return b""

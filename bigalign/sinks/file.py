@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
-from functools import partial
 from typing import Any
 
 from bigalign.arguments.options import OutputOptions
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables import WordsOnly
+from bigalign.formats.result_tables import RUNS
 from bigalign.messages.errors import UsageError, counted
 from bigalign.messages.feedback import listener, warn
 from bigalign.model.table import Header, Table
-from bigalign.sinks.csv import count_formulas
+from bigalign.sinks.csv import count_cells
 from bigalign.sinks.draft import DraftFile
 from bigalign.sinks.encoder import Encoder
 from bigalign.sinks.matrix import WordListEncoder
@@ -89,8 +89,7 @@ class FileSink(Sink):
             warn("A matrix on standard output leaves out the words.")
 
     def _note_formulas(self, table: Table) -> None:
-        work = partial(count_formulas, table)
-        if count := sum(self.run.map("Checking cells", work, self.run.groups(table))):
+        if count := count_cells(self.run, table, RUNS):
             listener.get().note(
                 f"{self._name}: {counted(count, 'cell')} that a spreadsheet would run got an "
                 "apostrophe in front, which bigalign takes off again when it reads the file."

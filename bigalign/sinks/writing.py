@@ -33,6 +33,7 @@ def write_file(
     name: str,
 ) -> None:
     """Stream a table into a file or standard output, while threads encode the next rows."""
+    writer.prepare(run, table)
     here = location is None
     threads = run.helper_threads(1, here=here)
     work = partial(write_rows, table, writer, compression, threads)

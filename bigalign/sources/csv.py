@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from bigalign.arguments.options import ReadOptions
 from bigalign.formats.lines import BLOCK_BYTES, MAX_LINE_BYTES, Lines, head_lines
 from bigalign.formats.records import EMPTY_WORD, Decoded
-from bigalign.formats.result_tables import unguarded_formulas
+from bigalign.formats.result_tables import quotes_its_headings, unguarded_formulas
 from bigalign.lists.delimited import Dialect, Row, Rows, as_number
 from bigalign.lists.roles import Layout, between_spaces, values_in
 from bigalign.lists.typed_tables import LineTable, count_escaped
@@ -84,6 +84,7 @@ class CsvReader(LineReader):
     def __init__(self, file: InputFile, options: ReadOptions, precision: np.dtype) -> None:
         super().__init__(file, options, precision)
         self._table = table = _CsvTable(file)
+        self._is_guarded = not quotes_its_headings(table.first_lines())
         layout = vector_layout(table)
         # Cells beyond the usual width make their rows bad, and are no columns.
         layout = replace(layout, columns=[c for c in layout.columns if c.place < layout.width])
@@ -112,9 +113,12 @@ class CsvReader(LineReader):
         if layout.heading:
             self.header = replace(self.header, columns=self._name_columns(layout.heading))
 
+    def _unguarded(self, texts: pa.Array) -> pa.Array:
+        return unguarded_formulas(texts) if self._is_guarded else texts
+
     def _name_columns(self, heading: Row) -> Columns:
         """Return the columns that an output table keeps, and remember the places of the extras."""
-        headings = unguarded_formulas(pa.array(heading.cells, pa.string())).to_pylist()
+        headings = self._unguarded(pa.array(heading.cells, pa.string())).to_pylist()
         headings += [""] * (self._width - len(headings))
         start, dimensions = min(self._values), set(self._values)
         # A column with no heading holds row numbers or nothing, unless it is the key or the vector.
@@ -181,7 +185,7 @@ class CsvReader(LineReader):
             cause = self._cause(self._read(line, text, wanted)[0], row)
             raise self.bad_row(f"line {rows.lines[row]}", cause)
 
-        batch = Batch(unguarded_formulas(words), vectors, self._extra_columns(rows))
+        batch = Batch(self._unguarded(words), vectors, self._extra_columns(rows))
         batch = batch.take(np.flatnonzero(~is_bad)) if is_bad.any() else batch
         anomalies = Counter({SKIPPED: int(is_bad.sum()), INVALID_UTF8: count_escaped(words)})
         if self._key is not None:
@@ -311,7 +315,7 @@ class CsvReader(LineReader):
     def _extra_columns(self, rows: Rows) -> pa.Table | None:
         if not (self.keeps_extras and self._extras):
             return None
-        columns = (unguarded_formulas(rows.columns[place]) for place in self._extras)
+        columns = (self._unguarded(rows.columns[place]) for place in self._extras)
         nulled = [pc.if_else(pc.equal(column, ""), None, column) for column in columns]
         return pa.table(nulled, list(self._extras.values()))
 

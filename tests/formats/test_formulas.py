@@ -43,3 +43,21 @@ def test_what_feeds_a_database_is_written_as_it_is(source):
     assert list(pd.read_csv("b.csv", dtype=str).k) == KEYS
     bigalign.update(source, remove=RUN, existing="keep", changes="c.csv")
     assert list(pd.read_csv("c.csv").k) == RUN
+
+
+@pytest.mark.parametrize(
+    "options", [{"changes": "c.csv"}, {"output": "c.csv", "format": "pgvector"}]
+)
+def test_what_feeds_a_database_reads_back_as_it_is(source, options):
+    if "changes" in options:
+        bigalign.convert(source, "one.parquet", only=["-5"])
+        bigalign.update("one.parquet", source, existing="keep", no_align=True, **options)
+    else:
+        bigalign.convert(source, **options)
+    written = pd.read_csv("c.csv", dtype=str)
+    assert {"'=1", "'-ing"} <= {*written.k}
+    bigalign.convert("c.csv#key=k", "back.parquet")
+    back = pd.read_parquet("back.parquet")
+    assert (list(back.k), list(back["=note"])) == (list(written.k), list(written["=note"]))
+    bigalign.convert(bigalign.from_arrays(["'=1", "=1"], [[1, 2], [3, 4]]), "b.parquet")
+    assert list(bigalign.update("b.parquet", remove="c.csv#column=k").words) == ["=1"]
