@@ -52,13 +52,14 @@ class Changes:
     removed: Table
     reweighted: Table  # Rows of which only the weight changes.
     summary: dict[str, Any]
+    movement: Movement
 
     def through(self, finish: Callable[[Table], Table]) -> Changes:
         """Return the same changes with each of the tables passed through `finish`."""
         table, added, changed, removed, reweighted = map(
             finish, (self.table, self.added, self.changed, self.removed, self.reweighted)
         )
-        return Changes(table, added, changed, removed, reweighted, self.summary)
+        return Changes(table, added, changed, removed, reweighted, self.summary, self.movement)
 
     def feed(self) -> Table:
         """Return the three kinds of row as one table, with a column that names each row's kind."""
@@ -141,7 +142,7 @@ def apply_update(
         "left": len(base) - len(changed),
         "moved": {"mean": movement.total / max(1, movement.rows), "most": movement.most},
     }
-    return Changes(table, added, changed, removed, reweighted, summary | asdict(found))
+    return Changes(table, added, changed, removed, reweighted, summary | asdict(found), movement)
 
 
 def _faults(pairing: Pairing, found: Anomalies, mapping: Map | None) -> Iterator[str]:

@@ -1,5 +1,5 @@
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import pyarrow as pa
 
@@ -67,24 +67,34 @@ def update(args: UpdateArgs) -> Embeddings:
 
         night = plan.read(new, extras=bool(feed or batch)) if new else None
         mark = mark_of(run, args, night, removal)
-        if tried and is_applied(mark, tried, args):
-            return _finish_earlier_try(job, tried, batch)
+
+        @cache  # The list may be a pipe, which is read only once.
+        def rows_and_keys(given: Input) -> tuple[Table, pa.Array]:
+            rows = keyed or plan.read(given, extras=bool(feed or batch))
+            keys = keys_to_remove(run, listed, given, rows, night)
+            if isinstance(rows, Table):
+                return rows, keys
+            named = [keys, night] if night else [keys]
+            return rows.read(args, named, columns_to_carry(base, new)), keys
+
+        def rehearse(given: Input) -> Changes:
+            # A heavy row hardly moves in a blend, however far the new one is from it.
+            plain = replace(args, existing="replace") if args.existing == "blend" else args
+            return _changes(plan, plain, *rows_and_keys(given), night)[0]
+
+        if tried and is_applied(mark, tried.header, args, partial(rehearse, tried)):
+            return _finish_earlier_try(job, tried.header, batch)
         if tried:
             job.claim()
 
-        rows = keyed or plan.read(base, extras=bool(feed or batch))
-        if is_held := not keyed and is_applied(mark, base.header, args):
-            night, keys = None, pa.array([], pa.string())
+        if is_held := not keyed and is_applied(mark, base.header, args, partial(rehearse, base)):
+            old, night, keys = plan.read(base, extras=True), None, pa.array([], pa.string())
         else:
-            keys = keys_to_remove(run, listed, base, rows, night)
-        if isinstance(rows, Table):
-            old = rows
-        else:
-            old = rows.read(args, [keys, night] if night else [keys], columns_to_carry(base, new))
+            old, keys = rows_and_keys(base)
         if old.header.is_limited:
             refuse([f"The limit would cut {base.name} too. Limit NEW alone, as NEW#limit=N."], args)
 
-        changes, maps = _changes(plan, args, old, night, keys)
+        changes, maps = _changes(plan, args, old, keys, night)
         unread = base.header.rows - len(old) if keyed else 0
         if not len(changes.table) + unread:
             raise Error(f"--remove names every row of {base.name}. Check the keys.")
@@ -152,7 +162,7 @@ def _finish_earlier_try(job: Job, header: Header, batch: str | None) -> Embeddin
 
 
 def _changes(
-    plan: Plan, args: UpdateArgs, old: Table, night: Table | None, keys: pa.Array
+    plan: Plan, args: UpdateArgs, old: Table, keys: pa.Array, night: Table | None
 ) -> tuple[Changes, list[Map]]:
     """Fit the map and compute the changes. A key to remove is removed even if `night` has it."""
     job, run = plan.job, plan.run

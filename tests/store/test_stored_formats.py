@@ -38,7 +38,6 @@ def test_map_format_1():
     np.testing.assert_allclose(extended.matrix, 2 * ROTATION, atol=1e-6)
 
 
-@pytest.mark.filterwarnings("ignore:.*no digest to compare")
 @pytest.mark.parametrize("name", ["table.lance", "table.parquet"])
 def test_a_table_of_release_0_1_keeps_its_batches_and_maps(name):
     shutil.copytree(FIXTURES / "release-0.1", "old")
@@ -46,14 +45,17 @@ def test_a_table_of_release_0_1_keeps_its_batches_and_maps(name):
     np.testing.assert_allclose(bigalign.open(path)["40"], [1, 2, 3], atol=1e-5)
     night = bigalign.from_arrays([41], np.ones((1, 3), "f4"))
     options = {"existing": "replace", "no_align": True, "in_place": is_lance}
-    assert not bigalign.update(path, night, batch="monday", **options).summary["applied"]
+    monday = bigalign.from_arrays([40], np.float32([[1, 2, 3]]))
+    assert not bigalign.update(path, monday, batch="monday", **options).summary["applied"]
+    with pytest.raises(bigalign.PoorFit, match="no digest"):
+        bigalign.update(path, night, batch="monday", **options)
     assert len(bigalign.update(path, night, batch="tuesday", **options)) == 42
     if is_lance:
         mapping = bigalign.Map.load(f"{path}#version=3")
         np.testing.assert_allclose(mapping.matrix, ROTATION.T, atol=1e-5)
         batches = [each["batch"] for each in bigalign.info(path).details["versions"]]
         assert list(filter(None, batches)) == ["monday", "tuesday"]
-        assert not bigalign.update(path, night, batch="monday", **options).summary["applied"]
+        assert not bigalign.update(path, monday, batch="monday", **options).summary["applied"]
 
 
 def test_a_table_of_release_0_1_keeps_its_batches_when_their_versions_are_cleaned_up():
@@ -66,8 +68,7 @@ def test_a_table_of_release_0_1_keeps_its_batches_when_their_versions_are_cleane
     table.cleanup_old_versions(timedelta(0), error_if_tagged_old_versions=False)
     night = bigalign.from_arrays([41], np.ones((1, 3), "f4"))
     options = {"existing": "replace", "no_align": True, "in_place": True}
-    with pytest.warns(bigalign.DataWarning, match="no digest"):
-        result = bigalign.update("old.lance", night, batch="monday", **options)
-    assert not result.summary["applied"]
+    with pytest.raises(bigalign.PoorFit, match="no digest"):
+        bigalign.update("old.lance", night, batch="monday", **options)
     with pytest.raises(bigalign.Error, match="cleaned up"):
         bigalign.Map.load("old.lance")

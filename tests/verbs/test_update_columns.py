@@ -22,7 +22,7 @@ FORMS = {
 
 
 def after_night(rng, old, new, form="fixed", start=0, **options):
-    """BASE has the first rows of `old`, and NEW those of `new` from `start`. Return the result's."""
+    """Update the first rows of `old` with those of `new` from `start`, and return the column."""
     main, turn = np.random.default_rng(1).normal(size=(ROWS, DIM)), main_turn()
     base, night = (
         pa.table({"id": range(ROWS), "v": as_lists(v), **FORMS[form](w)})

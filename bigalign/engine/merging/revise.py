@@ -39,10 +39,14 @@ class Movement:
     rows: int = 0
     total: float = 0.0
     most: float = 0.0
+    edited: int = 0  # Rows with another value in some other column.
 
     def __add__(self, other: Movement) -> Movement:
         return Movement(
-            self.rows + other.rows, self.total + other.total, max(self.most, other.most)
+            self.rows + other.rows,
+            self.total + other.total,
+            max(self.most, other.most),
+            self.edited + other.edited,
         )
 
 
@@ -120,12 +124,14 @@ def _revise(
             for source in _in_one(gathered.source_rows_for(rows)):
                 old = base.batch(rows).take(source.target_rows - rows.start)
                 new, moves, kept = _combined(revision, old, source)
-                is_changed = (moves > 0) | differ(old.extras, new.extras)
+                is_edited = differ(old.extras, new.extras)
+                is_changed = (moves > 0) | is_edited
                 found.append(source.target_rows[kept])
                 is_reweighted = new.weights != (1 if old.weights is None else old.weights)
                 flags.append(np.stack([is_changed, is_reweighted & ~is_changed])[:, kept])
                 moves = moves[kept & is_changed]
-                movement += Movement(len(moves), float(moves.sum()), float(moves.max(initial=0)))
+                total, most = float(moves.sum()), float(moves.max(initial=0))
+                movement += Movement(len(moves), total, most, int(np.sum(kept & is_edited)))
                 yield new.take(np.flatnonzero(kept))
             advance(0)
 
