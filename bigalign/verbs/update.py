@@ -187,8 +187,12 @@ def _changes(
     else:
         mapping = fitted_map(plan, new, base, pairing=pairing, tables=(night, kept))
     job.save_map(mapping)
-    is_plain = revising is pairing  # The two then share one shuffle.
-    pairing = with_aligned_columns(pairing, mapping._solution.source, args)
-    revising = pairing if is_plain else over(revising, pairing.source)
+    if job.outputs[0].keeps_columns or args.changes is not None:
+        aligned = with_aligned_columns(pairing, mapping._solution.source, args)
+        # Where the two are one, they keep sharing a shuffle.
+        pairing, revising = (
+            aligned,
+            aligned if revising is pairing else over(revising, aligned.source),
+        )
     changes = apply_update(kept, removed, args, pairing, revising, mapping)
     return replace(changes, summary=changes.summary | measured), [mapping]

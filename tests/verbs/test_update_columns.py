@@ -90,3 +90,15 @@ def test_a_second_embedding_that_cannot_be_aligned_is_refused(rng, form, start, 
     with pytest.raises(bigalign.PoorFit, match=cause):
         after_night(rng, old, old @ rotation(rng, 64, 64), form, start)
     assert lance.dataset("t.lance").version == 1
+
+
+@pytest.mark.filterwarnings("ignore:The output leaves out")
+def test_a_column_that_the_output_drops_is_not_judged(rng):
+    main, second = rng.normal(size=(2, ROWS, DIM))
+    old, new = (
+        pa.table({"id": range(ROWS), "v": as_lists(main @ turn), **FORMS["struct"](second @ turn)})
+        for turn in (np.eye(DIM), main_turn())
+    )
+    sides = (bigalign.open(each, key="id", vector="v") for each in (old, new))
+    result = bigalign.update(*sides, "o.zarr", existing="replace", batch="a")
+    np.testing.assert_allclose(result.to_numpy(), main, atol=1e-4)
