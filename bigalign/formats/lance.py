@@ -311,8 +311,7 @@ class Version:
         """Commit a column of nulls on top of this version, and return the new version."""
         with lance_errors(self.location):
             dataset = self._open(self.number)
-            # Unlike a field, an expression also works in Lance's oldest file format.
-            dataset.add_columns({column.name: f"CAST(NULL AS {column.type})"})
+            dataset.add_columns(column)
         if dataset.version != self.number + 1:
             raise overtaken(self.location)
         return Version(self.location, str(dataset.version))

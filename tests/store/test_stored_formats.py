@@ -72,3 +72,10 @@ def test_a_table_of_release_0_1_keeps_its_batches_when_their_versions_are_cleane
         bigalign.update("old.lance", night, batch="monday", **options)
     with pytest.raises(bigalign.Error, match="cleaned up"):
         bigalign.Map.load("old.lance")
+
+
+def test_a_table_with_a_column_of_weights():
+    # Its row "a" is the mean of 3 and 6.
+    new, path = bigalign.from_arrays(["a", "b"], [[9, 0], [7, 0]]), "weights/table.parquet"
+    blended = bigalign.update(FIXTURES / path, new, existing="blend", no_align=True)
+    assert_holds(blended, Data(["a", "b"], [[6, 0], [6, 0]]), 1e-6)
