@@ -14,6 +14,7 @@ from .messages.errors import PoorFit as PoorFit
 from .messages.errors import TryLater as TryLater
 from .messages.errors import UnknownWord as UnknownWord
 from .messages.errors import UsageError as UsageError
+from .messages.finding import Finding as Finding
 from .results.embeddings import Embeddings as Embeddings
 from .results.embeddings import Words as Words
 from .results.embeddings import from_arrays as from_arrays

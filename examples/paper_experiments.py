@@ -78,7 +78,7 @@ def cross_tests(news, glove):
     rows = [
         ["en-lower", *scores(glove)],
         ["en-news", *scores(news)],
-        ["untransformed", *scores(news, glove)],
+        ["untransformed", *scores(news, glove, allow="two-spaces")],
     ]
     for name, options in variants.items():
         rows.append([name, *scores(news, glove, map=bigalign.fit(news, glove, **options))])

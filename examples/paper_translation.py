@@ -8,15 +8,16 @@ from output import table
 import bigalign
 
 WORDS = {"es": ["casa", "caballo", "sol"], "fr": ["heureux", "cheval", "soleil"]}
+APART = {"allow": "two-spaces"}  # The tables show the two spaces before alignment too.
 
 vectors, dictionaries = Path(sys.argv[1]), Path(sys.argv[2]) / "dictionaries"
 en = bigalign.open(vectors / "en-lower.bin", limit=20_000)
 
 
-def nearest(word, source, target):
+def nearest(word, source, target, **options):
     return ", ".join(
         each.neighbor
-        for each in bigalign.neighbors(source, target, word=word, k=5, both=True).results
+        for each in bigalign.neighbors(source, target, word=word, k=5, both=True, **options).results
     )
 
 
@@ -28,16 +29,20 @@ for language, words in WORDS.items():
     )
     centred = bigalign.apply(moved.map, en, side="target")
     rows = []
-    for when, sides in (("before", (other, en)), ("after", (moved, centred))):
-        results = bigalign.evaluate("translation", *sides, test=list(splits.values())).results
+    for when, sides, options in (("before", (other, en), APART), ("after", (moved, centred), {})):
+        results = bigalign.evaluate(
+            "translation", *sides, test=list(splits.values()), **options
+        ).results
         rows += [
             [f"{split}, {when}", *each.precision_at.values()]
             for split, each in zip(splits, results, strict=True)
         ]
     table(f"{language} to English", ["", "P@1", "P@5", "P@10"], rows)
     rows = [
-        [word, nearest(word, en, other), nearest(word, centred, moved)]
+        [word, nearest(word, en, other, **APART), nearest(word, centred, moved)]
         for word in ("woman", "week")
     ]
-    rows += [[word, nearest(word, other, en), nearest(word, moved, centred)] for word in words]
+    rows += [
+        [word, nearest(word, other, en, **APART), nearest(word, moved, centred)] for word in words
+    ]
     table(f"Neighbours in {language} and English together", ["word", "before", "after"], rows)

@@ -9,6 +9,7 @@ import numpy as np
 
 from bigalign.algorithms.fit import Fitted
 from bigalign.arguments.options import FitOptions
+from bigalign.checks.lengths import exploded_beyond
 from bigalign.engine.fitting.consensus import Member, sums_with_others
 from bigalign.engine.pairing.bundle import Bundle
 from bigalign.engine.running import memory
@@ -55,7 +56,7 @@ def find_consensus(
             summation=summation_for(options, bundle.headers[n].dim, dim),
             partner=fit[0] if fit else None,
             admits=fit[1].admits if fit else None,
-            is_robust=not options.no_robust,
+            exploded_beyond=None if options.no_robust else exploded_beyond,
             top=options.fit_top if fit else None,
         )
         for n, fit in enumerate(fits)

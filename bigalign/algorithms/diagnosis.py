@@ -18,7 +18,6 @@ from bigalign.model.table import Table
 
 ENOUGH = 0.8  # When this share pairs, no cause is sought.
 _SAMPLE_ITEMS, _SAMPLE_ROWS, _ORDER_ROWS = 5_000, 200_000, 1_000
-_PLAINLY_MORE = 3  # Times as many pairs.
 _SWAPPED = "Its columns look swapped: the other way round makes {}. Put the source's words first."
 
 
@@ -49,15 +48,14 @@ def causes_of_few_usable(
     return _spelling(run, tables, _sample(columns), ignore_case, exact=False) + _limits(tables)
 
 
-def swapped_columns(
+def usable_either_way(
     run: Run, tables: Sequence[Table], columns: Sequence[pa.Array], ignore_case: bool
-) -> str:
-    """Return advice if a dictionary would pair far more words with its columns swapped, or ""."""
+) -> tuple[int, int]:
+    """Count the usable pairs in a sample of a dictionary: as given, and with columns swapped."""
     columns = _sample(columns)
-    count, would = (_usable(run, tables, each, ignore_case) for each in (columns, columns[::-1]))
-    if would < _PLAINLY_MORE * max(count, 1):
-        return ""
-    return _SWAPPED.format(f"{would:,} usable of {len(columns[0]):,} tried, up from {count:,}")
+    return _usable(run, tables, columns, ignore_case), _usable(
+        run, tables, columns[::-1], ignore_case
+    )
 
 
 def _sample(columns: Sequence[pa.Array]) -> list[pa.Array]:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from bigalign.algorithms.consensus import find_consensus
 from bigalign.algorithms.fit import Fitted, fit_map
 from bigalign.algorithms.merge import with_new_words, with_nullable_columns, with_shared_words
 from bigalign.algorithms.pairing import join_pairs
 from bigalign.arguments.options import FitOptions
+from bigalign.checks.refusal import all_passed, catching_refusals
 from bigalign.engine.merging.merge import Merge, Weighted
 from bigalign.engine.pairing.bundle import Bundle
 from bigalign.engine.pairing.join import Matches, join
@@ -31,15 +33,20 @@ class Ensemble:
         # The first fit and the first merge move the same rows, so they share the work.
         self._first_pairing = join_pairs(run, tables[1], tables[0])
 
-    def onto_first(self, options: FitOptions, dictionary: Dictionary | None) -> list[Fitted]:
+    def onto_first(
+        self, options: FitOptions, dictionary: Dictionary | None, vocabulary: str
+    ) -> list[Fitted]:
         """Fit a map from each of the other tables onto the first."""
         first, *others = self._tables
-        return [
-            fit_map(
-                self._run, table, first, options, dictionary, None if n else self._first_pairing
-            )
-            for n, table in enumerate(others)
-        ]
+        fit = partial(catching_refusals(fit_map), writes_unpaired=vocabulary == "union")
+        return all_passed(
+            [
+                fit(
+                    self._run, table, first, options, dictionary, None if n else self._first_pairing
+                )
+                for n, table in enumerate(others)
+            ]
+        )
 
     def onto_consensus(self, fits: list[Fitted], options: FitOptions) -> list[Map]:
         """Refine the fits onto the first table into maps onto the mean of all.

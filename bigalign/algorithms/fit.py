@@ -7,23 +7,30 @@ from functools import partial
 
 import numpy as np
 
+from bigalign.algorithms.judging import judge, judge_by_earlier_map
 from bigalign.algorithms.pairing import Pairing, PairRule, join_pairs
 from bigalign.algorithms.refine import refine
 from bigalign.algorithms.robust import PairTest, sample_rows, screen
-from bigalign.algorithms.selection import best_of, better_than, candidate_options, try_solvers
+from bigalign.algorithms.selection import (
+    Tests,
+    best_of,
+    better_than,
+    candidate_options,
+    try_solvers,
+)
 from bigalign.algorithms.solver import Evidence, Solver, reduce, rows_to_hold
-from bigalign.algorithms.worth import judge, judge_by
-from bigalign.arguments.checks import refuse
 from bigalign.arguments.options import FitOptions, names_file
+from bigalign.checks.arbitrary import Unfixed, arbitrary_rows
+from bigalign.checks.finding_pairs import not_converged
+from bigalign.checks.refusal import missed_gates, refuse
 from bigalign.engine.comparing.drift_table import sort_drift
 from bigalign.engine.fitting.sketching import sketch_of
-from bigalign.engine.pairing.gather import Pairs
 from bigalign.engine.pairing.lookup import fetch_vectors
 from bigalign.engine.running.run import Run
 from bigalign.engine.shuffling.sorting import Ranked
 from bigalign.engine.tables import head
-from bigalign.geometry.affine import Solution, share_outside_span
 from bigalign.geometry.chance import HeldOut
+from bigalign.geometry.methods import METHODS
 from bigalign.geometry.sums import Sums
 from bigalign.lists.dictionary import Dictionary
 from bigalign.model.table import Table
@@ -31,7 +38,6 @@ from bigalign.results.mapfile import Contents
 from bigalign.results.mapping import Map
 from bigalign.results.verdict import Statistics
 
-_LEAST_OFFSET_GAIN = 0.2  # Word vectors gain under a tenth, and sentence vectors over a quarter.
 _UNPAIRED_ROWS = 500
 
 
@@ -50,11 +56,13 @@ def fit_map(
     dictionary: Dictionary | None = None,
     pairing: Pairing | None = None,
     previous: Map | None = None,
+    *,
+    writes_unpaired: bool = False,
 ) -> Fitted:
-    """Pair two tables' rows, fit the map between them, and test it on held-out pairs.
+    """Pair two tables' rows, fit the map between them, test it on held-out pairs, and check it.
 
     `pairing` spares a join, if the caller has made the right one. With `previous`, the fit is on
-    that map's pairs as well.
+    that map's pairs as well. `writes_unpaired` says that rows without a pair will be mapped too.
     """
     dims, old = (source.header.dim, target.header.dim), previous._contents if previous else None
     solvers = [Solver(run, each, dims) for each in candidate_options(options)]
@@ -65,8 +73,7 @@ def fit_map(
         pairing = None
     elif pairing is None or pairing.rule != rule:
         pairing = replace(join_pairs(run, source, target, rule), only_fitted=True)
-    if pairing and pairing.swapped:
-        refuse([pairing.swapped], options)
+    refuse([pairing.swapped if pairing else None], options)
     refined = None
     if options.induces_pairs or pairing is None:
         refined = refine(run, solvers[-1], head(source, rule.top), target, pairing, options.refine)
@@ -75,7 +82,7 @@ def fit_map(
     # 2. Gather: bring each pair's two rows to one task.
     gathered = pairing.gathered
 
-    # 3. Reduce: the moments of the pairs that agree.
+    # 3. Reduce: the moments of all pairs, or of those that agree if that is clearly better.
     test = refined.test if refined else None
     hold = rows_to_hold(pairing) if test is None else np.unique(test[0].source_rows)
     summed = partial(
@@ -86,55 +93,63 @@ def fit_map(
         sample_rows=sample_rows(options, dims),
         old=old.sums if old else None,
     )
-    screened = screen(run, options, solvers[0], summed(gathered), summed)
-    evidence = screened.evidence
+    whole = summed(gathered)
+    screened = screen(run, options, solvers[0], whole, summed)
+    if refined:
+        judgement = refined.judgement
+    elif old and old.statistics.pairs >= whole.count:
+        judgement = judge_by_earlier_map(run, whole, old.solution, options, bool(dictionary))
+    else:
+        judgement = judge(run, whole, screened.validation, options, bool(dictionary))
+    evidence, admits, outliers = screened.evidence, screened.admits, screened.outliers
+    # Mixed-up pairs that no boundary parts from the rest show only in their ranks.
+    outlier_share = screened.outlier_share or judgement.mixed_up_share
+    del screened  # Its validation is as large as the sample.
 
     # 4. Solve: without the held-out pairs, to be tested on them, and then with them.
-    test = None if refined and refined.lacks_test else test or evidence.held
-    contents, trial = _solve(run, solvers, options, evidence, test, old)
-    if refined:
-        worth = refined.worth
-    elif old and old.statistics.pairs >= evidence.count:
-        worth = judge_by(run, evidence, old.solution)
-    else:
-        worth = judge(run, evidence, trial)
-
-    def with_mixed_up(share: float) -> float:
-        """Add the pairs that no boundary parts from the rest, and only their ranks give away."""
-        mixed_up = worth.mixed_up_share if worth else 0
-        if options.no_robust and share > mixed_up / 2:  # They are the same pairs.
-            return share
-        return share + (1 - share) * mixed_up
-
+    tests = None
+    if not (refined and refined.lacks_test) and (scored := test or whole.held):
+        tests = Tests(test or evidence.held or scored, scored)
+    contents = _solve(run, solvers, options, evidence, tests, old)
     statistics = replace(
         contents.statistics,
         held_out=replace(
             contents.statistics.held_out,
-            decoy_wins=worth.decoy_wins if worth else None,
-            beats_chance=worth.beats_chance if worth else None,
+            decoy_wins=judgement.decoy_wins,
+            beats_chance=judgement.beats_chance,
         ),
         source_share=pairing.words[0] / len(source),
         target_share=pairing.words[1] / len(target),
         dictionary_pairs=_dictionary_pairs(pairing, old),
         seed_pairs=refined.seed_pairs if refined else None,
         agreement=refined.agreement if refined else None,
-        outlier_share=with_mixed_up(screened.outlier_share),
-        distant_share=with_mixed_up(screened.distant_share),
-        robust=not (options.no_robust or (worth and worth.mixed_up_share)),
-        arbitrary_share=None if old else _arbitrary_share(run, source, evidence),
+        outlier_share=outlier_share,
+        distant_share=judgement.mixed_up_share,
+        robust=admits is not None,
+        arbitrary_share=_arbitrary_share(run, source, pairing, evidence, contents),
     )
     samples = evidence.fetched[0].vectors, evidence.fetched[1]
     contents = replace(
         contents,
         options=contents.options | {"dictionary": dictionary and dictionary.name, "seed": run.seed},
         statistics=statistics,
-        sums=None if refined else contents.sums,
+        sums=None if refined or METHODS[statistics.method or ""].descends else contents.sums,
         sketches=[sketch_of(run, *side) for side in zip((source, target), samples, strict=True)],
     )
+
+    names = source.header.name, target.header.name
+    unplaced = statistics.arbitrary_share if writes_unpaired else None
+    mistake = (
+        not_converged(names, statistics.agreement)
+        or judgement.finding
+        or arbitrary_rows(names[0], unplaced, statistics.pairs, options.is_update)
+    )
+    gates = missed_gates(names, statistics.held_out.precision, outlier_share, options)
+    refuse([*gates, mistake], options, Map(contents))
     listed = None
-    if screened.outliers and options.outliers is not None:
-        listed = sort_drift(run, screened.outliers, contents.solution)
-    return Fitted(Map(contents), listed, screened.admits)
+    if outliers and options.outliers is not None:
+        listed = sort_drift(run, outliers, contents.solution)
+    return Fitted(Map(contents), listed, admits)
 
 
 def _solve(
@@ -142,24 +157,21 @@ def _solve(
     solvers: list[Solver],
     options: FitOptions,
     evidence: Evidence,
-    test: Pairs | None,
+    tests: Tests | None,
     old: Contents | None,
-) -> tuple[Contents, Solution | None]:
-    """Choose the solver with the best held-out score, or else the first, and fit it on all pairs.
-
-    Its fit without the `test` pairs is returned too.
-    """
+) -> Contents:
+    """Choose the solver with the best held-out score, or else the first, and fit all pairs."""
     solvers, gains = _with_offsets(solvers, evidence)
     solver, settings = solvers[0], old.statistics.settings if old else {}
-    held_out, tried, better, trial = HeldOut(), [], None, None
-    if test and evidence.sums[solver.summation].count:
-        candidates = try_solvers(run, solvers, evidence, test)
+    held_out, tried, better = HeldOut(), [], None
+    if tests and evidence.sums[solver.summation].count:
+        candidates = try_solvers(run, solvers, evidence, tests)
         best = best_of(candidates)
-        solver, settings, held_out, trial = best.solver, best.settings, best.held_out, best.solution
+        solver, settings, held_out = best.solver, best.settings, best.held_out
         if options.method == "auto":
             tried = [each.trial for each in candidates]
         else:
-            better = better_than(run, best, options, evidence, test)
+            better = better_than(run, best, options, evidence, tests)
 
     sums, held = evidence.sums[solver.summation], evidence.held
     sums += solver.summation(held[0].vectors, held[1]) if held else Sums()
@@ -180,8 +192,8 @@ def _solve(
         {f.name: getattr(solver.options, f.name) for f in fields(FitOptions) if not names_file(f)},
         statistics,
         old.inputs if old else [],
-        None if solver.method.descends else sums,
-    ), trial
+        sums,
+    )
 
 
 def _with_offsets(
@@ -196,21 +208,24 @@ def _with_offsets(
     for solver in solvers:
         method = solver.options.method
         if method not in gains:
-            if (gain := solver.offset_gain(evidence)) > _LEAST_OFFSET_GAIN:
+            if gain := solver.offset_gain(evidence):
                 gains[method] = gain
             kept.append(solver.shifted if method in gains else solver)
     return kept, gains
 
 
-def _arbitrary_share(run: Run, source: Table, evidence: Evidence) -> float | None:
-    """Return the share of some unpaired rows' squares that lies outside the paired rows' span."""
-    paired = evidence.fetched[0]
-    if evidence.count >= source.header.dim or len(paired) < evidence.count:
+def _arbitrary_share(
+    run: Run, source: Table, pairing: Pairing, evidence: Evidence, contents: Contents
+) -> float | None:
+    """Return how much of the source's unpaired rows the map leaves arbitrary, if it has any."""
+    paired = pairing.gathered.sample  # All of them, unless they are tens of thousands.
+    first = np.arange(min(len(source), len(paired) + _UNPAIRED_ROWS))
+    if pairing.words[0] == len(source) or not len(rows := np.setdiff1d(first, paired)):
         return None
-    first = np.arange(min(len(source), len(evidence.gathered.sample) + _UNPAIRED_ROWS))
-    if not len(rows := np.setdiff1d(first, evidence.gathered.sample)):
-        return None
-    return share_outside_span(fetch_vectors(run, source, rows), paired.vectors)
+    assert contents.sums is not None
+    with run.on_client("Solving"):
+        unfixed = Unfixed.of(contents.sums, contents.solution.source, evidence.fetched[0].vectors)
+    return unfixed.share_of(fetch_vectors(run, source, rows)) if unfixed else 0.0
 
 
 def _dictionary_pairs(pairing: Pairing, old: Contents | None) -> int | None:

@@ -10,15 +10,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from bigalign.algorithms.fit_checks import no_better_than_chance
+from bigalign.algorithms.judging import judge_alone
 from bigalign.algorithms.local_joint import latent_words, neighbourhoods
 from bigalign.algorithms.pairing import Pairing, PairRule, join_pairs, pair_rows
-from bigalign.algorithms.robust import sample_rows
-from bigalign.algorithms.solver import NOTHING_HELD, Solver, reduce, rows_to_hold
-from bigalign.algorithms.worth import judge
-from bigalign.arguments.checks import refuse
-from bigalign.arguments.options import FitOptions
+from bigalign.algorithms.solver import NOTHING_HELD
 from bigalign.arguments.signatures import JointArgs
+from bigalign.checks.refusal import refuse
 from bigalign.engine.fitting.reduce import first_pairs, only_zeros, reduce_pairs
 from bigalign.engine.merging.merge import Merge, Merged
 from bigalign.engine.pairing.lookup import fetch_vectors, fetch_words
@@ -68,22 +65,15 @@ class JointAligner:
     def _join(self, tables: list[Table] | list[InMemory]) -> Pairing:
         return join_pairs(self._run, tables[0], tables[1], self._rule)
 
-    def _require_worth(self, pairing: Pairing) -> None:
+    def _check(self, pairing: Pairing) -> None:
         """Refuse pairs that say nothing of each other, which would be pulled together anyway."""
-        run, (source, target) = self._run, (table.header for table in self._tables)
-        options, dims = FitOptions(shift=True), (source.dim, target.dim)
-        solver, hold = Solver(run, options, dims), rows_to_hold(pairing)
-        evidence = reduce(run, pairing.gathered, [solver], hold, sample_rows(options, dims))
-        sums = evidence.sums[solver.summation]
-        worth = judge(run, evidence, solver.closed_form(sums) if sums.count else None)
-        if pairing.swapped or not worth.beats_chance:
-            chance = no_better_than_chance(worth.decoy_wins, evidence.count)
-            refuse([pairing.swapped or f"{source.name} and {target.name}: {chance}"], self._args)
+        are_listed = self._rule.dictionary is not None
+        refuse([pairing.swapped or judge_alone(self._run, pairing, are_listed).finding], self._args)
 
     def whole(self) -> Embedded:
         """Streamed where the moments settle the solution, and otherwise dense."""
         pairing, dim, mu = self._join(self._tables), self._args.dim, self._args.mu
-        self._require_worth(pairing)
+        self._check(pairing)
         if set(pairing.words) != {pairing.count}:
             return self._densely_instead(pairing, "the dictionary's pairs aren't one-to-one")
         sums = reduce_pairs(self._run, pairing.gathered, [_SUMMATION], NOTHING_HELD).sums[0]
@@ -138,7 +128,7 @@ class JointAligner:
         run, latent = self._run, self._args.latent
         around = neighbourhoods(run, self._tables, self._args, self._rule.dictionary)
         self._require_room(sum(len(each.rows) + latent for each in around), "Use fewer words.")
-        self._require_worth(self._join(self._tables))
+        self._check(self._join(self._tables))
         tables = list(map(self._fetched, self._tables, (each.rows for each in around)))
         gathered = self._join(tables).gathered
         paired, partners = first_pairs(run, gathered, gathered.count, NOTHING_HELD)

@@ -11,8 +11,9 @@ from bigalign.algorithms.diagnosis import (
     ENOUGH,
     causes_of_few_shared,
     causes_of_few_usable,
-    swapped_columns,
+    usable_either_way,
 )
+from bigalign.checks.finding_pairs import swapped_columns
 from bigalign.engine.pairing.gather import Gathered, InOrder, Shuffled
 from bigalign.engine.pairing.join import NO_ROW, JoinIndex, join
 from bigalign.engine.pairing.lookup import find_rows, vocabulary_of
@@ -21,6 +22,7 @@ from bigalign.engine.tables import head
 from bigalign.lists.dictionary import Dictionary
 from bigalign.messages.errors import Error, counted, quote
 from bigalign.messages.feedback import warn
+from bigalign.messages.finding import Finding
 from bigalign.model.table import Header, Table
 
 
@@ -48,7 +50,7 @@ class Pairing:
     rule: PairRule = BY_WORD
     rows: np.ndarray | None = None  # Source rows above target rows, if the client has them.
     causes: str = ""  # Why no words pair, if that is known.
-    swapped: str = ""  # The cause and the way out, if the dictionary's columns are plainly swapped.
+    swapped: Finding | None = None  # If the dictionary's columns are plainly swapped.
     extras: bool = False  # Whether the source's other columns are gathered too.
     only_fitted: bool = False  # No merge will read the pairs by range.
 
@@ -121,7 +123,7 @@ def pair_rows(
 
 def dictionary_rows(
     run: Run, dictionary: Dictionary, source: Table, target: Table, ignore_case: bool
-) -> tuple[np.ndarray, str]:
+) -> tuple[np.ndarray, Finding | None]:
     """Return the distinct pairs of rows for which both words exist, and `Pairing.swapped`."""
     tables, columns = (source, target), (dictionary.source, dictionary.target)
     sides = zip(tables, columns, strict=True)
@@ -140,13 +142,14 @@ def dictionary_rows(
             f"{_with_examples(source)} and its second words of {_with_examples(target)}."
         )
         raise Error(f"{usable_share} {' '.join(advice) or generic}")
-    if advice and (swapped := swapped_columns(run, tables, columns, ignore_case)):
-        return np.unique(found, axis=1), f"{usable_share} {swapped}"
+    counts = usable_either_way(run, tables, columns, ignore_case) if advice else None
+    if counts and (swapped := swapped_columns(dictionary.name, *counts)):
+        return np.unique(found, axis=1), swapped
     if count < _FEW_USABLE * len(dictionary):
         advice.insert(0, f"Check that it pairs {source.header.name} with {target.header.name}.")
     if advice:
         warn(f"{usable_share} {' '.join(advice)}")
-    return np.unique(found, axis=1), ""
+    return np.unique(found, axis=1), None
 
 
 def _with_examples(table: Table) -> str:

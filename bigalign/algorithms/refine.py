@@ -10,10 +10,11 @@ from functools import partial
 import numpy as np
 
 from bigalign.algorithms.diagnosis import is_alphabetical
+from bigalign.algorithms.judging import judge_alone
 from bigalign.algorithms.pairing import Pairing, pair_rows
 from bigalign.algorithms.robust import sample_rows
 from bigalign.algorithms.solver import Solver, reduce, rows_to_hold
-from bigalign.algorithms.worth import Worth, judge
+from bigalign.checks.pairs import Judgement
 from bigalign.engine.fitting import learning
 from bigalign.engine.fitting.reduce import first_pairs
 from bigalign.engine.pairing.gather import Pairs
@@ -36,7 +37,7 @@ class Refined:
     test: Pairs | None  # Pairs of the seed that took no part.
     agreement: float | None  # Between two searches, if self-learning was needed.
     seed_pairs: int
-    worth: Worth | None  # Of the seed, if that was large enough to go without self-learning.
+    judgement: Judgement  # Of the seed, if that was large enough to go without self-learning.
 
     @property
     def lacks_test(self) -> bool:
@@ -68,7 +69,8 @@ def refine(
     """Induce pairs among frequent words for some rounds, starting from the `seed`'s if any."""
     dims = source.header.dim, target.header.dim
     hold, trusted = np.empty(0, np.int64), np.empty((2, 0), np.int64)
-    evidence = sums = agreement = worth = None
+    evidence = sums = agreement = None
+    judgement = Judgement()
     if seed:
         hold = rows_to_hold(seed)
         evidence = reduce(run, seed.gathered, [solver], hold, sample_rows(solver.options, dims))
@@ -95,8 +97,8 @@ def refine(
         pairing = with_trusted(induced, trusted[:, ~np.isin(trusted[0], hold)])
         return reduce(run, pairing.gathered, [solver]).sums[solver.summation]
 
-    if evidence and sums and sums.count >= max(dims):
-        worth = judge(run, evidence, solver.closed_form(sums))
+    if seed and sums and sums.count >= max(dims):
+        judgement = judge_alone(run, seed, are_listed=True)
     else:  # So few pairs fix only part of a map, and a full round would go astray.
         few = seed and sums and sums.count and first_pairs(run, seed.gathered, sums.count, hold)
         top = _FrequentRows(run, tables, choices, LEARNING_ROWS)
@@ -116,4 +118,6 @@ def refine(
                 choices[n] = partial(learning.frequent_rows, run, tables[n], found[n])
                 frequent = _FrequentRows(run, tables, choices, FREQUENT_ROWS)
     test = evidence.held if evidence else None
-    return Refined(with_trusted(found, trusted), test, agreement, seed.count if seed else 0, worth)
+    return Refined(
+        with_trusted(found, trusted), test, agreement, seed.count if seed else 0, judgement
+    )

@@ -26,6 +26,14 @@ _LINEAR: list[dict[str, Any]] = [
 
 
 @dataclass(frozen=True)
+class Tests:
+    """A fit's held-out pairs."""
+
+    kept: Pairs  # Without any outliers that are left out. A method may learn from these.
+    scored: Pairs  # All of them, so that leaving pairs out can't flatter a score.
+
+
+@dataclass(frozen=True)
 class Candidate:
     solver: Solver
     solution: Solution  # Fitted without the held-out pairs.
@@ -56,13 +64,15 @@ def candidate_options(options: FitOptions) -> list[FitOptions]:
 
 
 def try_solvers(
-    run: Run, solvers: list[Solver], evidence: Evidence, test: Pairs
+    run: Run, solvers: list[Solver], evidence: Evidence, tests: Tests
 ) -> list[Candidate]:
     """Gradient steps only raise P@1, so they are spared where a closed form saturates it."""
 
     def tried(some: list[Solver]) -> list[Candidate]:
-        solved = [s.solve(evidence.sums[s.summation], evidence.gathered, test, {}) for s in some]
-        return _scored(run, evidence, test, some, solved)
+        solved = [
+            s.solve(evidence.sums[s.summation], evidence.gathered, tests.kept, {}) for s in some
+        ]
+        return _scored(run, evidence, tests.scored, some, solved)
 
     found = tried([solver for solver in solvers if not solver.method.descends])
     if not _is_saturated(found):
@@ -102,9 +112,10 @@ def best_of(candidates: list[Candidate]) -> Candidate:
 
 
 def better_than(
-    run: Run, own: Candidate, options: FitOptions, evidence: Evidence, test: Pairs
+    run: Run, own: Candidate, options: FitOptions, evidence: Evidence, tests: Tests
 ) -> Trial | None:
     """Another closed form that would gain over two points, even when fitted on the sample alone."""
+    test = tests.scored
     dims = test[0].vectors.shape[1], test[1].shape[1]
     if not evidence.sample or own.held_out.words < LEAST_WORDS or max(dims) > _MOST_DIM:
         return None
@@ -117,7 +128,7 @@ def better_than(
     changes += [{"method": "orthogonal"}] * (options.method != "orthogonal")
     solvers = [Solver(run, each, dims) for each in plain.variants(changes)]
     sums = {each: each(source, target) for each in {solver.summation for solver in solvers}}
-    solved = {s: s.solve(sums[s.summation], evidence.gathered, test, {}) for s in solvers}
+    solved = {s: s.solve(sums[s.summation], evidence.gathered, tests.kept, {}) for s in solvers}
 
     def may_gain(solver: Solver) -> bool:
         """Return whether a method lands close enough to be worth a costly retrieval test."""

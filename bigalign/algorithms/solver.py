@@ -26,6 +26,9 @@ _HELD_OUT_SHARE = 0.1
 # A squared error below this share of the rows' own squares has lost its fourth digit to rounding.
 _ERROR_FLOOR = {4: 2e-3, 8: 1e-9}
 _EXACT = 1e-5  # Below this share, it may be rounding alone.
+_LEAST_OFFSET_GAIN = 0.2  # Word vectors gain under a tenth, and sentence vectors over a quarter.
+_MISSED_SPREAD = 0.25  # Of the target's variance. A mean that has merely drifted misses by less.
+_NEARLY_ALL = 0.9
 
 
 def rows_to_hold(pairing: Pairing) -> np.ndarray:
@@ -116,7 +119,11 @@ class Solver:
         return solution
 
     def offset_gain(self, evidence: Evidence) -> float:
-        """Return the share of the squared error that an offset would remove, if one is allowed."""
+        """Return the share of the squared error that an offset removes, or 0 if it isn't worth it.
+
+        An offset has a price: a model's other tower can't follow it. So it must either explain
+        nearly all of the error, or bring rows into a cone that they would miss.
+        """
         sums = evidence.sums[self.summation]
         if self.shifted is self or self.options.no_shift or sums.count < 3:
             return 0.0
@@ -133,7 +140,9 @@ class Solver:
         if sums.count < min(self._dims) and (held := evidence.held):
             errors = [np.linalg.norm(each.source(held[0].vectors) - held[1]) for each in both]
             ratio = max(ratio, float(errors[1] / errors[0]) ** 2 if errors[0] else 1)
-        return 1 - ratio
+        gain, spread = 1 - ratio, sums.plain.target.spread / sums.plain.weight
+        misses_cone = gain > _LEAST_OFFSET_GAIN and gain * without > _MISSED_SPREAD * spread
+        return gain if misses_cone or gain > _NEARLY_ALL else 0.0
 
     def fit_rows(self, source: np.ndarray, target: np.ndarray) -> Solution:
         """Fit the closed-form map on a few pairs in memory."""

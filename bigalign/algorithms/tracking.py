@@ -37,6 +37,7 @@ class MeasuredSeries:
 
     series: Series
     sample: Measures
+    distances: np.ndarray  # How far each of its words gets from its first era, in cosine.
     known_by: tuple[Frequency, ...]  # What can stand for a word's frequency, the best first.
 
 
@@ -71,7 +72,7 @@ def measure_series(
     distances = 1 - np.nanmin(sample.similarities, axis=0)
     known_by: list[Frequency] = ["counts"] if counts else []
     known_by += ["row order"] if order_tells_noise(sample.last_row, distances) else []
-    return MeasuredSeries(series, sample, (*known_by, None))
+    return MeasuredSeries(series, sample, distances, (*known_by, None))
 
 
 def _frequencies(by: Frequency, least_count: np.ndarray, last_row: np.ndarray) -> np.ndarray:

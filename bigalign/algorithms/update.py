@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,35 +11,28 @@ import pyarrow as pa
 
 from bigalign.algorithms.merge import new_words
 from bigalign.algorithms.pairing import Pairing, join_pairs
-from bigalign.arguments.checks import refuse
 from bigalign.arguments.signatures import UpdateArgs
+from bigalign.checks.night import Night, broken_rows, conflicting_rows, inspect_night
+from bigalign.checks.refusal import refuse
+from bigalign.checks.spaces import DROP_NO_ALIGN, two_spaces
 from bigalign.engine.arrays import materialise
-from bigalign.engine.fitting.reduce import mean_cosines
-from bigalign.engine.merging.anomalies import (
-    LONGER,
-    SHORTER,
-    Anomalies,
-    find_anomalies,
-    first_conflict,
-)
+from bigalign.engine.fitting.reduce import mean_cosine
 from bigalign.engine.merging.merge import Conformed, Merge
 from bigalign.engine.merging.revise import Movement, Revised, Revision
 from bigalign.engine.pairing.join import join
 from bigalign.engine.pairing.select import Selected, matched, unmatched, without_zeros
 from bigalign.engine.running.run import Run
-from bigalign.engine.tables import Appended, View
+from bigalign.engine.tables import Appended, View, mapped
 from bigalign.formats.records import output_columns
 from bigalign.geometry import blending
 from bigalign.geometry.affine import IDENTITY
-from bigalign.messages.errors import Error, counted, quote
+from bigalign.messages.errors import Error, counted
 from bigalign.messages.feedback import warn
 from bigalign.model.table import Table
 from bigalign.results.embeddings import table_of
 from bigalign.results.mapping import Map
 
 CHANGE = "change"
-_MOST_ARBITRARY = 0.05  # Of a row's squared length. It would be off by a third of its length.
-_LEAST_TO_COMPARE = 20  # Rows.
 
 
 @dataclass(frozen=True)
@@ -112,18 +105,11 @@ def apply_update(
     """
     table: Table = View(base, weighted=True)
     added = changed = reweighted = no_rows(table)
-    movement, found = Movement(), Anomalies()
+    movement, night = Movement(), None
     if pairing:
-        run, weight, new = pairing.run, float(args.new_weight), pairing.source
+        run, weight = pairing.run, float(args.new_weight)
         transform = mapping._solution.source if mapping else IDENTITY
-        found = find_anomalies(
-            run, new, transform, base, pairing.gathered if pairing.count else None
-        )
-        refuse(_faults(pairing, found, mapping), args, mapping)
-        if found.zeros:
-            warn(
-                f"{new.header.name} has {counted(found.zeros, 'row')} of zeros, which were skipped."
-            )
+        night = _check_night(pairing, mapping, args)
         if revising and revising.count:
             combine = blending.blend if args.existing == "blend" else blending.replace
             merge = Merge(transform, weight, combine)
@@ -132,7 +118,7 @@ def apply_update(
             changed, reweighted, movement = revised.changed, revised.reweighted, revised.movement
         if pairing.index:
             added = new_words(pairing, transform, weight)
-            added = without_zeros(run, added) if found.zeros else added
+            added = without_zeros(run, added) if night.zeros else added
             table = Appended(table, added)
     summary = {
         "shared": pairing.count if pairing else 0,
@@ -141,58 +127,32 @@ def apply_update(
         "removed": len(removed),
         "left": len(base) - len(changed),
         "moved": {"mean": movement.total / max(1, movement.rows), "most": movement.most},
+        "zeros": night.zeros if night else 0,
+        "odd_lengths": len(night.exploded) + len(night.collapsed) if night else 0,
+        "identical": len(night.fillers) if night else 0,
     }
-    return Changes(table, added, changed, removed, reweighted, summary | asdict(found), movement)
+    return Changes(table, added, changed, removed, reweighted, summary, movement)
 
 
-def _faults(pairing: Pairing, found: Anomalies, mapping: Map | None) -> Iterator[str]:
-    """Yield what shows that the new rows come from a broken export, or can't be placed."""
-    run, table, index = pairing.run, pairing.source, pairing.index
-    new, base = table.header.name, pairing.target.header.name
-    if found.odd_lengths:
-        yield (
-            f"{new} has {counted(found.odd_lengths, 'row')} over {LONGER} times as long or "
-            f"{SHORTER} times as short as those of {base}, as when training diverges. Repair or "
-            "drop them."
-        )
-    if found.identical:
-        yield (
-            f"{new} has {found.identical:,} identical rows that are not so in {base}, as a failed "
-            "model writes them. Repair or drop them."
-        )
-    if index and index.repeated and (rows := first_conflict(run, join(run, table, table))):
-        key = quote(table.words(range(rows[0], rows[0] + 1))[0].as_py())
-        yield (
-            f"{new} has two different vectors for the key {key}. Keep one, or merge them with "
-            "`bigalign pool`."
-        )
-    arbitrary = mapping._contents.statistics.arbitrary_share if mapping else None
-    if (
-        mapping
-        and (arbitrary or 0) > _MOST_ARBITRARY
-        and index
-        and index.pairs + index.repeated < len(table)
-    ):
-        yield (
-            f"{counted(mapping.pairs, 'shared row')} can't fix a map in {table.header.dim:,} "
-            f"dimensions: {arbitrary:.0%} of an added row's squared length would land anywhere. "
-            f"Put more of {base}'s keys into {new}, at least as many as dimensions."
-        )
+def _check_night(pairing: Pairing, mapping: Map | None, args: UpdateArgs) -> Night:
+    """Refuse new rows that come from a broken export, or from another space under --no-align."""
+    run, new, base, index = pairing.run, pairing.source, pairing.target, pairing.index
+    if args.no_align:
+        refuse([two_spaces(run, new, base, DROP_NO_ALIGN)], args)
+    transform = mapping._solution.source if mapping else IDENTITY
+    night = inspect_night(run, new, transform, base, pairing.gathered if pairing.count else None)
+    conflict = conflicting_rows(run, new) if index and index.repeated else None
+    refuse([*broken_rows(run, night, new, base.header.name), conflict], args, mapping)
+    if night.zeros:
+        warn(f"{new.header.name} has {counted(night.zeros, 'row')} of zeros, which were skipped.")
+    return night
 
 
-def anchor_cosine(anchored: Pairing, with_base: Pairing, mapping: Map, args: UpdateArgs) -> float:
+def anchor_cosine(anchored: Pairing, base: Table, mapping: Map, args: UpdateArgs) -> float:
     """Return the mean cosine of mapped new rows to the anchor's, which must be in BASE's space."""
     run, transform = anchored.run, mapping._solution.source
-    plain, centred = mean_cosines(run, anchored.gathered, transform)
-    if with_base.count >= _LEAST_TO_COMPARE:
-        # Centred, since rows in a narrow cone have high cosines in any space.
-        to_base = mean_cosines(run, with_base.gathered, transform)[1]
-        if to_base < centred / 2:
-            anchor, base = anchored.target.header.name, with_base.target.header.name
-            fault = (
-                f"The anchor {anchor} is not in the space of {base}: mapped rows have a centred "
-                f"cosine of {centred:.2f} to it, and of {to_base:.2f} to {base}. Name an earlier "
-                "version or copy of BASE."
-            )
-            refuse([fault], args, mapping)
-    return plain
+    # The anchor may share no key with BASE, so the new rows stand in for it.
+    in_anchor_space = View(mapped(anchored.source, transform), name=anchored.target.header.name)
+    way_out = "As the anchor, name an earlier version or copy of BASE."
+    refuse([two_spaces(run, in_anchor_space, base, way_out)], args, mapping)
+    return mean_cosine(run, anchored.gathered, transform)

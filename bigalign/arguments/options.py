@@ -4,7 +4,7 @@ import inspect
 import math
 import numbers
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import KW_ONLY, MISSING, Field, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, dataclass_transform, get_args, get_origin
@@ -12,6 +12,28 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, dataclass_transform, g
 from bigalign.messages.errors import KEYWORDS, UsageError
 
 PathName = str | os.PathLike[str]
+CheckName = Literal[
+    "weak-fit",
+    "slipped-keys",
+    "mixed-up-keys",
+    "swapped-columns",
+    "not-converged",
+    "arbitrary-rows",
+    "exploded-rows",
+    "filler-rows",
+    "conflicting-rows",
+    "reused-batch",
+    "cut-base",
+    "no-weights",
+    "two-spaces",
+    "unaligned-column",
+    "mapped-twice",
+    "other-model",
+    "row-length",
+    "dual-offset",
+    "quiet-control",
+    "missing-counts",
+]
 _CENTRING_METHODS = ("whitened", "rcsls", "contrastive")
 _SWITCH_WORDS = ("", "1", "true", "yes")  # Python's truth would make "no" and "0" true.
 
@@ -61,7 +83,12 @@ def positive(name: str, value: Any) -> float:
 
 def _checked(declared: Field, value: Any) -> Any:
     name, rules = declared.name, declared.metadata
-    if choices := choices_of(declared):
+    if (choices := choices_of(declared)) and rules.get("action") == "append":
+        values = [value] if isinstance(value, str) or not isinstance(value, Iterable) else [*value]
+        for each in values:
+            check_choice(name, each, choices)
+        return tuple(sorted(set(values))) or None
+    if choices:
         value = getattr(value, "__name__", str(value))  # As for a NumPy type.
         check_choice(name, value, choices)
     elif declared.type is bool:
@@ -162,7 +189,7 @@ class FitOptions(PairOptions):
         None, "fail before writing (status 3) if a larger share disagrees", least=0, most=1
     )
     can_move_target = False  # Whether the verb has any use for a two-sided map.
-    most_disagreeing = 0.5  # The share of pairs that is refused, unless --max-outliers is given.
+    is_update = False  # Then rows go into a live table, and some checks are stricter.
 
     def _conflict(self) -> str | None:
         if self.center and (self.shift or self.fixed_target):
@@ -221,7 +248,10 @@ class CheckOptions(Options):
     """Check options"""
 
     _: KW_ONLY
-    force: bool = option(False, "go on although a check fails; the gates that you set still hold")
+    allow: CheckName | Collection[CheckName] | None = option(
+        None, "go on although this check fails; may be repeated", metavar="CHECK", action="append"
+    )
+    force: bool = option(False, "allow every check; the gates that you set still hold")
 
 
 class CheckedFit(FitOptions, CheckOptions):

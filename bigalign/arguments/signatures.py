@@ -166,7 +166,7 @@ class ApplyArgs(SideOptions, CheckOptions, OutputOptions, Verb):
     output: PathName | None = _output()
 
 
-class ExportArgs(SideOptions, Verb):
+class ExportArgs(SideOptions, CheckOptions, Verb):
     """write a map as ONNX, safetensors or npz, for a service"""
 
     map: Map | PathName = required("a map file, a store or TABLE#version=N", reads=True)
@@ -370,7 +370,7 @@ class UpdateArgs(FitOptions, CheckOptions, OutputOptions, Verb):
         None, "a name for this update, which is applied only once", metavar="ID"
     )
 
-    most_disagreeing = 0.25
+    is_update = True
 
     def _conflict(self) -> str | None:
         positive("new_weight", self.new_weight)
@@ -456,7 +456,7 @@ class NeighborsArgs(SearchOptions, CheckOptions, Verb):
         return None
 
 
-class EvaluateArgs(SearchOptions, Verb):
+class EvaluateArgs(SearchOptions, CheckOptions, Verb):
     """score on similarity, analogy or translation tests"""
 
     kind: Literal["similarity", "analogy", "translation"] = required("the kind of test")

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from dataclasses import asdict
 
 import bigalign
 from bigalign.cli.arguments import parse
@@ -37,8 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     warnings: list[str] = []
 
-    def fail(message: str, status: int, rejected: object = None) -> int:
-        render.show(command, rejected, warnings, results, error=message)
+    def fail(message: str, status: int, rejected: object = None, **details: object) -> int:
+        render.show(command, rejected, warnings, results, {"error": message, **details})
         return console.fail(message, status)
 
     token, handler = listener.set(console), signal.signal(signal.SIGTERM, _terminate)
@@ -48,7 +49,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         render.show(command, result, warnings, results)
         return 1 if getattr(result, "problems", None) else 0
     except PoorFit as error:
-        return fail(error.message, 3, error.map)
+        return fail(
+            error.message,
+            3,
+            error.map,
+            check=error.check,
+            findings=list(map(asdict, error.findings)),
+        )
     except Error as error:
         return fail(error.message, _STATUSES.get(type(error), 1))
     except MemoryError:

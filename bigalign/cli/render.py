@@ -20,12 +20,16 @@ Rendered = tuple[dict[str, Any], Iterable[str]]
 
 
 def show(
-    command: Command, result: Any, warnings: list[str], file: IO[str], error: str | None = None
+    command: Command,
+    result: Any,
+    warnings: list[str],
+    file: IO[str],
+    failure: dict[str, Any] | None = None,
 ) -> None:
     kind = "export" if command.verb == "export" else type(result).__name__
     fields, lines = ({}, []) if result is None else _RENDERERS[kind](result, command)
     if command.as_json:
-        fields |= {"warnings": warnings} | ({"error": error} if error else {})
+        fields |= {"warnings": warnings} | (failure or {})
         print(json.dumps(fields), file=file)
     else:
         for line in lines:

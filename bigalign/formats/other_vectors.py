@@ -1,8 +1,7 @@
-"""Vectors in a table's other columns: finding, reading and replacing them."""
+"""Finding and reading the vectors in a table's other columns."""
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 
@@ -13,7 +12,7 @@ import pyarrow.compute as pc
 from bigalign.formats.records import vector_lists
 from bigalign.formats.schemas import is_text, item_type, leaves_of, numbered_columns, unnested
 from bigalign.messages.errors import Error
-from bigalign.model.table import Columns, as_lists, non_finite_rows
+from bigalign.model.table import Columns, non_finite_rows
 
 
 def vector_columns(schema: pa.Schema) -> Iterator[Columns]:
@@ -51,29 +50,3 @@ def vectors_in(column: Columns, table: pa.Table, dim: int) -> np.ndarray:
         vectors[fits] = values.to_numpy(zero_copy_only=False).reshape(-1, dim)
         vectors[non_finite_rows(vectors)] = 0
     return vectors
-
-
-def can_replace(column: Columns) -> bool:
-    """Return whether the column is a plain one that holds any floats."""
-    if column.dimensions or column.vector not in column.schema.names:
-        return bool(column.dimensions)
-    kind = column.schema.field(column.vector).type
-    items = getattr(getattr(kind, "storage_type", kind), "value_type", pa.null())
-    return is_text(kind) or pa.types.is_floating(items)
-
-
-def with_vectors(column: Columns, table: pa.Table, vectors: np.ndarray, at: np.ndarray) -> pa.Table:
-    """Return the table with the rows `at` of a column replaced by `vectors`."""
-    picks = np.arange(len(table))
-    picks[at] = len(table) + np.arange(len(at))
-    for place, name in enumerate(column.used):
-        field = table.schema.field(name)
-        if column.dimensions:
-            fresh = pa.array(vectors[:, place])
-        elif is_text(field.type):
-            fresh = pa.array(map(json.dumps, vectors.tolist()), pa.string())
-        else:
-            fresh = as_lists(vectors).cast(getattr(field.type, "storage_type", field.type))
-        both = pa.chunked_array([*table[name].chunks, fresh.cast(field.type)], field.type)
-        table = table.set_column(table.schema.names.index(name), field, both.take(picks))
-    return table

@@ -61,11 +61,9 @@ def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", unit(first), unit(second))
 
 
-def share_outside_span(rows: np.ndarray, spanning: np.ndarray) -> float:
-    """Return the mean share of a row's squared length that `spanning` can't express."""
-    rows = unit(rows[nonzero(rows)])
-    inside = rows @ np.linalg.qr(widened(spanning).T)[0]
-    return max(0.0, 1 - float(squared_lengths(inside).mean())) if len(rows) else 0.0
+def centred_cosine(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the mean of `cosines`, after each side is centred on its own mean."""
+    return float(cosines(first - first.mean(axis=0), second - second.mean(axis=0)).mean())
 
 
 @dataclass(frozen=True)

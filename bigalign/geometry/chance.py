@@ -17,8 +17,8 @@ class HeldOut:
     # The share of a partner's ten nearest neighbours that are among the mapped word's.
     recall: float | None = None
     precision_interval: list[float] | None = None
-    decoy_wins: float | None = None  # The share whose partner is closer than the rows beside it.
-    beats_chance: bool | None = None  # Whether that share is clearly above luck.
+    decoy_wins: float | None = None  # How often a partner is closer than eight strangers.
+    beats_chance: bool | None = None  # Whether partners are clearly closer than strangers.
 
 
 def share_interval(share: float, count: int) -> list[float]:

@@ -11,8 +11,6 @@ from bigalign.geometry.topk import CSLS_NEIGHBOURS, NO_ID, ForEach, top_k
 FREQUENT_ROWS = 20_000
 LEARNING_ROWS = 4_000
 MOST_ROUNDS = 400
-# Searches that converge agree on most words, and ones that fail on few: see docs/methods.md.
-LEAST_AGREEMENT = 0.6
 _KEPT_SHARES = (0.1, 0.2, 0.4, 0.8, 1.0)
 _PATIENCE = 12
 _LEAST_GAIN = 2e-4  # In mean cosine.

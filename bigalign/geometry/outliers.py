@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from bigalign.geometry.affine import IDENTITY, Solution, lengths, unit
+from bigalign.geometry.affine import IDENTITY, Affine, Solution, cosines, lengths, unit
+from bigalign.geometry.validation import Validation, partial_rotation
 
 LEAST_PAIRS = 40
 _MOST_STEPS = 15
@@ -22,6 +23,8 @@ _VALLEY = 0.4  # The density between them must fall below this share of the lowe
 # residuals are those of unrelated rows.
 _MOST_SHARE = 0.55
 _UNRELATED = 0.95
+_CORE_ROUNDS = 3
+_CORE_RANK = 0.05  # The share of strangers that may lie closer than a core pair's partner.
 _DISTANT = 0.25  # Times the residual of unrelated rows.
 
 
@@ -31,8 +34,6 @@ class Boundary:
 
     slope: float
     threshold: float
-    outlier_share: float
-    distant_share: float  # Of all pairs, the outliers that lie far from their partners.
 
     @classmethod
     def of(cls, residuals: np.ndarray, sizes: np.ndarray, unrelated: float) -> "Boundary | None":
@@ -49,7 +50,7 @@ class Boundary:
         share = len(beyond) / len(residuals)
         if not share or (share > _MOST_SHARE and np.median(beyond) < np.log(_UNRELATED)):
             return None
-        return cls(slope, threshold, share, share * float(np.mean(beyond > np.log(_DISTANT))))
+        return cls(slope, threshold)
 
     def admits(self, residuals: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return residuals - self.slope * sizes <= self.threshold
@@ -184,3 +185,28 @@ def find_consensus(
         return None
     agree = boundary.admits(residuals, sizes)
     return Consensus(fit(source[agree], target[agree]), boundary)
+
+
+@dataclass(frozen=True)
+class Core:
+    """A map of the pairs that are closer than strangers, and how close that is."""
+
+    move: Affine
+    centre: np.ndarray
+    least_cosine: float
+
+    def agrees(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+        return cosines(self.move(source) - self.centre, target - self.centre) > self.least_cosine
+
+
+def find_core(source: np.ndarray, target: np.ndarray, words: np.ndarray) -> Core | None:
+    """Fit again and again on the pairs that other folds' maps bring closer than strangers."""
+    kept = np.ones(len(source), bool)
+    for _ in range(_CORE_ROUNDS):
+        kept = Validation.in_folds(source, target, words, kept).ranks < _CORE_RANK
+        if kept.sum() < LEAST_PAIRS:
+            return None
+    move, centre = partial_rotation(source[kept], target[kept]), target[kept].mean(axis=0)
+    strangers = np.random.default_rng(0).permutation(target)
+    by_chance = cosines(move(source) - centre, strangers - centre)
+    return Core(move, centre, float(np.quantile(by_chance, 1 - _CORE_RANK)))

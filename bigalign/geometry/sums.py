@@ -41,6 +41,13 @@ def pair_weights(weighting: str, source: np.ndarray, target: np.ndarray) -> np.n
     return products if weighting == "norm" else 1 / products
 
 
+def weighted_lengths(weighting: str, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Return the source rows' lengths above the target rows', as they count in the sums."""
+    found = np.stack([lengths(source), lengths(target)], dtype=float)
+    weights = pair_weights(weighting, source, target)
+    return found if weights is None else found * np.sqrt(weights)
+
+
 @dataclass(frozen=True)
 class Summation:
     """Computes the `Sums` of a batch of pairs, as a method needs them."""

@@ -10,9 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from bigalign.algorithms.fit_checks import check_fit
 from bigalign.algorithms.update import Changes
-from bigalign.arguments.options import FitOptions
 from bigalign.arguments.signatures import ConvertArgs
 from bigalign.engine.pairing.join import join
 from bigalign.engine.running import memory
@@ -181,8 +179,6 @@ def make_plan(
 def stored_results(job: Job) -> list[Embeddings]:
     """End a job that an earlier run has finished, and return the stores that it left."""
     for mapping in job.stored.maps:
-        if isinstance(job.args, FitOptions):
-            check_fit(mapping, job.args)
         job.save_map(mapping)
     job.commit()
     return [_result(job, output, None, job.stored) for output in job.outputs]

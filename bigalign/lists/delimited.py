@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+MANY_LINES = 0.2  # Fewer lines without the file's separator are slips, and are skipped.
 SEPARATORS = ("\t", "|||", ";", ",", " ")  # In the order in which they are tried.
 _IN_QUOTES = '(?:[^"]++|"")*+'
 _NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+−]?\d+)?")
@@ -86,7 +87,8 @@ class Dialect:
             cells = text.split("\n")[:-1]
             column = pa.array(cells if self.verbatim else map(self._trimmed, cells), pa.string())
             return [_rows(line + np.arange(len(cells)), [column])]
-        text = self._tidied(text.replace(self.separator, self._delimiter))
+        mark = "\t" if self.separator == " " else self.separator  # A tab is as blank as a space.
+        text = self._tidied(text.replace(mark, self._delimiter))
         # Arrow reads rows of one length at a time, and hands the others back.
         others: dict[int, dict[int, str]] = defaultdict(dict)
 
@@ -205,8 +207,21 @@ def _unpadded(cells: list[str]) -> list[str]:
     return cells
 
 
+def _is_split_by_blanks(text: str, cells: int) -> bool:
+    """Return whether many lines have tabs and many have none, and blanks split each into `cells`.
+
+    Joining two lists gives such a file. In one with phrases, some line would have more.
+    """
+    lines = list(filter(str.strip, text.split("\n")))
+    tabbed = sum("\t" in line for line in lines)
+    entry = re.compile(r"[^ \t,;]+" + r"[ \t]+[^ \t,;]+" * (cells - 1))
+    return 0 < tabbed < (1 - MANY_LINES) * len(lines) and all(map(entry.fullmatch, lines))
+
+
 def find_separator(text: str, candidates: Sequence[str], least: int) -> str | None:
     """Return the first candidate that splits at least half of the rows into `least` cells."""
+    if " " in candidates and least > 1 and _is_split_by_blanks(text, least):
+        return " "
     has_tab = re.search(r"\S *\t[ \t]*\S", text)
     for separator in candidates:
         if separator == " " and has_tab:  # Then the spaces may be within phrases.

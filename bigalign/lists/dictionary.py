@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigalign.lists.delimited import SEPARATORS, Row
+from bigalign.lists.delimited import MANY_LINES, SEPARATORS, Row
 from bigalign.lists.roles import SIDE, Column, Layout, find_layout
 from bigalign.lists.typed_tables import (
     Reserve,
@@ -29,7 +29,6 @@ from bigalign.model.keys import Vocabulary
 from bigalign.model.table import word_bytes
 
 _REVERSED = (["target", "source"], ["tgt", "src"])
-_MOST_SEPARATED_OTHERWISE = 0.2  # Of the lines. So few are skipped with a warning.
 
 
 @dataclass(frozen=True)
@@ -144,7 +143,7 @@ def _read(table: TypedTable) -> Dictionary:
 
 def _require_one_separator(table: TypedTable, lone: set[int], entries: int) -> None:
     """Refuse a file in which many of the `lone` lines, of one cell, have another separator."""
-    most, own = _MOST_SEPARATED_OTHERWISE * entries, table.separator
+    most, own = MANY_LINES * entries, table.separator
     if not isinstance(table, TextTable) or own is None or len(lone) <= most:
         return
     others = [

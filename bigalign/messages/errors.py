@@ -1,7 +1,11 @@
 """What goes wrong, and the wording that messages share."""
 
 import re
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bigalign.messages.finding import Finding
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _FLAG = re.compile(r"(?<![^\s(])--([a-z][a-z-]*)(?: (\w(?:[\w.-]*\w)?))?")
@@ -45,11 +49,15 @@ class UsageError(Error):
 
 
 class PoorFit(Error):
-    """A check or a gate failed, so nothing was written. The rejected map, if any, is on `.map`."""
+    """A check or a gate failed, so nothing was written.
 
-    def __init__(self, message: str, map: Any = None) -> None:
+    `.findings` says what was found, `.check` names the first, and `.map` is any rejected map.
+    """
+
+    def __init__(self, message: str, map: Any = None, findings: Sequence["Finding"] = ()) -> None:
         super().__init__(message)
-        self.map = map
+        self.map, self.findings = map, list(findings)
+        self.check = findings[0].check if findings else None
 
 
 class TryLater(Error):

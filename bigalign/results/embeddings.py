@@ -36,6 +36,9 @@ class Written(View):
         return self._read()
 
 
+UNNAMED = "the array"  # A job calls such an input by its role.
+
+
 class Words(Sequence[str]):
     """A vocabulary that is read a chunk at a time."""
 
@@ -192,7 +195,7 @@ def from_arrays(words: Any, vectors: Any) -> Embeddings:
 
     `words` holds a string or an integer for each row. With None, rows pair by position.
     """
-    return Embeddings(table_of(words, vectors, "the array"))
+    return Embeddings(table_of(words, vectors, UNNAMED))
 
 
 def table_of(words: Any, vectors: Any, name: str) -> Table:

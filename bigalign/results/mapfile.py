@@ -141,10 +141,9 @@ def _contents(arrays: Any) -> Contents:
 
 def _sketch(arrays: Any, side: str, pairs: int) -> Sketch | None:
     if f"{side}_pattern" in arrays:
-        hashes, witnesses, pattern, rows = (
-            arrays[f"{side}_{each.name}"] for each in fields(Sketch)
-        )
-        return Sketch(hashes, witnesses, pattern, int(rows))
+        names = (each.name for each in fields(Sketch) if f"{side}_{each.name}" in arrays)
+        parts = {name: arrays[f"{side}_{name}"] for name in names}
+        return Sketch(rows=int(parts.pop("rows")), **parts)
     if f"{side}_direction" in arrays:
         return Sketch.of_mean_direction(arrays[f"{side}_direction"], pairs)
     return None

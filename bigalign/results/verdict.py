@@ -10,6 +10,7 @@ from bigalign.geometry.chance import HeldOut, share_interval
 from bigalign.messages.errors import counted
 
 LEAST_WORDS = 30  # Fewer held-out words can't judge a fit.
+_WORTH_SAYING = 0.01
 SATURATED = 0.95  # Above this P@1, recall tells maps apart better.
 
 
@@ -40,11 +41,12 @@ class Statistics:
     tried: list[Trial] = field(default_factory=list)  # By --method auto.
     better: Trial | None = None  # A method that would gain over two points.
     outlier_share: float | None = None  # Of all pairs, those that disagree with the rest.
-    distant_share: float | None = None  # Those of them that also lie far from their partners.
-    robust: bool | None = None  # Whether they were left out.
+    distant_share: float | None = None  # Of all pairs, those that are no closer than strangers.
+    robust: bool | None = None  # Whether the outliers were left out.
     offset_gain: float | None = None  # The share of the squared error, for an offset taken unasked.
-    # With fewer pairs than dimensions: how much of the other rows lies where they fix no map.
-    arbitrary_share: float | None = None
+    arbitrary_share: float | None = (
+        None  # Of the unpaired rows' squares, where no pair fixes the map.
+    )
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Statistics:
@@ -81,10 +83,10 @@ def verdict(statistics: Statistics) -> str:
         fate = " They were left out." if statistics.robust else ""
         share = _percent(statistics.outlier_share).capitalize()
         lines.append(f"{share} of the pairs disagree with the rest.{fate}")
-    if statistics.arbitrary_share:
+    if (statistics.arbitrary_share or 0) >= _WORTH_SAYING:
         lines.append(
-            f"With fewer pairs than dimensions, {_percent(statistics.arbitrary_share)} of the "
-            "other rows' squared length lies where no pair fixes the map."
+            f"{statistics.arbitrary_share:.0%} of the other rows' squared length lies where no "
+            "pair fixes the map."
         )
     return "\n".join([*lines, *_held_out_lines(statistics), *_method_lines(statistics)])
 
@@ -93,7 +95,7 @@ def _held_out_lines(statistics: Statistics) -> Iterator[str]:
     scores = statistics.held_out
     if scores.decoy_wins is not None:
         yield (
-            f"A held-out word is closer to its partner than to the rows beside it "
+            f"A held-out word is closer to its partner than to eight strangers "
             f"{scores.decoy_wins:.0%} of the time."
         )
     if scores.beats_chance is False:

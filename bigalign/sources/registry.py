@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from bigalign.engine.tables import View
 from bigalign.messages.errors import UsageError
-from bigalign.results.embeddings import Embeddings, Written, table_of
+from bigalign.results.embeddings import UNNAMED, Embeddings, Written, table_of
 from bigalign.sources import delta, lance, zarr
 from bigalign.sources.arrays import ArraySource
 from bigalign.sources.files import FileSource, PartsSource
@@ -37,7 +38,9 @@ def source_of(given: Any, role: str, columns: dict[str, str]) -> Source:
         return ArraySource(table_of(None, frame.data if frame else given, f"the {role}"))
     if isinstance(table := given._table, Written):
         return source_at(table.path)
-    return source_at(table.location.url) if isinstance(table, Store) else ArraySource(table)
+    if isinstance(table, Store):
+        return source_at(table.location.url)
+    return ArraySource(View(table, name=f"the {role}") if table.header.name == UNNAMED else table)
 
 
 def source_at(name: str) -> Source:

@@ -10,9 +10,10 @@ from contextlib import suppress
 import numpy as np
 
 from bigalign.algorithms.update import Changes
-from bigalign.arguments.checks import refuse
 from bigalign.arguments.options import ReadOptions
 from bigalign.arguments.signatures import UpdateArgs
+from bigalign.checks.refusal import refuse
+from bigalign.checks.requests import reused_batch, unconfirmed_retry
 from bigalign.engine.merging.hashing import digest_of
 from bigalign.engine.running.run import Run
 from bigalign.job.job import Job
@@ -44,19 +45,16 @@ def is_applied(
     digests = dict(table.batches)
     if mark is None or mark.name not in digests:
         return False
-    held = f"{table.name} holds the batch {quote(mark.name)} already"
     if digests[mark.name] is None:
         if left := _left_to_do(rehearse(), table, args):
-            fault = (
-                f"{held}, with no digest to compare, and this one would {left}. If it is new, give "
-                "it a name of its own, such as its date. If it was applied, don't run it again."
-            )
-            refuse([fault], args)
+            refuse([unconfirmed_retry(table.name, mark.name, left)], args)
             return False
     elif digests[mark.name] != mark.digest:
-        refuse([f"{held}, with other data. Give each batch its own name, such as its date."], args)
+        refuse([reused_batch(table.name, mark.name)], args)
         return False
-    listener.get().note(f"{held}. Nothing is applied.")
+    listener.get().note(
+        f"{table.name} holds the batch {quote(mark.name)} already. Nothing is applied."
+    )
     return True
 
 

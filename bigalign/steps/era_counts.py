@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigalign.arguments.checks import refuse
 from bigalign.arguments.options import CheckedFit
+from bigalign.checks.eras import missing_counts
+from bigalign.checks.refusal import refuse
 from bigalign.engine.comparing.series import Series
 from bigalign.engine.pairing.join import NO_ROW
 from bigalign.engine.pairing.lookup import find_rows
@@ -18,7 +19,7 @@ from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.shuffling.staging import Part, Staged, stage_batches
 from bigalign.lists.counts import Counts
-from bigalign.messages.errors import Error, counted, quote
+from bigalign.messages.errors import Error, quote
 from bigalign.model.keys import other_spellings
 from bigalign.model.table import Batch, Header, KeyType, Table
 
@@ -64,11 +65,7 @@ def require_counted(
         remedy = _remedy(run, counts[era], pa.array(words))
     else:
         cause, remedy = f"{name} has {shown}, but no #counts=", "Give each era its own counts."
-    fault = (
-        f"Counts are missing for {counted(found.words, 'word')}: {cause}. A word is scored against "
-        f"others as frequent, and one without any count against the rarest. {remedy}"
-    )
-    refuse([fault], options)
+    refuse([missing_counts(name, found.words, tuple(words), cause, remedy)], options)
 
 
 def _remedy(run: Run, counts: Table, missing: pa.Array) -> str:

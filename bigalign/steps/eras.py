@@ -10,7 +10,6 @@ import numpy as np
 
 from bigalign.algorithms.consensus import consensus_needs
 from bigalign.algorithms.fit import Fitted, fit_map
-from bigalign.algorithms.fit_checks import check_fit
 from bigalign.algorithms.fit_needs import fit_needs
 from bigalign.algorithms.pairing import by_position, require_same_dim
 from bigalign.algorithms.tracking import (
@@ -20,6 +19,8 @@ from bigalign.algorithms.tracking import (
     measure_series,
 )
 from bigalign.arguments.options import CheckedFit
+from bigalign.checks.refusal import all_passed, catching_refusals
+from bigalign.checks.spaces import DROP_NO_ALIGN
 from bigalign.engine.pairing.select import Taken
 from bigalign.engine.running.lanes import side_by_side
 from bigalign.engine.running.memory import Needs
@@ -32,6 +33,7 @@ from bigalign.model.table import Table
 from bigalign.results.mapping import Map
 from bigalign.sources.inputs import Input
 from bigalign.steps.era_counts import read_counts, require_counted
+from bigalign.steps.spaces import require_one_space
 
 _FITTED_ROWS = 50_000
 
@@ -70,12 +72,14 @@ class Eras:
                 source = _sampled(lane, source)  # The consensus takes every row.
             fitted = fit_map(lane, source, tables[era + 1], self.options)
             mapping = fitted.map._fitted_on(*(each.identity for each in self.inputs[era : era + 2]))
-            return replace(
-                fitted, map=check_fit(mapping._with_solution(mapping._solution), self.options)
-            )
+            return replace(fitted, map=mapping._with_solution(mapping._solution))
 
+        if not self.aligns:
+            require_one_space(plan.job, self.inputs, tables, DROP_NO_ALIGN)
         steps = range(len(tables) - 1 if self.aligns else 0)
-        fits = side_by_side(run, "Fitting", fit, steps, run.needs.alone)
+        fits = all_passed(
+            side_by_side(run, "Fitting", catching_refusals(fit), steps, run.needs.alone)
+        )
         measured = measure_series(run, tables, list(counts.values()), fits, self.options)
         require_counted(run, measured.series, counts, self.options)
         return measured, [each.map for each in fits]

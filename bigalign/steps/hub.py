@@ -11,11 +11,11 @@ from uuid import uuid4
 
 from bigalign.algorithms.consensus import consensus_needs, find_consensus
 from bigalign.algorithms.fit import Fitted, fit_map
-from bigalign.algorithms.fit_checks import check_fit
 from bigalign.algorithms.fit_needs import fit_needs
 from bigalign.algorithms.founding import FOUNDERS, found_hub, founding_needs
-from bigalign.arguments.checks import UNWRITTEN
 from bigalign.arguments.options import CheckedFit, FitOptions
+from bigalign.checks.refusal import all_passed, catching_refusals
+from bigalign.checks.spaces import JOINT
 from bigalign.engine.fitting.sketching import sketch_of
 from bigalign.engine.pairing.bundle import Bundle
 from bigalign.engine.running import memory
@@ -34,7 +34,7 @@ from bigalign.sinks.sink import Sink
 from bigalign.sources.inputs import Input
 from bigalign.steps.maps import write_outliers
 from bigalign.steps.saved_maps import SavedMaps
-from bigalign.steps.spaces import JOINT, space_after
+from bigalign.steps.spaces import space_after
 
 
 class _TwoSided(CheckedFit):
@@ -157,8 +157,8 @@ class Hub:
 
     def _found(self, hub: Table) -> tuple[Map, dict[Spoke, Fitted]]:
         """Return the hub's map, and the fits of the first inputs that were trained with it."""
-        changes: Any = {"fixed_target": False, "force": self._options.force}
-        options = _TwoSided(**self._options.changed(FitOptions) | changes)
+        changes: Any = self._options.changed(CheckedFit) | {"fixed_target": False}
+        options = _TwoSided(**changes)
         spokes = self._spokes[:FOUNDERS]
         tables = self._plan.read_all([each.input for each in spokes])
         fits = self._fit_each("Shaping the hub", spokes, hub, options, self._given.identity)
@@ -187,27 +187,17 @@ class Hub:
     ) -> list[Fitted]:
         """Fit and check the spokes side by side, and refuse all the bad ones at once."""
 
-        def fit(run: Run, spoke: Spoke) -> Any:
-            try:
-                fitted = fit_map(run, self._plan.read(spoke.input), hub, options, spoke.dictionary)
-                mapping = fitted.map._fitted_on(spoke.input.identity, onto)
-                check_fit(mapping := mapping._with_solution(mapping._solution), options)
-            except PoorFit as refusal:
-                return refusal
+        def fit(run: Run, spoke: Spoke) -> Fitted:
+            table = self._plan.read(spoke.input)
+            fitted = fit_map(run, table, hub, options, spoke.dictionary, writes_unpaired=True)
+            mapping = fitted.map._fitted_on(spoke.input.identity, onto)
+            mapping = mapping._with_solution(mapping._solution)
             if saves:
                 self._saved.save(spoke.output, mapping)
             return replace(fitted, map=mapping)
 
-        found = side_by_side(self._run, title, fit, spokes, self._client_bytes)
-        bad = {
-            s.name: each for s, each in zip(spokes, found, strict=True) if isinstance(each, PoorFit)
-        }
-        if bad:
-            parts = {name: each.message.rpartition(UNWRITTEN) for name, each in bad.items()}
-            causes = " ".join(f"[{name}] {cause.strip()}" for name, (cause, _, _) in parts.items())
-            ending = min((end for _, _, end in parts.values()), key=len)  # A gate can't be forced.
-            raise PoorFit(f"{causes} {UNWRITTEN}{ending}", next(iter(bad.values())).map)
-        return found
+        attempt = catching_refusals(fit)
+        return all_passed(side_by_side(self._run, title, attempt, spokes, self._client_bytes))
 
     @cached_property
     def _client_bytes(self) -> int:

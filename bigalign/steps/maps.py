@@ -6,11 +6,12 @@ from functools import partial
 import pyarrow as pa
 
 from bigalign.algorithms.fit import Fitted, fit_map
-from bigalign.algorithms.fit_checks import check_fit
 from bigalign.algorithms.pairing import Pairing
 from bigalign.algorithms.selection import candidate_options
 from bigalign.arguments.options import FitOptions
 from bigalign.arguments.signatures import AlignArgs, FitArgs, SideOptions
+from bigalign.checks.map_inputs import dual_offset
+from bigalign.checks.refusal import refuse
 from bigalign.engine.comparing.drift_table import SCHEMA
 from bigalign.engine.fitting.holdout import MAX_CANDIDATES
 from bigalign.engine.pairing.lookup import matcher
@@ -29,13 +30,23 @@ _MOST_WORDS_TO_MATCH = 50_000  # They are hashed again for every block.
 
 
 def chosen_map(job: Job, options: SideOptions) -> Map:
-    """Return the job's map after --inverse and --dual, and refuse a --side that it doesn't move."""
+    """Return the job's map after --inverse, and refuse a --side that it doesn't move."""
     assert job.map is not None
     mapping = job.map.inverse() if options.inverse else job.map
     # A script can't know which kind of map --method auto will keep.
     if options.side == "target" and not (mapping.two_sided or mapping._contents.statistics.tried):
         raise Error("This map leaves its target where it is. Use the target as it stands.")
-    return mapping._dual() if options.dual else mapping
+    return mapping
+
+
+def dual_of(job: Job, mapping: Map) -> Map:
+    """Return the map for the other tower, and refuse if an unasked offset would change rankings."""
+    assert job.map is not None
+    dual, fit = mapping._dual(), job.map._contents
+    if fit.statistics.offset_gain or fit.statistics.tried:
+        name = fit.inputs[0]["name"] if fit.inputs else "its source"
+        refuse([dual_offset(name, job.map.offset, fit.sums)], job.args)
+    return dual
 
 
 def fitted_map(
@@ -57,10 +68,20 @@ def fitted_map(
     if not maps or job.lacks_outliers:
         _spare_unused_rows(plan, target, options)
         moving, fixed = tables or plan.read_all([source, target])
-        fit = fit_map(plan.run, moving, fixed, options, job.dictionary, pairing, previous)
+        is_written = any(each.input is source for each in plan.lineages)
+        fit = fit_map(
+            plan.run,
+            moving,
+            fixed,
+            options,
+            job.dictionary,
+            pairing,
+            previous,
+            writes_unpaired=is_written,
+        )
         write_outliers(plan, [fit])
         maps = maps or [fit.map._fitted_on(source.identity, target.identity)]
-    return check_fit(maps[0], options)
+    return maps[0]
 
 
 def _spare_unused_rows(plan: Plan, target: Input, options: FitOptions) -> None:

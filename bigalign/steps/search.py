@@ -39,12 +39,13 @@ def plan_search(
         transforms = [IDENTITY] * len(sides)
         for header in headers:
             require_same_dim(headers[0], header)
-        require_one_space(job, job.inputs)
     needs = search_needs(options, mapping.dim if mapping else headers[0].dim, headers[target].rows)
     plan = make_plan(job, needs | Needs(8 * mapping.matrix.nbytes if mapping else 0))
     tables = plan.read_all(job.inputs)
     if mapping:
         for each in zip(sides, job.inputs, tables, strict=True):
             require_side(job, mapping, *each)
+    else:
+        require_one_space(job, job.inputs, tables, "Fit a map between them, and pass it as --map.")
     tables = list(map(mapped, tables, transforms))
     return Searcher(job.run, tables[0], tables[target], options, both=both), tables

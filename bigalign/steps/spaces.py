@@ -2,21 +2,24 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from bigalign.arguments.checks import refuse
-from bigalign.engine.fitting.sketching import sketch_of
-from bigalign.geometry.sketch import relation
+from bigalign.arguments.options import PairOptions
+from bigalign.checks import map_inputs
+from bigalign.checks.arbitrary import Unfixed, arbitrary_rows
+from bigalign.checks.refusal import refuse
+from bigalign.checks.spaces import JOINT, apart_by_records, two_spaces
+from bigalign.engine.fitting.sketching import rows_from_all_over, sketch_of
+from bigalign.engine.tables import mapped
 from bigalign.job.job import Job
+from bigalign.messages.finding import Finding
 from bigalign.model.table import Table
 from bigalign.results.mapping import Map
 from bigalign.sources.inputs import Input
 from bigalign.store.reading import Store
-
-JOINT = "joint:"  # Starts the name of a space that a two-sided map made.
 
 
 def space_after(mapping: Map) -> dict[str, Any]:
@@ -39,54 +42,66 @@ def space_after(mapping: Map) -> dict[str, Any]:
     return {"name": name, "left": sorted((left | {target}) - {name, None})}
 
 
-def require_one_space(job: Job, inputs: list[Input]) -> None:
-    """Refuse inputs whose records show that they are not in one space."""
-
-    def are_apart(one: Input, other: Input) -> bool:
-        names = one.space.get("name") or "", other.space.get("name") or ""
-        are_joint = all(name.startswith(JOINT) for name in names)
-        return names[1] in one.space.get("left", ()) or (are_joint and names[0] != names[1])
-
-    for other in inputs[1:]:
-        if are_apart(inputs[0], other) or are_apart(other, inputs[0]):
-            fault = (
-                f"{inputs[0].name} and {other.name} are not in one space, by their records of the "
-                "maps that they went through. Use outputs of one map or one unify, or the unmapped "
-                "inputs with --map."
-            )
-            refuse([fault], job.args)
+def require_one_space(
+    job: Job, inputs: Sequence[Input], tables: Sequence[Table], way_out: str
+) -> None:
+    """Refuse each input whose record, or whose rows of shared keys, set it apart from the first."""
+    ignore_case = bool(job.args.changed(PairOptions).get("ignore_case"))
+    (first, *others), findings = inputs, []
+    for other, table in zip(others, tables[1:], strict=True):
+        findings.append(
+            apart_by_records((first.name, other.name), first.space, other.space)
+            or two_spaces(job.run, table, tables[0], way_out, ignore_case)
+        )
+    refuse(findings, job.args)
 
 
-def require_side(job: Job, mapping: Map, side: str, given: Input, table: Table) -> None:
-    """Refuse an input that is not in the space of the map's `side`. `table` has its rows."""
-    if fault := next(_mix_ups(job, mapping, side, given, table), None):
-        refuse([f"{given.name} {fault}"], job.args, mapping)
+def require_side(
+    job: Job, mapping: Map, side: str, given: Input, table: Table, *, dual: bool = False
+) -> None:
+    """Refuse an input that doesn't suit the map's `side`. `table` has its rows.
+
+    With `dual` it is the model's other tower, which need not resemble that side.
+    """
+    refuse([_mismatch(job, mapping, side, given, table, dual)], job.args, mapping)
 
 
-def _mix_ups(job: Job, mapping: Map, side: str, given: Input, table: Table) -> Iterator[str]:
+def _mismatch(
+    job: Job, mapping: Map, side: str, given: Input, table: Table, dual: bool
+) -> Finding | None:
     contents, other = mapping._contents, "target" if side == "source" else "source"
     in_order = 1 if side == "source" else -1
-    check_sides = "Check the order of the inputs, or with `apply` its --side and --inverse."
-
     transform = contents.solution.source if side == "source" else contents.solution.target
     if isinstance(given.contents, Store) and not transform.is_identity:
-        applied = (each.matrix for each in given.source.maps())
-        if any(np.array_equal(matrix, mapping.matrix) for matrix in applied):
-            yield "has been through this map already. Use it as it is."
+        matrices = [mapping.matrix, *([mapping._dual().matrix] if dual else [])]
+        if any(np.array_equal(each.matrix, m) for each in given.source.maps() for m in matrices):
+            return map_inputs.through_the_map(given.name)
 
     fitted_on = [each.get("fingerprint") for each in contents.inputs][::in_order]
     if given.fingerprint and len(fitted_on) > 1:
         if given.fingerprint == fitted_on[0]:
-            return
+            return None
         if given.fingerprint == fitted_on[-1]:
-            yield f"was this map's {other}, and is used here as its {side}. {check_sides}"
+            return map_inputs.was_the_other_side(given.name, side, other)
 
-    if contents.sketches:
-        found = relation(sketch_of(job.run, table), *contents.sketches[::in_order])
-        if found == "opposite":
-            yield f"is in the space of the map's {other} already, not its {side}. {check_sides}"
-        elif found == "other":
-            yield (
-                f"is not in the space of the map's {side}: it is from another model, or was mapped "
-                "already. Fit a map on this embedding, or for a model's other tower use --dual."
-            )
+    if not contents.sketches:
+        return None
+    found, (expected, opposite) = sketch_of(job.run, table), contents.sketches[::in_order]
+    finding = map_inputs.mapped_twice(given.name, side, other, found, expected, opposite)
+    if finding or dual:
+        return finding
+    finding = map_inputs.other_model(given.name, side, found, expected)
+    if finding and side == "source" and not mapping.two_sided:
+        moved = sketch_of(job.run, mapped(table, transform))
+        finding = None if map_inputs.lands_on(moved, opposite) else finding
+    if finding or transform.offset is None or transform.normalize_input:
+        return finding
+    return map_inputs.row_length(given.name, side, found, expected)
+
+
+def require_placed(job: Job, mapping: Map, table: Table) -> None:
+    """Refuse source rows that lie mostly where the map's pairs said nothing."""
+    sums = mapping._contents.sums
+    if sums and (unfixed := Unfixed.of(sums, mapping._solution.source)):
+        share = unfixed.share_of(rows_from_all_over(job.run, table))
+        refuse([arbitrary_rows(table.header.name, share, mapping.pairs)], job.args, mapping)

@@ -5,8 +5,8 @@ from bigalign.job.job import start
 from bigalign.job.plan import Lineage, make_plan, stored_results
 from bigalign.results.embeddings import Embeddings
 from bigalign.sinks.sink import Findings
-from bigalign.steps.maps import chosen_map
-from bigalign.steps.spaces import require_side, space_after
+from bigalign.steps.maps import chosen_map, dual_of
+from bigalign.steps.spaces import require_placed, require_side, space_after
 from bigalign.verbs import verb
 
 
@@ -18,7 +18,8 @@ def apply(args: ApplyArgs) -> Embeddings:
     `output` the result is lazy.
     """
     with start(args, {"input": args.input}, [args.output]) as job:
-        mapping = chosen_map(job, args)
+        chosen = chosen_map(job, args)
+        mapping = dual_of(job, chosen) if args.dual else chosen
         (rows,), (output,) = job.inputs, job.outputs
         transform = mapping._side(args.side, rows.header.dim, rows.name)
         if job.is_up_to_date:
@@ -27,6 +28,8 @@ def apply(args: ApplyArgs) -> Embeddings:
             job, Needs(held=2 * len(mapping._dump())), Lineage(output, rows, dim=mapping.dim)
         )
         table = plan.read(rows)
-        require_side(job, mapping, args.side, rows, table)
+        require_side(job, chosen, args.side, rows, table, dual=args.dual)
+        if args.side == "source":
+            require_placed(job, mapping, table)
         findings = Findings([mapping], space=space_after(mapping))
         return plan.publish([mapped(table, transform)], findings)[0]

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 from bigalign.algorithms.consensus import consensus_needs
 from bigalign.algorithms.ensemble import Ensemble
-from bigalign.algorithms.fit_checks import check_fit
 from bigalign.algorithms.merge import merge_needs
 from bigalign.arguments.signatures import AverageArgs
+from bigalign.checks.spaces import DROP_NO_ALIGN
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.tables import View, mapped
 from bigalign.job.job import start
@@ -12,6 +12,7 @@ from bigalign.job.plan import Lineage, make_plan, stored_results
 from bigalign.results.embeddings import Embeddings
 from bigalign.sinks.sink import Findings
 from bigalign.steps.maps import write_outliers
+from bigalign.steps.spaces import require_one_space
 from bigalign.verbs import verb
 
 
@@ -39,20 +40,22 @@ def average(args: AverageArgs) -> Embeddings:
             *(Lineage(output, other, "some rows") for other in others),
         )
 
-        ensemble = Ensemble(plan.run, plan.read_all(job.inputs), args.input_weights)
+        tables = plan.read_all(job.inputs)
+        if args.no_align:
+            require_one_space(job, job.inputs, tables, DROP_NO_ALIGN)
+        ensemble = Ensemble(plan.run, tables, args.input_weights)
         maps = job.stored.maps
         if not args.no_align and (not maps or job.lacks_outliers):
+            fits = ensemble.onto_first(args, job.dictionary, args.vocabulary)
             fits = [
-                replace(fit, map=check_fit(fit.map._fitted_on(each.identity, first.identity), args))
-                for fit, each in zip(ensemble.onto_first(args, job.dictionary), others, strict=True)
+                replace(fit, map=fit.map._fitted_on(each.identity, first.identity))
+                for fit, each in zip(fits, others, strict=True)
             ]
             write_outliers(plan, fits, [each.name for each in others])
             if not maps:
                 maps = (
                     ensemble.onto_consensus(fits, args) if args.consensus else [f.map for f in fits]
                 )
-        for mapping in job.stored.maps:
-            check_fit(mapping, args)
         mean = ensemble.mean(maps, args.vocabulary)
         if args.center:
             mean = mapped(mean, maps[0]._solution.target)

@@ -9,6 +9,8 @@ from bigalign.algorithms.fit_needs import fit_needs
 from bigalign.algorithms.pairing import Pairing, PairRule, join_pairs, require_same_dim
 from bigalign.algorithms.trajectories import Trajectory, as_spelt, trajectories
 from bigalign.arguments.signatures import CompareArgs
+from bigalign.checks.refusal import refuse
+from bigalign.checks.spaces import DROP_NO_ALIGN
 from bigalign.engine.comparing.drift_table import SCHEMA, sort_drift
 from bigalign.engine.pairing.join import NO_ROW
 from bigalign.engine.pairing.lookup import find_rows
@@ -24,7 +26,7 @@ from bigalign.report.comparison import comparison_page
 from bigalign.sinks.writing import write_results
 from bigalign.steps.maps import fitted_map
 from bigalign.steps.named_inputs import named_inputs
-from bigalign.steps.spaces import require_side
+from bigalign.steps.spaces import require_one_space, require_side
 from bigalign.verbs import verb
 
 
@@ -56,13 +58,14 @@ def compare(args: CompareArgs) -> Comparison:
         moving, fixed = plan.read_all(job.inputs)
         asked = as_spelt(plan.run, listed_words(args.word), [moving, fixed], args.ignore_case)
         pairing = join_pairs(plan.run, moving, fixed, rule)
-        if pairing.swapped and (given or args.no_align):
-            warn(pairing.swapped)
+        if given or args.no_align:
+            refuse([pairing.swapped], args)
         if given:
             require_side(job, given, "source", source, moving)
             require_side(job, given, "target", target, fixed)
             solution, held_out, how = given._solution, HeldOut(), "Compared through the given map."
         elif args.no_align:
+            require_one_space(job, job.inputs, [moving, fixed], DROP_NO_ALIGN)
             solution, held_out, how = Solution(IDENTITY), HeldOut(), "Compared as they are."
         else:
             mapping = fitted_map(plan, source, target, pairing=pairing)

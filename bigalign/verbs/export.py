@@ -5,7 +5,7 @@ from bigalign.geometry.affine import Solution
 from bigalign.job.job import start
 from bigalign.results.exporting import as_onnx, as_safetensors
 from bigalign.results.mapping import Map
-from bigalign.steps.maps import chosen_map
+from bigalign.steps.maps import chosen_map, dual_of
 from bigalign.verbs import verb
 
 
@@ -17,6 +17,7 @@ def export(args: ExportArgs) -> Map:
     """
     with start(args, {}, files=[args.output]) as job:
         mapping, (file,) = chosen_map(job, args), job.files
+        mapping = dual_of(job, mapping) if args.dual else mapping
         if args.side == "target":
             side = mapping._solution.target
             side = replace(side, matrix=side.dense_matrix(mapping.dim))

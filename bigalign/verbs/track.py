@@ -12,8 +12,10 @@ import pyarrow.compute as pc
 from bigalign.algorithms.search import search_needs
 from bigalign.algorithms.tracking import Control, Frequency, MeasuredSeries, Scoring
 from bigalign.algorithms.trajectories import Trajectory, as_spelt, trajectories
-from bigalign.arguments.options import CheckedFit
+from bigalign.arguments.options import CheckedFit, CheckOptions
 from bigalign.arguments.signatures import SearchOptions, TrackArgs
+from bigalign.checks.eras import quiet_control
+from bigalign.checks.refusal import refuse
 from bigalign.engine.comparing.series import score_words
 from bigalign.engine.pairing.lookup import find_rows
 from bigalign.engine.running.run import Run
@@ -102,7 +104,9 @@ def track(args: TrackArgs) -> Timeline:
         measured, maps = series.measure(plan)
         scoring, control = Scoring.of(measured, measured.known_by[0]), None
         if controls:
-            control = Control(null.measure(plan)[0], measured)
+            unchanged, its_names = null.measure(plan)[0], tuple(each.name for each in null.inputs)
+            refuse([quiet_control(its_names, measured.distances, unchanged.distances)], args)
+            control = Control(unchanged, measured)
             scoring = replace(scoring, noise=control.noise)
         scored = score_words(run, measured.series, scoring, measured.sample, asked)
         significance = Significance.of(control.scores, scored.counts) if control else None
@@ -145,7 +149,10 @@ def track(args: TrackArgs) -> Timeline:
 def _eras(job: Job, args: TrackArgs, named: list[NamedInput], first: int) -> Eras:
     # Eras are compared about their means, so each fit has an offset.
     options = CheckedFit(
-        shift=True, ignore_case=args.ignore_case, max_outliers=args.max_outliers, force=args.force
+        shift=True,
+        ignore_case=args.ignore_case,
+        max_outliers=args.max_outliers,
+        **args.changed(CheckOptions),
     )
     counts = [Counts(each.file) if each.file else None for each in named]
     return Eras(job.inputs[first : first + len(named)], counts, options, not args.no_align)

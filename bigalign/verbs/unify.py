@@ -2,7 +2,7 @@ import os
 import re
 from typing import Any
 
-from bigalign.arguments.options import CheckedFit, FitOptions
+from bigalign.arguments.options import CheckedFit, CheckOptions, FitOptions
 from bigalign.arguments.signatures import UnifyArgs
 from bigalign.engine.running.lists import PAIR_BYTES, Lists
 from bigalign.engine.running.memory import parse_size
@@ -53,7 +53,7 @@ def unify(args: UnifyArgs) -> Unified:
             if folder:
                 folder.keep_one_space(job, names)
             chosen: Any = args.changed(FitOptions) | {"method": args.method or method}
-            options = CheckedFit(**chosen, force=args.force)
+            options = CheckedFit(**chosen, **args.changed(CheckOptions))
             given = job.inputs[args.add :]
             spokes = [
                 Spoke(name, each, output, dictionaries.get(name))

@@ -4,12 +4,13 @@ from functools import cache, partial
 import pyarrow as pa
 
 from bigalign.algorithms.merge import merge_needs, with_nullable_columns
-from bigalign.algorithms.other_vectors import over, with_aligned_columns
 from bigalign.algorithms.pairing import PairRule, join_pairs
 from bigalign.algorithms.repeated_keys import pairs_to_revise
 from bigalign.algorithms.update import Changes, anchor_cosine, apply_update, pair_update, split_off
-from bigalign.arguments.checks import refuse
 from bigalign.arguments.signatures import UpdateArgs
+from bigalign.checks.other_columns import other_columns_apart
+from bigalign.checks.refusal import refuse
+from bigalign.checks.requests import cut_base, no_weights
 from bigalign.engine.running import memory
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.tables import View
@@ -92,7 +93,7 @@ def update(args: UpdateArgs) -> Embeddings:
         else:
             old, keys = rows_and_keys(base)
         if old.header.is_limited:
-            refuse([f"The limit would cut {base.name} too. Limit NEW alone, as NEW#limit=N."], args)
+            refuse([cut_base(base.name)], args)
 
         changes, maps = _changes(plan, args, old, keys, night)
         unread = base.header.rows - len(old) if keyed else 0
@@ -142,12 +143,7 @@ def _require_weights(base: Input, output: Sink, args: UpdateArgs) -> None:
     if output.holds_weights or base.source.format in _MAY_HOLD_WEIGHTS or base.header.weighted:
         output.needs_weights("the next update needs for its running mean")
     else:
-        fault = (
-            f"Neither {base.name} nor the output can hold weights, so a blend can't tell how many "
-            "nights a row stands for, and would count it as one. Keep the running mean in .zarr, "
-            ".parquet or .lance, and export it with `bigalign convert`."
-        )
-        refuse([fault], args)
+        refuse([no_weights(base.name)], args)
 
 
 def _finish_earlier_try(job: Job, header: Header, batch: str | None) -> Embeddings:
@@ -183,16 +179,11 @@ def _changes(
         rule = PairRule(job.dictionary, args.ignore_case, args.fit_top)
         anchored = join_pairs(run, night, fixed, rule)
         mapping = fitted_map(plan, new, anchors[0], pairing=anchored, tables=(night, fixed))
-        measured["anchor_cosine"] = anchor_cosine(anchored, pairing, mapping, args)
+        measured["anchor_cosine"] = anchor_cosine(anchored, kept, mapping, args)
     else:
         mapping = fitted_map(plan, new, base, pairing=pairing, tables=(night, kept))
     job.save_map(mapping)
-    if job.outputs[0].keeps_columns or args.changes is not None:
-        aligned = with_aligned_columns(pairing, mapping._solution.source, args)
-        # Where the two are one, they keep sharing a shuffle.
-        pairing, revising = (
-            aligned,
-            aligned if revising is pairing else over(revising, aligned.source),
-        )
+    if pairing.extras and (job.outputs[0].keeps_columns or args.changes is not None):
+        refuse(other_columns_apart(run, pairing.source, kept), args, mapping)
     changes = apply_update(kept, removed, args, pairing, revising, mapping)
     return replace(changes, summary=changes.summary | measured), [mapping]

@@ -130,7 +130,6 @@ def test_a_comparison_without_the_maps_dictionary(pair, matrix):
     ("options", "covered", "precision", "warnings"),
     [
         ("--map map.bin", 1050, 1, []),
-        ("", 1050, 0, ["d.txt: next to nothing is right. Align the two, or pass --map."]),
         (
             "--limit 99",
             3,
@@ -154,6 +153,17 @@ def test_a_translation_test_explains_a_poor_score(options, covered, precision, w
             "precision_at": dict.fromkeys(("1", "5", "10"), precision),
         }
     ]
+
+
+def test_a_translation_test_across_two_spaces(pair):
+    line = "evaluate translation {} t.zarr --test {} --json"
+    assert cli(line.format("s.zarr", "d.txt")).json["check"] == "two-spaces"
+    # Without shared keys there is no evidence but the score.
+    Data([f"x{word}" for word in pair[0].words], pair[0].vectors).save("x.zarr")
+    Path("x.txt").write_text("".join(f"x{w} {w}\n" for w in pair[0].shared_with(pair[1])), "utf-8")
+    scored = cli(line.format("x.zarr", "x.txt")).json
+    assert scored["warnings"] == ["x.txt: next to nothing is right. Align the two, or pass --map."]
+    assert scored["results"][0]["precision_at"]["1"] == 0
 
 
 def test_an_update_whose_limit_cuts_the_base(pair):

@@ -129,7 +129,7 @@ def test_plainly_swapped_columns_are_recorded_on_the_pairing(rng, kept, is_swapp
     finally:
         run.close()
     assert pairing.count == kept
-    assert ("Put the source's words first" in pairing.swapped) == is_swapped
+    assert ("Put the source's words first" in str(pairing.swapped)) == is_swapped
 
 
 @pytest.mark.parametrize(("first", "heading"), [("de", ""), ("uno", "de from\n")])
@@ -171,7 +171,7 @@ def test_a_phrase_without_its_translation_is_no_pair(line):
 
 def test_many_lines_with_another_separator_are_refused_but_empty_cells_are_not():
     rows = "".join(f"s{n}\tt{n}\n" for n in range(6))
-    with pytest.raises(bigalign.Error, match="line 7: 'nueva york' lacks the file's separator"):
-        read(rows + "nueva york\n" * 4)
+    with pytest.raises(bigalign.Error, match="line 8: 'nueva york' lacks the file's separator"):
+        read(rows + "el mar\tthe sea\n" + "nueva york\n" * 4)
     with pytest.warns(bigalign.DataWarning, match="4 lines skipped"):
         assert len(read(rows + "nueva york\t\n" * 4)) == 6

@@ -51,10 +51,16 @@ def test_a_list_may_start_with_a_word_like_a_heading(vectors):
     assert list(bigalign.convert(vectors, only=iter(["año"])).words) == ["año"]
 
 
-@pytest.mark.parametrize("marks", ["\t\t\t  ", "\t    ", "\t\t,;\t", " " * 12 + "\t" * 12])
+@pytest.mark.parametrize("marks", ["\t\t,;\t", ",,,  "])
 def test_a_dictionary_with_several_separators_is_refused(marks):
     with pytest.raises(bigalign.Error, match=r"lacks the file's separator.*Use one separator"):
         read("".join(f"uno{n}{mark}one{n}\n" for n, mark in enumerate(marks)))
+
+
+@pytest.mark.parametrize("marks", ["\t\t\t  ", "\t    ", " " * 12 + "\t" * 12])
+def test_spaces_and_tabs_are_one_separator_where_no_line_has_a_phrase(marks):
+    text = "".join(f"uno{n}{mark}one{n}\n" for n, mark in enumerate(marks))
+    assert read(text) == [(f"uno{n}", f"one{n}") for n in range(len(marks))]
 
 
 def test_a_missing_cell_shifts_no_column():

@@ -259,7 +259,7 @@ def test_an_anchored_night_is_fitted_onto_the_anchor(rng, anchor):
     cosine = np.mean(np.sum(expected * first, axis=1) / lengths)
     assert result.summary["anchor_cosine"] == pytest.approx(cosine, abs=1e-4)
     stranger = table_of(range(400), first @ rotation(rng, 8, 8) @ np.roll(np.eye(8), 1, 0))
-    with pytest.raises(bigalign.PoorFit, match="is not in the space of"):
+    with pytest.raises(bigalign.PoorFit, match=r"not in one space.*As the anchor"):
         bigalign.update("t.lance", table_of(range(400), new), anchor=stranger, **options)
 
 

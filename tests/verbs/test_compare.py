@@ -125,7 +125,7 @@ def test_words_stay_text_in_the_report_and_in_a_notebook(planted):
     Page(Path("r.html").read_text()).assert_words_are_text(HOSTILE)
     shown = bigalign.align("b.zarr", "a.zarr")._repr_html_()
     Page(shown).assert_words_are_text(HOSTILE[:1])
-    assert "397 pairs" in shown  # The three planted words are left out.
+    assert "0.7% of the pairs disagree" in shown  # The three planted words.
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")

@@ -81,7 +81,8 @@ def test_average_as_they_are(rng):
     parts[2].words = [f"other {word}" for word in parts[2].words]
     for name, part in zip("abc", parts, strict=True):
         part.save(f"{name}.zarr")
-    assert cli("average a.zarr b.zarr c.zarr -o out.zarr --no-align --weights 3,1,1").status == 0
+    line = "average a.zarr b.zarr c.zarr -o out.zarr --no-align --weights 3,1,1"
+    assert cli(line).status == 3 and cli(f"{line} --allow two-spaces").status == 0
     assert_holds("out.zarr", mean_by_numpy(parts, [3, 1, 1]), atol=1e-6)
     assert cli("average a.zarr b.zarr -o o.zarr --json").json["fits"][0]["pairs"] == 84
     assert cli("average a.zarr b.zarr -o p.zarr --weights 1,2,3").status == 2

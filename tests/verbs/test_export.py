@@ -45,7 +45,7 @@ def test_onnxruntime_equals_apply_for_every_method_and_side(pair):
         rows = pair[options in ({"side": "target"}, {"inverse": True})][:50].copy()
         rows[3] = 0
         np.save(f"{number}.npy", rows)
-        bigalign.export(maps[name], f"{number}.onnx", **options)
+        bigalign.export(maps[name], f"{number}.onnx", allow="dual-offset", **options)
         expected.append(bigalign.apply(maps[name], rows, force=True, **options).to_numpy())
     assert len(cases) >= 13
     subprocess.run([sys.executable, "-c", SERVICE, *map(str, range(len(cases)))], check=True)

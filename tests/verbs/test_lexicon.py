@@ -95,7 +95,7 @@ def test_a_mutual_lexicon_feeds_back_as_a_dictionary(rng):
     ]
     for name in ("pairs.parquet", "pairs.csv", "pairs.tsv"):
         line = f"neighbors a.zarr b.zarr --all -k 1 --mutual --min-score 0.9 -o {name}"
-        assert cli(line).status == 0
+        assert cli(f"{line} --allow two-spaces").status == 0
         assert bigalign.fit("a.zarr", "b.zarr", dictionary=name).pairs == len(expected) > 20
     pairs = pd.read_parquet("pairs.parquet")
     assert list(zip(pairs.word, pairs.neighbor, strict=True)) == expected

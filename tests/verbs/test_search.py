@@ -55,6 +55,7 @@ def test_neighbors_equal_brute_force(retrieval, seed, chunk_bytes, tile, k, dens
             source.embeddings,
             target.embeddings,
             k=k,
+            allow="two-spaces",
             retrieval=retrieval,
             density_rows=density_rows,
             **query,
@@ -110,7 +111,7 @@ def test_cross_similarity_takes_one_word_from_each_side(rng):
     lines = [f"{a}\t{b}\t{score}\n" for (a, b), score in zip(pairs, scores, strict=True)]
     Path("t.txt").write_text("".join(lines) + "no\tsuch\t1\n" * 10)
     (result,) = bigalign.evaluate(
-        "similarity", source.embeddings, target.embeddings, test="t.txt"
+        "similarity", source.embeddings, target.embeddings, test="t.txt", allow="two-spaces"
     ).results
     cosines = (unit(source.vectors[:30]) * unit(target.vectors[:30])).sum(1)
     assert (result.spearman, result.coverage) == pytest.approx(
@@ -145,7 +146,7 @@ def test_translation_counts_words_and_accepts_any_translation(rng):
     lines = [f"{source.words[row]} {target.words[order[row, rank]]}\n" for row, rank in ranks]
     Path("t.txt").write_text("".join(lines) + f"{source.words[4]} absent\n")
     (result,) = bigalign.evaluate(
-        "translation", source.embeddings, target.embeddings, test=["t.txt"]
+        "translation", source.embeddings, target.embeddings, test=["t.txt"], allow="two-spaces"
     ).results
     assert (result.coverage, result.precision_at) == (0.8, {"1": 0.25, "5": 0.5, "10": 0.75})
 
@@ -154,7 +155,12 @@ def test_an_answer_found_by_ignoring_case_counts_as_right():
     source, target = Data(["two", "way"], np.eye(2)), Data(["iki", "οδοσ"], np.eye(2))
     Path("t.txt").write_text("two İKİ\nway ΟΔΟΣ\n")
     (result,) = bigalign.evaluate(
-        "translation", source.embeddings, target.embeddings, test="t.txt", ignore_case=True
+        "translation",
+        source.embeddings,
+        target.embeddings,
+        test="t.txt",
+        allow="two-spaces",
+        ignore_case=True,
     ).results
     assert (result.coverage, result.precision_at["1"]) == (1, 1)
 

@@ -168,7 +168,8 @@ def test_every_bad_input_is_named_and_nothing_is_written(languages, rng):
     before = listing()
     done = cli(f"unify {languages} pl.vec#dictionary=pl.txt,name=polish -o hub")
     assert done.status == 3 and listing() == before
-    assert "[es]" in done.err and "[polish]" in done.err and "[fr]" not in done.err
+    assert all(f"{name}.vec and en.vec are too weak" in done.err for name in ("es", "pl"))
+    assert "fr.vec" not in done.err
 
 
 @pytest.mark.parametrize(

@@ -164,7 +164,7 @@ def test_broken_rows_are_counted_and_zeros_change_nothing(night):
         "update base.parquet new.parquet -o out.parquet --existing replace --force --json"
     )
     assert [outcome.json[name] for name in ("zeros", "identical", "odd_lengths")] == [20, 15, 2]
-    assert outcome.err.count("warning: new.parquet has") == 3
+    assert outcome.err.count("warning: new.parquet ") == 3
     out = pd.read_parquet("out.parquet")
     assert out.dtypes.equals(base.dtypes) and list(out.title[:200]) == list(base.title)
     np.testing.assert_array_equal(np.stack(out.emb[:120]), np.stack(base.emb[:120]))

@@ -5,6 +5,7 @@ import json
 import lance
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import bigalign
@@ -21,15 +22,15 @@ FORMS = {
 }
 
 
-def after_night(rng, old, new, form="fixed", start=0, **options):
-    """Update the first rows of `old` with those of `new` from `start`, and return the column."""
+def after_night(rng, old, new, form="fixed", **options):
+    """Update the first rows of `old` with those of `new`, and return the column."""
     main, turn = np.random.default_rng(1).normal(size=(ROWS, DIM)), main_turn()
     base, night = (
         pa.table({"id": range(ROWS), "v": as_lists(v), **FORMS[form](w)})
         for v, w in ((main, old), (main @ turn, new))
     )
     lance.write_dataset(base[:OLD], "t.lance")
-    night = night[start:].take(rng.permutation(ROWS - start))
+    night = night.take(rng.permutation(ROWS))
     options = {"existing": "replace", "in_place": "output" not in options} | options
     opened = bigalign.open(night, key="id", vector="v")
     bigalign.update("t.lance#key=id,vector=v", opened, **options)
@@ -44,29 +45,36 @@ def main_turn():
     return rotation(np.random.default_rng(2), DIM, DIM)
 
 
-@pytest.mark.parametrize("form", ["fixed", "list", "text", "numbered"])
-@pytest.mark.parametrize("space", ["the same", "scaled", "its own", "wider"])
-def test_a_second_embedding_lands_in_its_old_space(rng, form, space):
-    dim = 24 if space == "wider" else DIM
-    old = rng.normal(size=(ROWS, dim)) + 0.5
-    turn = {"the same": main_turn(), "scaled": 3 * main_turn()}.get(space, rotation(rng, dim, dim))
-    np.testing.assert_allclose(after_night(rng, old, old @ turn, form), old, atol=1e-4)
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("existing", ["replace", "keep"])
+def test_a_second_embedding_from_another_space_is_refused(rng, form, existing):
+    old = rng.normal(size=(ROWS, 24)) + 0.5
+    with pytest.raises(bigalign.PoorFit, match="#vector=w") as refusal:
+        after_night(rng, old, old @ rotation(rng, 24, 24), form, existing=existing)
+    assert refusal.value.check == "unaligned-column" and lance.dataset("t.lance").version == 1
 
 
-def test_rows_that_are_only_added_are_aligned_too(rng):
-    old = rng.normal(size=(ROWS, DIM))
-    new = (old + rng.normal(size=old.shape) / 5) @ (turn := rotation(rng, DIM, DIM))
+def test_aligning_the_second_embedding_first_is_a_way_out(rng):
+    main, second = rng.normal(size=(2, ROWS, DIM))
+    for name, turn in (("old", np.eye(DIM)), ("new", main_turn())):
+        columns = {"id": range(ROWS), "v": as_lists(main @ turn), "w": as_lists(second @ turn.T)}
+        pq.write_table(pa.table(columns), f"{name}.parquet")
     with shrunk(4000):
-        found = after_night(rng, old, new, existing="keep", output="o.lance")
-    np.testing.assert_array_equal(found[:OLD], old[:OLD].astype("f4"))
-    assert np.abs(found[OLD:] - new[OLD:] @ turn.T).mean() < 0.05
+        bigalign.align("new.parquet#vector=w", "old.parquet#vector=w", "half.parquet")
+        bigalign.update(
+            "old.parquet#vector=v", "half.parquet#vector=v", "o.parquet", existing="replace"
+        )
+    for column, expected in (("v", main), ("w", second)):
+        np.testing.assert_allclose(bigalign.open(f"o.parquet#vector={column}"), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("dim", [4, DIM])
 @pytest.mark.parametrize("kind", ["frozen", "drifted", "doubled", "window", "unrelated"])
 def test_other_lists_are_copied(rng, kind, dim):
     old, fresh = rng.normal(size=(2, ROWS, dim)) + 10
-    window = np.hstack([old[:, 1:], fresh[:, :1]])
+    if kind == "window":  # Of prices, each near its own level.
+        old = old + 10 * rng.normal(size=(ROWS, 1))
+    window = np.hstack([old[:, 1:], old[:, -1:] + fresh[:, :1] - 10])
     new = {"frozen": old, "drifted": old + fresh / 3, "doubled": 2 * old, "window": window}
     new = new.get(kind, fresh)
     np.testing.assert_array_equal(after_night(rng, old, new, "list"), new)
@@ -79,17 +87,6 @@ def test_without_alignment_a_second_embedding_is_copied(rng):
     np.testing.assert_array_equal(
         after_night(rng, old, new, "list", no_align=True, force=True), new
     )
-
-
-@pytest.mark.parametrize(
-    ("form", "start", "cause"),
-    [("struct", 0, "not in a form"), ("fixed", 260, "too few shared keys")],
-)
-def test_a_second_embedding_that_cannot_be_aligned_is_refused(rng, form, start, cause):
-    old = rng.normal(size=(ROWS, 64))
-    with pytest.raises(bigalign.PoorFit, match=cause):
-        after_night(rng, old, old @ rotation(rng, 64, 64), form, start)
-    assert lance.dataset("t.lance").version == 1
 
 
 @pytest.mark.filterwarnings("ignore:The output leaves out")

@@ -12,10 +12,8 @@ import numpy as np
 from bigalign.engine.fitting.reduce import summing_tasks
 from bigalign.engine.pairing.bundle import Bundle
 from bigalign.engine.running.run import Run
-from bigalign.geometry.affine import Affine, nonzero, squared_lengths, working_type
+from bigalign.geometry.affine import Affine, lengths, nonzero, working_type
 from bigalign.geometry.sums import Summation, Sums
-
-_EXPLODED = 10  # Times the median length.
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ class Member:
     summation: Summation
     partner: int | None  # The table that it was first fitted onto.
     admits: Callable[[np.ndarray, np.ndarray], np.ndarray] | None  # If that fit left pairs out.
-    is_robust: bool
+    exploded_beyond: Callable[[np.ndarray], float] | None  # Unless every row is to count.
     top: int | None  # Only so many of its first rows count.
 
 
@@ -90,7 +88,7 @@ def _rows_that_count(
             counts[n] &= rows[n] < member.top
         if member.admits:  # It has bad rows, and those without a partner can't be told.
             counts[n] &= passed[n]
-        if member.is_robust and present[n].any():  # A fit may have seen only a sample.
-            squares = squared_lengths(vectors[n])
-            counts[n] &= squares <= _EXPLODED**2 * np.median(squares[present[n]])
+        if member.exploded_beyond and present[n].any():  # A fit may have seen only a sample.
+            found = lengths(vectors[n])
+            counts[n] &= found <= member.exploded_beyond(found[present[n]])
     return counts

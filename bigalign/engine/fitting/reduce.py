@@ -14,14 +14,12 @@ from bigalign.engine.running.run import Run
 from bigalign.geometry.affine import (
     Affine,
     Solution,
+    cosines,
     lengths,
     nonzero,
     squared_lengths,
-    unit,
-    working_type,
 )
-from bigalign.geometry.leverage import weighted_lengths
-from bigalign.geometry.sums import Summation, Sums
+from bigalign.geometry.sums import Summation, Sums, weighted_lengths
 from bigalign.messages.errors import Error
 
 _SMALL_SUMS = 8 * 2**20
@@ -113,21 +111,17 @@ def _squared_error(gathered: Gathered, solution: Solution, group: range) -> floa
     return sum(float(squared_lengths(lengths(error).astype(float))) for error in errors)
 
 
-def mean_cosines(run: Run, gathered: Gathered, transform: Affine) -> tuple[float, float]:
-    """Return the mean cosine of mapped source rows to their partners: plain, and centred."""
+def mean_cosine(run: Run, gathered: Gathered, transform: Affine) -> float:
+    """Return the mean cosine of mapped source rows to their partners."""
     work = partial(_cosine_totals, gathered, transform)
-    plain, centred, count = np.sum(run.map("Measuring cosines", work, gathered.groups), axis=0)
-    return float(plain / max(1, count)), float(centred / max(1, count))
+    total, count = run.fold("Measuring cosines", work, gathered.groups, operator.add)
+    return float(total / max(1, count))
 
 
 def _cosine_totals(gathered: Gathered, transform: Affine, group: range) -> np.ndarray:
-    totals = np.zeros(3)
-    for source, partners in usable_pairs(gathered, [group]):
-        if not len(partners):
-            continue
-        moved, target = transform(source.vectors), partners.astype(working_type(partners.dtype))
-        centred = unit(moved - moved.mean(axis=0)) * unit(target - target.mean(axis=0))
-        totals += np.sum(unit(moved) * unit(target)), np.sum(centred), len(target)
+    totals = np.zeros(2)
+    for source, target in usable_pairs(gathered, [group]):
+        totals += cosines(transform(source.vectors), target).sum(dtype=float), len(target)
     return totals
 
 

@@ -16,11 +16,22 @@ _ROWS_PER_CHUNK = 1024
 
 def sketch_of(run: Run, table: Table, sample: np.ndarray | None = None) -> Sketch:
     """Sketch a table. Its pattern comes from `sample`, if rows from all over it are at hand."""
-    steps = list(table.steps())
-    spread = list(dict.fromkeys(steps[n * len(steps) // _CHUNKS] for n in range(_CHUNKS)))
-    found = run.map("Sketching the space", partial(_read, table, sample is None), spread)
+    found = run.map("Sketching the space", partial(_read, table, sample is None), _spread(table))
     hashes, witnesses, rows = map(np.concatenate, zip(*found, strict=True))
     return Sketch.of(*_witnesses(hashes, witnesses), rows if sample is None else sample)
+
+
+def rows_from_all_over(run: Run, table: Table) -> np.ndarray:
+    """Return some thousands of a table's rows, from a few of its chunks. None is all zeros."""
+    found = run.map("Sampling rows", partial(_read, table, True), _spread(table))
+    return np.concatenate(
+        [np.empty((0, table.header.dim), table.header.dtype), *(rows for _, _, rows in found)]
+    )
+
+
+def _spread(table: Table) -> list[range]:
+    steps = list(table.steps())
+    return list(dict.fromkeys(steps[n * len(steps) // _CHUNKS] for n in range(_CHUNKS) if steps))
 
 
 def _read(table: Table, wants_sample: bool, rows: range) -> tuple[np.ndarray, ...]:

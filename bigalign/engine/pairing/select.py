@@ -56,6 +56,17 @@ class Taken(Subset):
         return self._rows[rows.start : rows.stop].astype(np.int64)
 
 
+class Sliced(Subset):
+    """A range of a table's rows."""
+
+    def __init__(self, base: Table, rows: range) -> None:
+        super().__init__(base, rows=len(rows))
+        self._start = rows.start
+
+    def base_rows(self, rows: range) -> np.ndarray:
+        return self._start + np.asarray(rows)
+
+
 def without_zeros(run: Run, table: Table) -> Table:
     live = run.map("Finding zeros", partial(read_nonzero, table), run.groups(table))
     return Taken(table, np.flatnonzero(np.concatenate([[], *live])))

@@ -6,29 +6,8 @@ import pytest
 import zarr
 
 import bigalign
+from tests.checks.spaces import DIM, KEYS, ROWS, keyed, off_by
 from tests.support import Data, assert_holds, cli, listing, rotation
-
-ROWS, DIM = 600, 32
-KEYS = [f"w{n}" for n in range(ROWS)]
-
-
-def keyed(vectors, keys=KEYS):
-    return bigalign.from_arrays(keys[: len(vectors)], vectors)
-
-
-def off_by(found, expected):
-    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
-
-
-@pytest.fixture
-def old(rng):
-    return rng.normal(size=(ROWS, DIM)) + 0.5 * rng.normal(size=DIM)
-
-
-@pytest.fixture
-def new(rng, old):
-    """The same things after a retraining."""
-    return (old + 0.05 * rng.normal(size=old.shape)) @ rotation(rng, DIM, DIM)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +27,8 @@ def test_noise_is_refused_unless_forced(rng, line):
         Data(KEYS, rng.normal(size=(ROWS, DIM)) + 1).save(f"{name}.zarr")
     refused = cli(line)
     assert refused.status == 3 and listing() == ["a.zarr", "b.zarr"]
-    assert all(part in refused.err for part in ("a.zarr", "no better than chance", "--force"))
+    assert all(part in refused.err for part in ("a.zarr", "too weak to align", "--allow weak-fit"))
+    assert "keys" not in refused.err
     forced = cli(f"{line} --force")
     assert forced.status == 0 and "no better than chance" in forced.err
 
@@ -70,7 +50,10 @@ def test_keys_shifted_among_rows_that_are_alike_are_refused(rng, shifted):
     sides = [keyed(things[order] @ rotation(rng, DIM, DIM), order)]
     assert bigalign.fit(keyed(things, keys), sides[0]).held_out.beats_chance
     sides.insert(shifted, keyed(np.roll(things, 1, axis=0), keys))
-    with pytest.raises(bigalign.PoorFit, match="no better than chance"):
+    with pytest.raises(
+        bigalign.PoorFit,
+        match=f"^the {('source', 'target')[shifted]}: keys have slipped.*1 row below",
+    ):
         bigalign.fit(*sides)
 
 
@@ -136,6 +119,8 @@ def test_an_offset_is_taken_where_it_matters(rng, old, new):
 def spoilt(kind, new):
     keys, rows = list(KEYS), new.copy()
     if kind == "disagree":
+        rows[::3] = np.roll(rows[::3], 1, axis=0)
+    elif kind == "slipped":
         rows[400:] = np.roll(rows[400:], 1, axis=0)
     elif kind == "times as long":
         rows[7] *= 50
@@ -152,7 +137,15 @@ def spoilt(kind, new):
 
 @pytest.mark.parametrize(
     "cause",
-    ["disagree", "times as long", "as short", "identical", "two different vectors", "can't fix"],
+    [
+        "disagree",
+        "slipped",
+        "times as long",
+        "as short",
+        "identical",
+        "two different vectors",
+        "can't fix",
+    ],
 )
 def test_a_bad_night_commits_nothing(old, new, cause):
     Data(KEYS, old).save("t.lance")

@@ -1,0 +1,1 @@
+"""The checks. Each names a mistake, and refuses a job only if that mistake explains its data."""

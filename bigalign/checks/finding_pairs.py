@@ -1,0 +1,33 @@
+"""Whether pairs could be found at all: the checks `swapped-columns` and `not-converged`."""
+
+from bigalign.checks import limits
+from bigalign.messages.finding import Finding
+
+
+def swapped_columns(dictionary: str, usable: int, if_swapped: int) -> Finding | None:
+    """Find that far more of a dictionary's pairs could be used with its columns swapped."""
+    if (gain := if_swapped / max(usable, 1)) < limits.GAIN_FROM_SWAPPING:
+        return None
+    cause = (
+        f"{dictionary}: its columns look swapped. The other way round, {if_swapped:,} of the pairs "
+        f"that were tried can be used, up from {usable:,}."
+    )
+    way_out = "Put the source's words first."
+    return Finding(
+        "swapped-columns", (dictionary,), cause, way_out, gain, limits.GAIN_FROM_SWAPPING
+    )
+
+
+def not_converged(names: tuple[str, ...], agreement: float | None) -> Finding | None:
+    """Find that two searches by self-learning ended on different pairs."""
+    if agreement is None or agreement >= limits.LEAST_AGREEMENT:
+        return None
+    cause = (
+        f"{' and '.join(names)}: self-learning did not converge. Two searches agree on only "
+        f"{agreement:.0%} of the frequent words."
+    )
+    way_out = (
+        "Try another --seed, or --refine 5 with a --dictionary of more pairs. --unsupervised needs "
+        "frequent words first."
+    )
+    return Finding("not-converged", names, cause, way_out, agreement, limits.LEAST_AGREEMENT)
