@@ -139,10 +139,11 @@ def fit_map(
 
     names = source.header.name, target.header.name
     unplaced = statistics.arbitrary_share if writes_unpaired else None
+    is_thin_night = options.is_update and statistics.pairs < min(dims)
     mistake = (
         not_converged(names, statistics.agreement)
         or judgement.finding
-        or arbitrary_rows(names[0], unplaced, statistics.pairs, options.is_update)
+        or arbitrary_rows(names[0], unplaced, statistics.pairs, is_thin_night)
     )
     gates = missed_gates(names, statistics.held_out.precision, outlier_share, options)
     refuse([*gates, mistake], options, Map(contents))

@@ -110,7 +110,7 @@ def _are_within(
     weighting: str, longest: np.ndarray, source: np.ndarray, target: np.ndarray
 ) -> np.ndarray:
     within = weighted_lengths(weighting, source, target) <= longest[:, None]
-    return within[0] & within[1]
+    return np.logical_and.reduce(within)
 
 
 def _second_population(

@@ -69,10 +69,10 @@ def _framed(rows: np.ndarray, transform: Affine, centre: np.ndarray) -> np.ndarr
 
 
 def arbitrary_rows(
-    name: str, share: float | None, pairs: int, in_update: bool = False
+    name: str, share: float | None, pairs: int, is_thin_night: bool = False
 ) -> Finding | None:
     """Find that rows would be written where nothing says that they belong."""
-    limit = limits.MOST_ARBITRARY_IN_UPDATE if in_update else limits.MOST_ARBITRARY
+    limit = limits.MOST_ARBITRARY_IN_UPDATE if is_thin_night else limits.MOST_ARBITRARY
     if share is None or share <= limit:
         return None
     cause = (

@@ -20,10 +20,9 @@ LARGEST_SLIP = 64
 # What it must add to the correlation of the two sides' angles, in two windows of pairs. On a smooth
 # path a slip of one row adds less, and does no harm.
 GAIN_FROM_SLIP = 0.1
-# How many times as far above the usual as the next best slip. Chance favours none so clearly.
-LEAD_OF_SLIP = 1.5
-# And by how many standard errors in both windows together. Among so many slips, chance reaches 6.
-SLIP_ERRORS = 8
+# How many times as far it must stand out as the next best slip: in the first window, and in both
+# together. Chance has favourites too, but none so clear.
+LEAD_OF_SLIP, LEAD_IN_BOTH_WINDOWS = 1.5, 2.5
 # A pair has lost its partner from this rank up, as 95% of mixed-up pairs have.
 RANK_OF_LOST_PAIR = 0.05
 # A stretch of lost pairs must be so many times as likely as chance makes it, in the whole table.
@@ -42,7 +41,7 @@ FIT_OF_OTHER_KEYS = 0.8
 MOST_MIXED_UP = 0.5
 MOST_MIXED_UP_IN_UPDATE = 0.25
 # Pairs count by their target rows' squared lengths up to this quantile, so that no few decide.
-FULL_WEIGHT = 0.8
+FULL_WEIGHT = 0.9
 # Noise alone makes up to this share seem mixed up, so no smaller one is reported.
 MIXED_UP_BY_NOISE = 0.25
 
@@ -55,7 +54,7 @@ LEAST_AGREEMENT = 0.6
 
 # arbitrary-rows: the share of a row's squared length in directions that the pairs don't fix. At a
 # half, the row lands as far from its place as it is long. `update` puts such rows among live ones
-# for good, so it stops where they would be off by half their length.
+# for good, so with fewer pairs than dimensions it stops where they are off by half their length.
 MOST_ARBITRARY = 0.5
 MOST_ARBITRARY_IN_UPDATE = 0.125
 # Noise counts against a direction up to this share of a row's squared length. A fit that is noisy
@@ -69,11 +68,11 @@ SPANNED = 0.1
 SHORT_ROW = 0.5
 
 # exploded-rows: a row is exploded if it is so many times as long as nearly all rows like it, and
-# collapsed if so many times as short.
-EXPLODED, COLLAPSED = 3, 10
+# collapsed if so many times as short. Sound models of one language differ by up to four times.
+EXPLODED, COLLAPSED = 5, 10
 NEARLY_ALL = 0.999
-# A row with an old one must also have grown so many times. Sound models differ by up to four.
-GROWTH = 5
+# In fewer dimensions, rows pass near the origin by chance.
+LEAST_DIM_FOR_COLLAPSE = 8
 
 # filler-rows: fewer identical rows are too few to rank.
 LEAST_IDENTICAL = 10

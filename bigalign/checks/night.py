@@ -57,7 +57,8 @@ class _Usual:
         strangers = unit(rows[:: len(rows) // STRANGERS + 1] - centre)
         if len(rows) < limits.LEAST_SHARED_KEYS:
             return cls(0, np.inf, centre, strangers)
-        return cls(collapsed_below(found), exploded_beyond(found), centre, strangers)
+        shortest = collapsed_below(found) * (rows.shape[1] >= limits.LEAST_DIM_FOR_COLLAPSE)
+        return cls(shortest, exploded_beyond(found), centre, strangers)
 
 
 @dataclass(frozen=True)
@@ -149,7 +150,7 @@ def _beside_old_rows(
         own = np.einsum("ij,ij->i", directions, unit(old - usual.centre))
         found = np.empty(len(old), _SUSPECT)
         found["row"], found["hash"] = source.source_rows[chosen], hashes[chosen]
-        found["was_long"] = now <= limits.GROWTH * lengths(old)
+        found["was_long"] = now <= limits.EXPLODED * lengths(old)
         found["collapsed"] = now < np.minimum(usual.shortest, lengths(old) / limits.COLLAPSED)
         found["old_hash"] = hash_rows(old)
         found["rank"] = (directions @ usual.strangers.T > own[:, None] + ROUNDING).mean(axis=1)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from bigalign.checks import limits
 from bigalign.checks.sample import PairSample
@@ -67,7 +68,7 @@ def _slip_on(sample: PairSample, side: int, everywhere: bool) -> Finding | None:
 
     for suspect in suspects[agreement[suspects] < _SETTLED]:
         gains = gains_in(suspect)
-        if (best := _clear_favourite(gains)) is None:
+        if (best := _favourite(gains, limits.LEAD_OF_SLIP)) is None:
             continue
         # Among so many slips and windows, chance has its favourites. Fresh pairs must bear it out.
         beside = (n for n in (suspect - 2, suspect + 2) if 0 <= n < len(windows))
@@ -100,22 +101,23 @@ def _gains_by_slip(sample: PairSample, side: int, window: np.ndarray) -> np.ndar
     return correlations - correlations[limits.LARGEST_SLIP]
 
 
-def _clear_favourite(gains: np.ndarray) -> int | None:
-    """Return the place of the slip that gains most, if it gains enough and stands out."""
-    best, usual = int(gains.argmax()), np.median(gains)
-    runner_up = gains[abs(SLIPS - SLIPS[best]) > _ALIKE_ROWS].max()
-    stands_out = gains[best] - usual >= limits.LEAD_OF_SLIP * (runner_up - usual)
-    return best if stands_out and gains[best] >= limits.GAIN_FROM_SLIP else None
+def _favourite(gains: np.ndarray, lead: float = 0) -> int | None:
+    """Return the place of the slip that gains most, if it gains enough and has this `lead`.
+
+    Each slip is measured against those around it, because where rows drift, all of those gain.
+    """
+    around = sliding_window_view(np.pad(gains, _ALIKE_ROWS, "reflect"), 2 * _ALIKE_ROWS + 1)
+    best, peaks = int(gains.argmax()), gains - np.median(around, axis=1)
+    runner_up = peaks[abs(SLIPS - SLIPS[best]) > _ALIKE_ROWS].max()
+    return (
+        best if peaks[best] >= lead * runner_up and gains[best] >= limits.GAIN_FROM_SLIP else None
+    )
 
 
 def _bears_out(first: np.ndarray, second: np.ndarray) -> bool:
     """Return whether a second window has the first one's favourite, and both far beyond chance."""
-    best, together = int(first.argmax()), first + second
-    others = together[abs(SLIPS - SLIPS[best]) > _ALIKE_ROWS]
-    is_beyond_chance = together[best] - others.mean() > limits.SLIP_ERRORS * others.std()
-    return bool(
-        is_beyond_chance and second.argmax() == best and second[best] >= limits.GAIN_FROM_SLIP
-    )
+    together = _favourite(first + second, limits.LEAD_IN_BOTH_WINDOWS)
+    return first.argmax() == _favourite(second) == together
 
 
 def reordered_keys(sample: PairSample) -> Finding | None:
@@ -126,8 +128,11 @@ def reordered_keys(sample: PairSample) -> Finding | None:
         for part in _stretches(is_lost[order]):
             width = max(_WINDOW, (part.stop - part.start) // 4)
             before, after = order[: part.start][-width:], order[part.stop :][:width]
-            beside = max(before, after, key=partial(_agreement, sample.validation))
-            if finding := _reordering_of(sample, side, order[part], beside):
+            sides = [each for each in (before, after) if len(each) >= _WINDOW // 2]
+            beside = max(sides, key=partial(_agreement, sample.validation), default=None)
+            if beside is not None and (
+                finding := _reordering_of(sample, side, order[part], beside)
+            ):
                 return finding
     return None
 
@@ -167,9 +172,7 @@ def _reordering_of(
 
 def _agreement(validation: Validation, places: np.ndarray) -> float:
     """Return some pairs' mean cosine about their own centre, since a category's rows are alike."""
-    return (
-        centred_cosine(validation.moved[places], validation.fixed[places]) if len(places) > 1 else 0
-    )
+    return centred_cosine(validation.moved[places], validation.fixed[places])
 
 
 def _stretches(is_lost: np.ndarray) -> Iterator[slice]:

@@ -42,10 +42,13 @@ def pair_weights(weighting: str, source: np.ndarray, target: np.ndarray) -> np.n
 
 
 def weighted_lengths(weighting: str, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Return the source rows' lengths above the target rows', as they count in the sums."""
+    """Return the source rows' lengths above the target rows'.
+
+    If pairs have weights, both follow again as they count in the sums.
+    """
     found = np.stack([lengths(source), lengths(target)], dtype=float)
     weights = pair_weights(weighting, source, target)
-    return found if weights is None else found * np.sqrt(weights)
+    return found if weights is None else np.vstack([found, found * np.sqrt(weights)])
 
 
 @dataclass(frozen=True)

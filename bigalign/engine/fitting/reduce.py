@@ -77,7 +77,7 @@ def reduce_pairs(
 def _reduce(
     gathered: Gathered, summations: list[Summation], hold: np.ndarray, groups: list[range]
 ) -> Reduced:
-    sums, held_out, longest = [Sums() for _ in summations], [], np.zeros(2)
+    sums, held_out, longest = [Sums() for _ in summations], [], np.zeros(1)
     padded = np.append(hold, -1)
     for source, target in usable_pairs(gathered, groups):
         found = weighted_lengths(summations[0].weighting, source.vectors, target)
