@@ -112,7 +112,7 @@ def dictionary():
 
 def assert_spanish_in_english():
     es, en = load("cc.es.300.vec.gz"), load("cc.en.300.vec.gz")
-    left, right = zip(*(pair for pair in dictionary() if pair[0] != "fe"), strict=True)  # Too long.
+    left, right = zip(*dictionary(), strict=True)
     move, _, _ = reference_fit(es.rows_of(left), en.rows_of(right))
     aligned = Data(es.words, move(es.vectors))
     assert_holds("es-in-en.vec.gz", aligned, atol=2e-3)
