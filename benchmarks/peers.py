@@ -131,9 +131,9 @@ def text_floor(source_path):
     from isal import igzip
     from threadpoolctl import threadpool_limits
 
+    from bigalign.files.compression import by_name
     from bigalign.kernels.parsing import parse_lines
     from bigalign.kernels.printing import print_lines
-    from bigalign.storage.compression import by_name
 
     with igzip.open(source_path) as stream:
         rows, dim = map(int, stream.readline().split())

@@ -12,10 +12,10 @@ import numpy as np
 
 import bigalign
 from bigalign.arguments.options import FitOptions
+from bigalign.fitting.methods.catalogue import summation_for
+from bigalign.fitting.methods.contrastive import Settings
+from bigalign.fitting.methods.whitened import solve_whitened
 from bigalign.geometry.affine import unit
-from bigalign.geometry.contrastive import Settings
-from bigalign.geometry.methods import summation_for
-from bigalign.geometry.whitened import solve_whitened
 
 VECTORS, TESTS = map(Path, sys.argv[1:3])
 GRID = {
@@ -94,7 +94,7 @@ def contrastive():
         training, test = ([p for p in pairs if (p[0] in held) == is_test] for is_test in (0, 1))
         for name, value in ((n, v) for n, values in CONTRASTIVE_GRID.items() for v in values):
             with patch(
-                "bigalign.geometry.contrastive.Settings", partial(Settings, **{name: value})
+                "bigalign.fitting.methods.contrastive.Settings", partial(Settings, **{name: value})
             ):
                 fitted = bigalign.fit(source, target, dictionary=training, method="contrastive")
             scores = bigalign.evaluate("translation", source, target, map=fitted, test=[test])

@@ -68,9 +68,9 @@ def mutated(rng, content):
 
 def read_all(path, skip_bad_rows):
     from bigalign.arguments.options import ReadOptions
+    from bigalign.files.input_file import open_file
+    from bigalign.formats.file_readers import reader_for
     from bigalign.lists.dictionary import load_dictionary
-    from bigalign.sources.file_formats import reader_for
-    from bigalign.storage.files import open_file
 
     if path.suffix == ".pairs":
         load_dictionary(path)

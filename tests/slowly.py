@@ -5,7 +5,7 @@ import sys
 import time
 
 from bigalign.cli import main
-from bigalign.store.member import Member
+from bigalign.formats.zarr.member import Member
 from tests.support import shrunk
 
 if __name__ == "__main__":

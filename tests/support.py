@@ -26,8 +26,8 @@ for name in dir(bigalign):
 MODULES = [module for name, module in sys.modules.items() if name.startswith("bigalign.")]
 # Other sizes under the same names.
 OWN_SIZES = {
-    ("bigalign.engine.searching.approximate", "BLOCK_BYTES"),
-    ("bigalign.sources.fasttext", "SEGMENT_BYTES"),
+    ("bigalign.searching.approximate", "BLOCK_BYTES"),
+    ("bigalign.formats.fasttext", "SEGMENT_BYTES"),
 }
 COMMAND = [sys.executable, "-m", "bigalign"]
 ROOT = Path(__file__).resolve().parent.parent

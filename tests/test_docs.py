@@ -13,8 +13,8 @@ import pytest
 from scipy.stats import spearmanr
 
 import bigalign
-from bigalign.geometry.methods import METHODS
-from bigalign.storage.files import SETTINGS
+from bigalign.files.input_file import SETTINGS
+from bigalign.fitting.methods.catalogue import METHODS
 from tests.support import (
     ROOT,
     Data,

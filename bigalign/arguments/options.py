@@ -129,6 +129,10 @@ class Options:
         """Return a message if this class's own options contradict each other."""
         return None
 
+    def allows(self, check: str) -> bool:
+        """Return whether a failed check only warns, as it does where nothing can lift it."""
+        return True
+
     def changed(self, group: type["Options"]) -> dict[str, Any]:
         """Those of a group's options that differ from their defaults."""
         values = ((each, getattr(self, each.name, each.default)) for each in fields(group))
@@ -252,6 +256,9 @@ class CheckOptions(Options):
         None, "go on although this check fails; may be repeated", metavar="CHECK", action="append"
     )
     force: bool = option(False, "allow every check; the gates that you set still hold")
+
+    def allows(self, check: str) -> bool:
+        return self.force or check in (self.allow or ())
 
 
 class CheckedFit(FitOptions, CheckOptions):

@@ -8,11 +8,11 @@ from functools import partial
 
 from bigalign.checks.limits import COSINE_OF_OTHER_LISTS
 from bigalign.checks.spaces import two_spaces
-from bigalign.engine.merging.other_vectors import OtherVectors
 from bigalign.engine.running.run import Run
-from bigalign.formats.other_vectors import lengths_in, vector_columns
+from bigalign.engine.tables.second_embedding import OtherVectors
 from bigalign.messages.finding import Finding
 from bigalign.model.table import MAX_DIM, Columns, Table
+from bigalign.tabular.other_vectors import lengths_in, vector_columns
 
 
 def other_columns_apart(run: Run, new: Table, base: Table) -> Iterator[Finding]:

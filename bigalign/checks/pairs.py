@@ -10,7 +10,7 @@ import numpy as np
 from bigalign.checks import limits
 from bigalign.checks.sample import PairSample
 from bigalign.checks.slips import reordered_keys, slipped_keys
-from bigalign.engine.merging.hashing import hash_rows
+from bigalign.engine.pairing.row_hashes import hash_rows
 from bigalign.geometry.affine import squared_lengths
 from bigalign.geometry.validation import STRANGERS, Validation, beats_shuffles
 from bigalign.messages.errors import counted
@@ -102,7 +102,7 @@ def mixed_up_share(sample: PairSample) -> float:
 
 
 def _mixed_up_keys(sample: PairSample, share: float, limit: float | None) -> Finding | None:
-    if limit is None or share <= limit:
+    if limit is None or share <= limit or len(sample.rows[0]) < limits.LEAST_SHARED_KEYS:
         return None
     keys = sample.keys(np.argsort(-sample.validation.ranks * sample.validation.residuals))
     cause = (

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ParamSpec, TypeVar, get_args
 
-from bigalign.arguments.options import CheckName, CheckOptions, FitOptions, Options
+from bigalign.arguments.options import CheckName, FitOptions, Options
 from bigalign.messages.errors import PoorFit
 from bigalign.messages.feedback import warn
 from bigalign.messages.finding import Finding
@@ -16,7 +16,7 @@ def refuse(findings: Iterable[Finding | None], options: Options, mapping: Any = 
     """Raise PoorFit for the findings that the options don't allow, and warn of the others."""
     standing = []
     for finding in filter(None, findings):
-        if _is_allowed(finding.check, options):
+        if _is_check(finding.check) and options.allows(finding.check):
             warn(str(finding))
         else:
             standing.append(finding)
@@ -49,13 +49,6 @@ def _refusal(findings: list[Finding], mapping: Any) -> PoorFit:
     ending = f"; {lifting} goes on anyway" if all(map(_is_check, checks)) else ""
     return PoorFit(
         f"{' '.join(map(str, findings))} Nothing was written{ending}.", mapping, findings
-    )
-
-
-def _is_allowed(check: str, options: Options) -> bool:
-    """Return whether a check only warns: under --allow or --force, or in a verb that measures."""
-    return _is_check(check) and (
-        not isinstance(options, CheckOptions) or options.force or check in (options.allow or ())
     )
 
 

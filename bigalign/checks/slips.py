@@ -14,8 +14,7 @@ from bigalign.checks.sample import PairSample
 from bigalign.engine.pairing.join import join
 from bigalign.engine.pairing.lookup import fetch_vectors
 from bigalign.engine.pairing.select import Selected, Sliced, matched
-from bigalign.engine.searching.exact import Search
-from bigalign.engine.tables import View, in_memory, mapped
+from bigalign.engine.tables.views import View, mapped
 from bigalign.geometry.affine import Affine, centred_cosine, unit
 from bigalign.geometry.validation import Validation, angles
 from bigalign.messages.errors import counted
@@ -202,9 +201,12 @@ def _nearest_cosines(
         index = join(sample.run, sample.tables[1], partners, ignore_case=True)
         partners = Selected(sample.run, index, matched)
     target = mapped(mapped(partners, validation.target), Affine(None, -validation.centre))
-    queries = in_memory(validation.directions[0][places])
-    search = Search(sample.run, target, "cosine", queries)
-    return search.nearest(queries, range(len(queries)), 1).scores[:, 0]
+    work = partial(_highest_cosines, validation.directions[0][places], target)
+    return sample.run.fold("Searching", work, list(target.steps()), np.maximum)
+
+
+def _highest_cosines(directions: np.ndarray, table: Table, rows: range) -> np.ndarray:
+    return (directions @ unit(table.vectors(rows)).T).max(axis=1)
 
 
 def _finding(

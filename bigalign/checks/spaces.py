@@ -16,10 +16,10 @@ from bigalign.engine.pairing.lookup import fetch_vectors, find_rows
 from bigalign.engine.running.run import Run
 from bigalign.geometry.affine import centred_cosine, nonzero, widened
 from bigalign.geometry.validation import Validation
+from bigalign.job.outcome import JOINT
 from bigalign.messages.finding import SHOWN_KEYS, Finding
 from bigalign.model.table import Table, joined
 
-JOINT = "joint:"  # Starts the name of a space that a two-sided map made.
 DROP_NO_ALIGN = "Drop --no-align."
 _SOUGHT_KEYS = 4096  # From each of three places.
 _COMPARED_KEYS = 400

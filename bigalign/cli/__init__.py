@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 import bigalign
-from bigalign.cli.arguments import parse
 from bigalign.cli.console import Console
+from bigalign.cli.parser import parse
 from bigalign.messages.errors import Error, PoorFit, TryLater, UsageError
 from bigalign.messages.feedback import listener, recording
 

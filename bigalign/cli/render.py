@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
 from typing import IO, TYPE_CHECKING, Any
 
-from bigalign.cli.arguments import Command
+from bigalign.cli.parser import Command
+from bigalign.files.faults import redact
+from bigalign.files.input_file import with_settings
 from bigalign.messages.errors import counted, printable
-from bigalign.storage.faults import redact
-from bigalign.storage.files import with_settings
 
 if TYPE_CHECKING:
     from bigalign import Embeddings, Map
@@ -38,7 +38,7 @@ def show(
 
 
 def _map(mapping: Map, command: Command) -> Rendered:
-    return asdict(mapping._contents.statistics), str(mapping).splitlines()
+    return asdict(mapping.contents.statistics), str(mapping).splitlines()
 
 
 def _exported(mapping: Map, command: Command) -> Rendered:
@@ -53,13 +53,13 @@ def _embeddings(embeddings: Embeddings, command: Command) -> Rendered:
         "output": output,
         "rows": len(embeddings),
         "dim": embeddings.dim,
-        "dtype": embeddings._table.header.integer_type or embeddings.dtype.name,
+        "dtype": embeddings.table.header.integer_type or embeddings.dtype.name,
     }
     lines: list[str] = []
-    summary = embeddings._summary
+    summary = embeddings.summary
     if command.verb == "average":
         fields["fits"] = []
-        for name, mapping in zip(summary["aligned"], embeddings._maps, strict=True):
+        for name, mapping in zip(summary["aligned"], embeddings.maps, strict=True):
             statistics, verdict = _map(mapping, command)
             fields["fits"].append({"input": name} | statistics)
             lines += [f"{name}:", *(f"  {line}" for line in verdict)]
@@ -98,9 +98,9 @@ def _update_lines(summary: dict[str, Any]) -> Iterator[str]:
 
 
 def _joint(joint: Any, command: Command) -> Rendered:
-    from bigalign.report.joint import MEASURES, headline
+    from bigalign.joint_alignment.joint_report import MEASURES, headline
 
-    summary = {name: value for name, value in joint._summary.items() if name != "pull"}
+    summary = {name: value for name, value in joint.summary.items() if name != "pull"}
     fields, first = _embeddings(joint, command)
     other = Command(command.verb, {"output": command.options["target_output"]}, command.as_json)
     target_fields, second = _embeddings(joint.target, other)
@@ -180,7 +180,7 @@ def _evaluation(evaluation: Any, command: Command) -> Rendered:
 
 
 def _comparison(comparison: Any, command: Command) -> Rendered:
-    from bigalign.report.comparison import summary
+    from bigalign.comparing.comparison_report import summary
 
     def lines() -> Iterator[str]:
         yield from summary(comparison)
@@ -220,7 +220,7 @@ def _trajectory_lines(trajectories: list[Any], eras: list[str], measure: str) ->
 
 
 def _timeline(timeline: Any, command: Command) -> Rendered:
-    from bigalign.report.timeline import q_text, summary
+    from bigalign.tracking.timeline_report import q_text, summary
 
     def lines() -> Iterator[str]:
         yield from summary(timeline)
@@ -242,15 +242,15 @@ def _unified(unified: dict[str, Embeddings], command: Command) -> Rendered:
     inputs, lines = [], []
     for name, embeddings in unified.items():
         assert embeddings.map is not None
-        stored = Command(command.verb, {"output": embeddings._table.header.name}, command.as_json)
+        stored = Command(command.verb, {"output": embeddings.table.header.name}, command.as_json)
         fields, (shape,) = _embeddings(embeddings, stored)
         statistics, verdict = _map(embeddings.map, command)
-        is_hub = name == embeddings._summary["hub"]
+        is_hub = name == embeddings.summary["hub"]
         inputs.append({"name": name} | fields | ({} if is_hub else statistics))
         lines += [shape, *(f"  {line}" for line in (["The hub."] if is_hub else verdict))]
     return {
         "output": redact(command.options["output"]),
-        **embeddings._summary,
+        **embeddings.summary,
         "inputs": inputs,
     }, lines
 

@@ -1,1 +1,1 @@
-"""What reading and writing a format have in common."""
+"""Each format of embeddings, with its reader beside its writer."""

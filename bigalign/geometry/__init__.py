@@ -1,1 +1,1 @@
-"""The mathematics, on arrays in memory: NumPy and SciPy only."""
+"""The mathematics that several features share, in NumPy and SciPy."""

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from bigalign.geometry.affine import unit
-from bigalign.kernels import screening
+from bigalign.geometry.best import Best
+from bigalign.kernels import byte_codes
 from bigalign.kernels.byte_products import ZERO, byte_products, largest_row_code
-
-if TYPE_CHECKING:
-    from bigalign.geometry.topk import Best
 
 _TILE_ROWS, _TILE_PRODUCTS = 256, 2**17  # Products stay in the processor's cache.
 _SAFE_PEAKS = 1e-12, 1e12  # Beyond them, a length could underflow or overflow in float32.
@@ -27,7 +23,7 @@ class CodedQueries:
         self._axis = unit(vectors[:: len(vectors) // 256 + 1].mean(axis=0, dtype=float)).astype(
             np.float32
         )
-        self._codes, facts = screening.encode(self._vectors, self._axis, 127, ZERO)
+        self._codes, facts = byte_codes.encode(self._vectors, self._axis, 127, ZERO)
         self._facts, self._is_safe = facts.T.copy(), _is_safe(facts)
 
     def offer(
@@ -49,7 +45,7 @@ class CodedQueries:
         for start in range(0, len(rows), _TILE_ROWS):
             tile = slice(start, start + _TILE_ROWS)
             vectors = np.ascontiguousarray(rows[tile])
-            codes, facts = screening.encode(vectors, self._axis, largest_row_code(), 0)
+            codes, facts = byte_codes.encode(vectors, self._axis, largest_row_code(), 0)
             if allowed < 0 or not (self._is_safe and _is_safe(facts)):
                 return start
             about_rows = vectors, facts, penalty[tile], ids[tile]
@@ -57,7 +53,7 @@ class CodedQueries:
             for block in (slice(n, n + step) for n in range(0, count, step)):
                 asked = self._codes[block] if asking is None else self._codes.take(asking[block], 0)
                 products = byte_products(asked, codes.view(np.int8))
-                allowed -= screening.keep_best(
+                allowed -= byte_codes.keep_best(
                     products,
                     numbers[block],
                     self._vectors,
@@ -71,5 +67,5 @@ class CodedQueries:
 
 
 def _is_safe(facts: np.ndarray) -> bool:
-    peaks = facts[screening.PEAK]
+    peaks = facts[byte_codes.PEAK]
     return bool(((peaks < _SAFE_PEAKS[1]) & ((peaks > _SAFE_PEAKS[0]) | (peaks == 0))).all())

@@ -12,31 +12,50 @@ import numpy as np
 
 from bigalign.arguments.options import FitOptions, OutputOptions, PathName, ReadOptions
 from bigalign.arguments.signatures import Verb
-from bigalign.engine.running.lists import PAIR_BYTES, Lists
+from bigalign.engine.running.list_memory import PAIR_BYTES, Lists
 from bigalign.engine.running.memory import parse_size
 from bigalign.engine.running.owner import own_cleanup
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import sweep
+from bigalign.files.faults import explained
+from bigalign.files.input_file import split_settings
+from bigalign.files.location import Location
+from bigalign.formats.registry import sink_for, sink_in_place
+from bigalign.formats.shared.draft import DraftFile
+from bigalign.formats.shared.sink import Output
+from bigalign.formats.zarr.zarr_writer import StoreSink
+from bigalign.job.inputs import Input
 from bigalign.job.lease import Lease
+from bigalign.job.outcome import Outcome, stored_outcome
 from bigalign.job.recipe import options_used, recipe_of
 from bigalign.lists.dictionary import load_dictionary
+from bigalign.maps.mapfile import require_map_name
 from bigalign.messages.errors import Error, TryLater, UsageError
 from bigalign.messages.feedback import recording
-from bigalign.results.mapfile import require_map_name
+from bigalign.results.derived_maps import normalizing
 from bigalign.results.mapping import Map, as_map
-from bigalign.sinks.draft import DraftFile
-from bigalign.sinks.registry import sink_for, sink_in_place
-from bigalign.sinks.sink import Findings, Output
-from bigalign.sinks.store import StoreSink, stored_findings
-from bigalign.sources.inputs import Input
-from bigalign.storage.faults import explained
-from bigalign.storage.files import split_settings
-from bigalign.storage.location import Location
 from bigalign.version import __version__
+
+MakeDraft = Callable[[Location, str], DraftFile]  # From a place and the run's token.
 
 
 @contextmanager
 def start(
+    args: Verb, inputs: Mapping[str, Any], outputs: Sequence[PathName | None] = (), **more: Any
+) -> Iterator[Job]:
+    """Run a block as a job, and commit its outputs unless the block raises.
+
+    It takes the arguments of `locked`.
+    """
+    with locked(args, inputs, outputs, **more) as job:
+        job.claim()
+        job.open_inputs()
+        yield job
+        job.commit()
+
+
+@contextmanager
+def locked(
     args: Verb,
     inputs: Mapping[str, Any],
     outputs: Sequence[PathName | None] = (),
@@ -46,26 +65,21 @@ def start(
     reads: Sequence[Any] = (),
     digests: Mapping[str, str] | None = None,
     in_place: bool = False,
-    batch: str | None = None,
+    draft: MakeDraft = DraftFile,
 ) -> Iterator[Job]:
-    """Run a block as a job, and commit its outputs unless the block raises.
+    """Yield a job that has found its inputs and locked its outputs, and clean up after it.
 
     `inputs` are embeddings by their roles. `outputs` take vectors, and None is a lazy one; with
-    `in_place`, the first input is the output. `files` take anything else. No output may replace a
-    path in `reads`, which the verb reads itself, and `digests` stand for such files in the recipe.
-    With a `batch`, the block calls `job.claim` itself, once it knows that no earlier try has
-    applied that batch.
+    `in_place`, the first input is the output. `files` take anything else, each through a `draft`.
+    No output may replace a path in `reads`, which the verb reads itself, and `digests` stand for
+    such files in the recipe.
     """
     warnings: list[str] = []
     with explained(), recording(warnings), own_cleanup() as cleanup:
-        job = Job(args, inputs, warnings=warnings, digests=digests or {}, batch=batch)
-        job.name_outputs(outputs, files=files, map_file=map_file, reads=reads, in_place=in_place)
+        job = Job(args, inputs, warnings=warnings, digests=digests or {})
+        job.name_outputs(outputs, files, map_file, reads=reads, in_place=in_place, draft=draft)
         job.lock(cleanup)
-        if batch is None:
-            job.claim()
-        job.open_inputs()
         yield job
-        job.commit()
 
 
 class Job:
@@ -78,7 +92,6 @@ class Job:
         *,
         warnings: list[str],
         digests: Mapping[str, str],
-        batch: str | None,
     ) -> None:
         self.args, self.run, self.warnings = args, Run(args), warnings
         self.lists = Lists(parse_size(args.memory))
@@ -88,27 +101,28 @@ class Job:
             digests["dictionary"] = self.dictionary.fingerprint()
         if (mapping := args.files_read.get("map")) is not None:
             self.map = as_map(mapping)
-            digests["map"] = hashlib.sha256(self.map._dump()).hexdigest()
+            digests["map"] = hashlib.sha256(self.map.to_bytes()).hexdigest()
         self.inputs = [Input(given, role, args.frame_columns) for role, given in inputs.items()]
         if [str(each.source.location) for each in self.inputs].count("-") > 1:
             raise UsageError("Only one input can be standard input. Name a file for the other.")
         self._used = options_used(args, digests)
         self.recipe = recipe_of(args, self._used, [each.fingerprint for each in self.inputs])
-        self.stored = Findings()  # Empty, unless the same command has begun or finished a store.
+        self.stored = Outcome()  # Empty, unless the same command has begun or finished a store.
         self.last_checks: list[Callable[[], None]] = []  # Made just before the commit.
         self.how_to_resume: str | None = None  # In place of its outputs' advice.
-        self._writing = args if isinstance(args, OutputOptions) else OutputOptions()
+        self._writing = OutputOptions(**args.changed(OutputOptions))
         self._leases: list[Lease] = []
-        self._batch, self._is_committed = batch, False
+        self._is_committed = False
 
     def name_outputs(
         self,
         outputs: Sequence[PathName | None],
-        *,
         files: Sequence[PathName | None],
         map_file: PathName | None,
+        *,
         reads: Sequence[Any],
         in_place: bool,
+        draft: MakeDraft,
     ) -> None:
         """Make the sinks and side files, and refuse places that overlap an input or each other."""
         names = [*files, self.args.changed(FitOptions).get("outliers"), map_file]
@@ -117,7 +131,7 @@ class Job:
         if "-" in names:
             raise UsageError("Only vectors can go to standard output. Name a file.")
         self.outputs = [sink_for(self.run, self._writing, name) for name in outputs]
-        drafts = [None if n is None else DraftFile(Location.of(n), self.run.token) for n in names]
+        drafts = [None if n is None else draft(Location.of(n), self.run.token) for n in names]
         *self.files, self.outliers_file, self.map_file = drafts
         if self.map_file:
             require_map_name(self.map_file.location)
@@ -175,7 +189,7 @@ class Job:
             sink.claim(overwrite, recipe and f"{recipe}:{number}")
         stores = [each for each in self.outputs if isinstance(each, StoreSink)]
         if self.args.outputs_share_maps:
-            self.stored = stored_findings(stores)
+            self.stored = stored_outcome(stores)
         if self.map_file and self.stored.maps and self.map_file.location.exists():
             saved = Map.load(self.map_file.location.url)
             self.map_file.is_current = np.array_equal(saved.matrix, self.stored.maps[0].matrix)
@@ -232,9 +246,9 @@ class Job:
 
     def save_map(self, mapping: Map) -> Map:
         """Fold --normalize into a map, write it to the map file if there is one, and return it."""
-        mapping = mapping._normalized() if self._writing.normalize else mapping
+        mapping = normalizing(mapping) if self._writing.normalize else mapping
         if self.map_file:
-            self.map_file.write(mapping._dump())
+            self.map_file.write(mapping.to_bytes())
         return mapping
 
     def commit(self) -> None:
@@ -248,14 +262,14 @@ class Job:
                 raise TryLater(f"{each.name} changed while it was read. Run the command again.")
         for lease in self._leases:
             lease.confirm()
-        # Side files appear only after the vectors. A retry of the batch finds them meanwhile.
-        held = [file.hold(self._batch) for file in self._side_files if self._batch]
+        for file in self._side_files:  # They appear only after the vectors.
+            file.prepare()
         try:
             for sink in self.outputs:
                 sink.commit()
         except TryLater:
-            for place in held:
-                place.remove()
+            for file in self._side_files:
+                file.withdraw()
             raise
         self.finish()
 
@@ -263,7 +277,7 @@ class Job:
         """Do what follows the commit of the vectors, which a killed run may have left undone."""
         self._is_committed = True
         for file in self._side_files:
-            file.release(self._batch) if self._batch else file.commit()
+            file.commit()
         for sink in self.outputs:
             sink.maintain()
 

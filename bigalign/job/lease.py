@@ -12,8 +12,8 @@ from typing import Any
 
 from bigalign.engine.running.owner import TOKEN, is_dead_local_process
 from bigalign.engine.running.scratch import PREFIX
+from bigalign.files.location import Location
 from bigalign.messages.errors import Error, TryLater, quote
-from bigalign.storage.location import Location
 
 HEARTBEAT_SECONDS = 10
 STALE_SECONDS = 60

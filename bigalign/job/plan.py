@@ -10,23 +10,24 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from bigalign.algorithms.update import Changes
 from bigalign.arguments.signatures import ConvertArgs
 from bigalign.engine.pairing.join import join
 from bigalign.engine.running import memory
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.running.run import Run
-from bigalign.engine.tables import Mapped, Quantised, View
+from bigalign.engine.tables.views import Mapped, Quantised, View
+from bigalign.files.location import Location
+from bigalign.formats.shared.sink import Sink
+from bigalign.formats.zarr.store import Store
+from bigalign.formats.zarr.zarr_writer import StoreSink
+from bigalign.job.inputs import Input, read_inputs
 from bigalign.job.job import Job, start
+from bigalign.job.outcome import Outcome
 from bigalign.messages.errors import Error, byte_size, counted, quote
 from bigalign.messages.feedback import warn
+from bigalign.model.changes import Changes
 from bigalign.model.table import Header, Table
 from bigalign.results.embeddings import Embeddings, Written
-from bigalign.sinks.sink import Findings, Sink
-from bigalign.sinks.store import StoreSink
-from bigalign.sources.inputs import Input, read_inputs
-from bigalign.storage.location import Location
-from bigalign.store.reading import Store
 
 _REPEATS_KEPT = ", kept. Look-ups and pairing use a word's first row."
 
@@ -78,18 +79,16 @@ class Plan:
                 self.job.last_checks.append(partial(_warn_of_repeats, self.run, table, is_merged))
         return [self._tables[each] for each in inputs]
 
-    def publish(
-        self, tables: Sequence[Table], findings: Findings | None = None
-    ) -> list[Embeddings]:
+    def publish(self, tables: Sequence[Table], outcome: Outcome | None = None) -> list[Embeddings]:
         """Write a table to each output, and end the job."""
-        return self.publish_each(tables, [findings or Findings()] * len(tables))
+        return self.publish_each(tables, [outcome or Outcome()] * len(tables))
 
     def publish_each(
-        self, tables: Iterable[Table | None], findings: Sequence[Findings]
+        self, tables: Iterable[Table | None], outcomes: Sequence[Outcome]
     ) -> list[Embeddings]:
-        """Write each output's table and findings, and end the job. None is a whole store."""
+        """Write each output's table and outcome, and end the job. None is a whole store."""
         job, results = self.job, []
-        for output, table, found in zip(job.outputs, tables, findings, strict=True):
+        for output, table, found in zip(job.outputs, tables, outcomes, strict=True):
             if table is not None:
                 if (
                     output.is_text
@@ -101,15 +100,15 @@ class Plan:
                 output.write(table, *self._stored_with_rows(output, found))
             results.append(None if isinstance(output, StoreSink) else table)
         job.commit()
-        return [_result(job, *each) for each in zip(job.outputs, results, findings, strict=True)]
+        return [_result(job, *each) for each in zip(job.outputs, results, outcomes, strict=True)]
 
-    def publish_changes(self, changes: Changes, findings: Findings, rows: int) -> Embeddings:
+    def publish_changes(self, changes: Changes, outcome: Outcome, rows: int) -> Embeddings:
         """Apply an update to the job's one output, which will have `rows`, and end the job."""
         (output,) = self.job.outputs
         changes = changes.through(partial(self.finished, output))
-        output.apply(changes, *self._stored_with_rows(output, findings))
+        output.apply(changes, *self._stored_with_rows(output, outcome))
         self.job.commit()
-        return _result(self.job, output, View(changes.table, rows=rows), findings)
+        return _result(self.job, output, View(changes.table, rows=rows), outcome)
 
     def finished(self, output: Sink, table: Table) -> Table:
         """Return a table as the output will hold it, in its type and after the output options."""
@@ -133,12 +132,12 @@ class Plan:
         return table
 
     def _stored_with_rows(
-        self, output: Sink, findings: Findings
+        self, output: Sink, outcome: Outcome
     ) -> tuple[dict[str, Any], list[bytes], bool]:
-        space = self.job.inputs[0].space if findings.space is None else findings.space
-        record = self.job.provenance | {"summary": findings.summary, "space": space}
+        space = self.job.inputs[0].space if outcome.space is None else outcome.space
+        record = self.job.provenance | {"summary": outcome.summary, "space": space}
         may_link = any(each.exact for each in self._into(output))
-        return record, [each._dump() for each in findings.maps], may_link
+        return record, [each.to_bytes() for each in outcome.maps], may_link
 
 
 def make_plan(
@@ -208,7 +207,7 @@ def _require_disk(wanted: list[tuple[Location, int]]) -> None:
                 )
 
 
-def _result(job: Job, output: Sink, table: Table | None, findings: Findings) -> Embeddings:
+def _result(job: Job, output: Sink, table: Table | None, outcome: Outcome) -> Embeddings:
     reads = []
     if isinstance(output, StoreSink):
         table = Store.open(output.location)
@@ -217,8 +216,8 @@ def _result(job: Job, output: Sink, table: Table | None, findings: Findings) -> 
     else:
         reads = [place for each in job.inputs for place in each.read_in_place]
     assert table is not None
-    summary = findings.summary | ({} if output.version is None else {"version": output.version})
-    return Embeddings(table, findings.maps, summary, reads)
+    summary = outcome.summary | ({} if output.version is None else {"version": output.version})
+    return Embeddings(table, outcome.maps, summary, reads)
 
 
 def written(header: Header, path: str) -> Table:
@@ -229,4 +228,4 @@ def written(header: Header, path: str) -> Table:
 def _read_back(path: str, dtype: type) -> Table:
     with start(ConvertArgs(path, dtype=dtype), {"input": path}, [None]) as job:
         plan = make_plan(job)
-        return plan.publish([plan.read(job.inputs[0], extras=True)])[0]._table
+        return plan.publish([plan.read(job.inputs[0], extras=True)])[0].table

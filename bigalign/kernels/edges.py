@@ -3,8 +3,8 @@
 import numpy as np
 from numba import uint64
 
+from bigalign.kernels.byte_codes import dot, row_product
 from bigalign.kernels.compiled import compiled, reordered
-from bigalign.kernels.screening import dot, row_product
 
 
 @reordered

@@ -205,36 +205,3 @@ def _unpadded(cells: list[str]) -> list[str]:
     while cells and not cells[-1]:
         cells.pop()
     return cells
-
-
-def _is_split_by_blanks(text: str, cells: int) -> bool:
-    """Return whether many lines have tabs and many have none, and blanks split each into `cells`.
-
-    Joining two lists gives such a file. In one with phrases, some line would have more.
-    """
-    lines = list(filter(str.strip, text.split("\n")))
-    tabbed = sum("\t" in line for line in lines)
-    entry = re.compile(r"[^ \t,;]+" + r"[ \t]+[^ \t,;]+" * (cells - 1))
-    return 0 < tabbed < (1 - MANY_LINES) * len(lines) and all(map(entry.fullmatch, lines))
-
-
-def find_separator(text: str, candidates: Sequence[str], least: int) -> str | None:
-    """Return the first candidate that splits at least half of the rows into `least` cells."""
-    if " " in candidates and least > 1 and _is_split_by_blanks(text, least):
-        return " "
-    has_tab = re.search(r"\S *\t[ \t]*\S", text)
-    for separator in candidates:
-        if separator == " " and has_tab:  # Then the spaces may be within phrases.
-            return "\t"
-        # In `perro dog 0,9` the comma is a decimal mark.
-        if separator == "," and least > 1 and re.search(r"(?m)^[^,\n]+ \S+ +-?\d+,\d+ *$", text):
-            continue
-        rows = Dialect(separator).rows(text) if separator in text else []
-        if 2 * sum(sum(map(bool, row.cells)) >= max(least, 2) for row in rows) >= len(rows) > 0:
-            return separator
-    # A spreadsheet may pad or quote a single column.
-    lines = text.strip("\n").split("\n")
-    for separator, pattern in ((";", ";.*|.*;"), (",", ",.*|.*,"), (",", '".+"')):
-        if len(lines) > 1 and all(re.fullmatch(pattern, line) for line in lines[-3:]):
-            return separator
-    return None

@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
 
-from bigalign.formats.schemas import UNNAMED_INDEX
 from bigalign.lists.delimited import Row, Rows, as_number
 from bigalign.lists.typed_tables import TypedTable
 from bigalign.messages.errors import Error, quote
 from bigalign.model.keys import KEY_NAME, Vocabulary
+from bigalign.tabular.schemas import UNNAMED_INDEX
 
 _MISSING = re.compile(r"(?i)|[-?]|#?n/?a|[-+]?(nan|inf(inity)?)|null|none")
 _NUMPY_TYPE = re.compile(r"\bnp\.[a-z]+\d+")  # NumPy 2 prints 0.5 as np.float32(0.5).

@@ -16,16 +16,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigalign.formats.lines import MAX_LINE_BYTES
-from bigalign.formats.parquet import is_parquet, open_parquet, range_index
-from bigalign.formats.result_tables import quotes_its_headings, unguarded
-from bigalign.formats.schemas import leads_to
-from bigalign.lists.delimited import SEPARATORS, Dialect, Row, Rows, find_separator
+from bigalign.files.input_file import InputFile, as_utf8, open_file
+from bigalign.files.lines import MAX_LINE_BYTES
+from bigalign.files.unsupported import refuse_unsupported
+from bigalign.lists.delimited import SEPARATORS, Dialect, Row, Rows
+from bigalign.lists.separators import list_separator
 from bigalign.messages.errors import Error, counted, quote
 from bigalign.messages.feedback import listener
 from bigalign.model.keys import as_words
-from bigalign.storage.files import InputFile, as_utf8, open_file
-from bigalign.storage.unsupported import refuse_unsupported
+from bigalign.tabular.parquet_file import is_parquet, open_parquet, range_index
+from bigalign.tabular.result_tables import quotes_its_headings, unguarded
+from bigalign.tabular.schemas import leads_to
 
 MAX_HELD_BYTES = 256 * 10**6
 MAX_JSON_BYTES = 32 * 2**20  # A JSON document is parsed whole.
@@ -157,9 +158,9 @@ class TextTable(LineTable):
         start = self.first_lines()
         if least == 1 and self.is_csv:  # Spaces are within its cells, even if it has one column.
             marks = "\t" if ".tsv" in source.name.lower() else "\t;,"
-            self._split_by(find_separator(start, tuple(marks), least) or marks[-1])
+            self._split_by(list_separator(start, tuple(marks), least) or marks[-1])
         else:
-            self._split_by(find_separator(start, SEPARATORS, least))
+            self._split_by(list_separator(start, SEPARATORS, least))
         self.hold_if_piped()
 
     def _split_by(self, separator: str | None) -> None:

@@ -1,1 +1,1 @@
-"""Self-contained HTML pages, with no scripts or external resources."""
+"""What all HTML pages share. They have no scripts or external resources."""

@@ -1,4 +1,4 @@
-"""The axes, colours and labels of the SVG plots in `templates/`."""
+"""The axes, colours and labels of the SVG plots in plots.html."""
 
 import math
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""Rendering the Jinja2 templates in `templates/`."""
+"""Rendering the Jinja2 templates, each of which lies in its feature's folder."""
 
 import re
 from base64 import b64encode
@@ -19,7 +19,7 @@ def _environment() -> Any:
     import jinja2
 
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("bigalign.report"),
+        loader=jinja2.PackageLoader("bigalign", ""),
         autoescape=True,
         # Every printed value has its control characters escaped, unless it is a macro's HTML.
         finalize=lambda value: value if hasattr(value, "__html__") else printable(str(value)),

@@ -12,17 +12,17 @@ from uuid import UUID
 import numpy as np
 import pyarrow as pa
 
-from bigalign.engine.arrays import as_dask_array, is_dask_array
 from bigalign.engine.pairing.join import NO_ROW
 from bigalign.engine.pairing.key_index import KeyIndex
-from bigalign.engine.tables import InMemory, View, take
-from bigalign.formats.records import encode, output_columns
+from bigalign.engine.tables.arrays import as_dask_array, is_dask_array
+from bigalign.engine.tables.views import InMemory, View, take
+from bigalign.files.location import Location
 from bigalign.messages.errors import Error, UnknownWord, quote
 from bigalign.model.keys import KEY_NAME, as_words, key_type_of
 from bigalign.model.table import Header, KeyType, Table, float_type, integer_type, within
 from bigalign.report.rendering import render
 from bigalign.results.mapping import Map
-from bigalign.storage.location import Location
+from bigalign.tabular.records import encode, output_columns
 
 
 class Written(View):
@@ -66,6 +66,10 @@ class Words(Sequence[str]):
     def __contains__(self, word: object) -> bool:
         return next(self._index.rows_of(str(word)), None) is not None
 
+    def first_rows(self, words: list[str]) -> np.ndarray:
+        """Return each word's first row, or -1 if it has none."""
+        return self._index.first_rows(words)
+
     def index(self, word: object, start: int = 0, stop: int | None = None) -> int:
         among = range(len(self))[start:stop]
         if (
@@ -90,13 +94,13 @@ class Embeddings:
         summary: dict[str, Any] | None = None,
         reads: Sequence[Location] = (),
     ) -> None:
-        self._reads = list(reads)
-        self._table, self._maps, self._summary = table, list(maps), summary or {}
+        self.reads = list(reads)  # The files that a lazy result still needs.
+        self.table, self.maps, self._summary = table, list(maps), summary or {}
 
     @property
     def map(self) -> Map | None:
         """The map that these rows went through, if there was one."""
-        return self._maps[0] if self._maps else None
+        return self.maps[0] if self.maps else None
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -106,22 +110,22 @@ class Embeddings:
     @cached_property
     def vectors(self) -> Any:
         """A `dask.array.Array` with one row to a word."""
-        return as_dask_array(self._table)
+        return as_dask_array(self.table)
 
     @cached_property
     def words(self) -> Words:
-        return Words(self._table)
+        return Words(self.table)
 
     @property
     def dim(self) -> int:
-        return self._table.header.dim
+        return self.table.header.dim
 
     @property
     def dtype(self) -> np.dtype:
-        return self._table.header.dtype
+        return self.table.header.dtype
 
     def __len__(self) -> int:
-        return len(self._table)
+        return len(self.table)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.words)
@@ -135,19 +139,19 @@ class Embeddings:
         """
         is_one = isinstance(words, str) or not isinstance(words, Iterable)
         asked = list(map(str, [words] if is_one else words))
-        rows = self.words._index.first_rows(asked)
+        rows = self.words.first_rows(asked)
         if len(unknown := np.flatnonzero(rows == NO_ROW)):
             more = f", nor are {len(unknown) - 1:,} more" * (len(unknown) > 1)
             raise UnknownWord(
-                f"{quote(asked[unknown[0]])} is not in {self._table.header.name}{more}."
+                f"{quote(asked[unknown[0]])} is not in {self.table.header.name}{more}."
             )
-        return take(self._table, rows)[0 if is_one else slice(None)]
+        return take(self.table, rows)[0 if is_one else slice(None)]
 
     def to_numpy(self) -> np.ndarray:
         """Load all the vectors into memory."""
         vectors = np.empty((len(self), self.dim), self.dtype)
-        for rows in self._table.steps():
-            vectors[within(rows)] = self._table.vectors(rows)
+        for rows in self.table.steps():
+            vectors[within(rows)] = self.table.vectors(rows)
         return vectors
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -157,7 +161,7 @@ class Embeddings:
 
     def to_pandas(self) -> Any:
         """Return a `pandas.DataFrame` in memory, with the columns of a Parquet output."""
-        table = self._table.base if isinstance(self._table, Written) else self._table
+        table = self.table.base if isinstance(self.table, Written) else self.table
         name, columns = table.header.name, output_columns(table.header)
         whole = pa.concat_tables(encode(name, columns, table.batch(rows)) for rows in table.steps())
         try:
@@ -172,7 +176,7 @@ class Embeddings:
         except ImportError:
             raise Error("to_gensim() needs gensim. Install it with `pip install gensim`.") from None
 
-        is_text = self._table.header.key_type == "text"
+        is_text = self.table.header.key_type == "text"
         first_rows: dict[str | int, int] = {}
         for row, word in enumerate(self.words):
             first_rows.setdefault(word if is_text else int(word), row)
@@ -183,8 +187,8 @@ class Embeddings:
 
     def _repr_html_(self) -> str:
         rows = range(min(len(self), 5))
-        words, vectors = self._table.words(rows).to_pylist(), self._table.vectors(rows)
-        return render("embeddings.html", embeddings=self, words=words, vectors=vectors)
+        words, vectors = self.table.words(rows).to_pylist(), self.table.vectors(rows)
+        return render("results/embeddings.html", embeddings=self, words=words, vectors=vectors)
 
     def __repr__(self) -> str:
         return f"<bigalign.Embeddings: {len(self):,} words, {self.dim} dimensions, {self.dtype}>"

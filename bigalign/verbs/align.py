@@ -1,13 +1,12 @@
-from bigalign.algorithms.fit_needs import fit_needs
 from bigalign.arguments.signatures import AlignArgs
-from bigalign.engine.tables import mapped
+from bigalign.engine.tables.views import mapped
+from bigalign.fitting.fit_needs import fit_needs
+from bigalign.fitting.job_map import fitted_map, keep_only_fitted_rows
 from bigalign.job.job import start
+from bigalign.job.outcome import Outcome, space_after
 from bigalign.job.plan import Lineage, make_plan, stored_results
 from bigalign.messages.feedback import warn
 from bigalign.results.embeddings import Embeddings
-from bigalign.sinks.sink import Findings
-from bigalign.steps.maps import fitted_map
-from bigalign.steps.spaces import space_after
 from bigalign.verbs import verb
 
 
@@ -27,13 +26,14 @@ def align(args: AlignArgs) -> Embeddings:
         lineages = [Lineage(*each, dim=target.header.dim) for each in moving]
         plan = make_plan(job, fit_needs(args, source.header, target.header), *lineages)
 
-        mapping = job.save_map(fitted_map(plan, source, target))
-        tables = [mapped(plan.read(source), mapping._solution.source)]
+        keep_only_fitted_rows(plan, target, args)
+        mapping = job.save_map(fitted_map(plan, args, source, target))
+        tables = [mapped(plan.read(source), mapping.solution.source)]
         if args.target_output is not None:
-            tables.append(mapped(plan.read(target), mapping._solution.target))
+            tables.append(mapped(plan.read(target), mapping.solution.target))
         elif mapping.two_sided:
             warn(
                 "This map moves the target too, so the result is not in the target's space. "
                 'Compare it with bigalign.apply(result.map, target, side="target").'
             )
-        return plan.publish(tables, Findings([mapping], space=space_after(mapping)))[0]
+        return plan.publish(tables, Outcome([mapping], space=space_after(mapping)))[0]

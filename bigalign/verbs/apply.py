@@ -1,12 +1,12 @@
 from bigalign.arguments.signatures import ApplyArgs
+from bigalign.checks.input_spaces import require_placed, require_side
 from bigalign.engine.running.memory import Needs
-from bigalign.engine.tables import mapped
+from bigalign.engine.tables.views import mapped
+from bigalign.fitting.job_map import chosen_map, dual_of
 from bigalign.job.job import start
+from bigalign.job.outcome import Outcome, space_after
 from bigalign.job.plan import Lineage, make_plan, stored_results
 from bigalign.results.embeddings import Embeddings
-from bigalign.sinks.sink import Findings
-from bigalign.steps.maps import chosen_map, dual_of
-from bigalign.steps.spaces import require_placed, require_side, space_after
 from bigalign.verbs import verb
 
 
@@ -21,15 +21,15 @@ def apply(args: ApplyArgs) -> Embeddings:
         chosen = chosen_map(job, args)
         mapping = dual_of(job, chosen) if args.dual else chosen
         (rows,), (output,) = job.inputs, job.outputs
-        transform = mapping._side(args.side, rows.header.dim, rows.name)
+        transform = mapping.transform_of(args.side, rows.header.dim, rows.name)
         if job.is_up_to_date:
             return stored_results(job)[0]
         plan = make_plan(
-            job, Needs(held=2 * len(mapping._dump())), Lineage(output, rows, dim=mapping.dim)
+            job, Needs(held=2 * len(mapping.to_bytes())), Lineage(output, rows, dim=mapping.dim)
         )
         table = plan.read(rows)
         require_side(job, chosen, args.side, rows, table, dual=args.dual)
         if args.side == "source":
             require_placed(job, mapping, table)
-        findings = Findings([mapping], space=space_after(mapping))
-        return plan.publish([mapped(table, transform)], findings)[0]
+        outcome = Outcome([mapping], space=space_after(mapping))
+        return plan.publish([mapped(table, transform)], outcome)[0]

@@ -1,18 +1,19 @@
 from dataclasses import replace
 
-from bigalign.algorithms.consensus import consensus_needs
-from bigalign.algorithms.ensemble import Ensemble
-from bigalign.algorithms.merge import merge_needs
 from bigalign.arguments.signatures import AverageArgs
+from bigalign.averaging.ensemble import Ensemble
+from bigalign.checks.input_spaces import require_one_space
 from bigalign.checks.spaces import DROP_NO_ALIGN
 from bigalign.engine.running.memory import Needs
-from bigalign.engine.tables import View, mapped
+from bigalign.engine.tables.views import View, mapped
+from bigalign.fitting.job_map import write_outliers
 from bigalign.job.job import start
+from bigalign.job.outcome import Outcome
 from bigalign.job.plan import Lineage, make_plan, stored_results
+from bigalign.results.derived_maps import fitted_on
 from bigalign.results.embeddings import Embeddings
-from bigalign.sinks.sink import Findings
-from bigalign.steps.maps import write_outliers
-from bigalign.steps.spaces import require_one_space
+from bigalign.unifying.consensus import consensus_needs
+from bigalign.updating.folding import merge_needs
 from bigalign.verbs import verb
 
 
@@ -48,7 +49,7 @@ def average(args: AverageArgs) -> Embeddings:
         if not args.no_align and (not maps or job.lacks_outliers):
             fits = ensemble.onto_first(args, job.dictionary, args.vocabulary)
             fits = [
-                replace(fit, map=fit.map._fitted_on(each.identity, first.identity))
+                replace(fit, map=fitted_on(fit.map, each.identity, first.identity))
                 for fit, each in zip(fits, others, strict=True)
             ]
             write_outliers(plan, fits, [each.name for each in others])
@@ -58,7 +59,7 @@ def average(args: AverageArgs) -> Embeddings:
                 )
         mean = ensemble.mean(maps, args.vocabulary)
         if args.center:
-            mean = mapped(mean, maps[0]._solution.target)
+            mean = mapped(mean, maps[0].solution.target)
         aligned = job.inputs[len(job.inputs) - len(maps) :]
-        findings = Findings(maps, {"aligned": [each.name for each in aligned]})
-        return plan.publish([View(mean, weighted=False, batches=())], findings)[0]
+        outcome = Outcome(maps, {"aligned": [each.name for each in aligned]})
+        return plan.publish([View(mean, weighted=False, batches=())], outcome)[0]

@@ -4,29 +4,29 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from bigalign.algorithms.comparison import Comparison, compare_pairs, picture, with_adjusted_scores
-from bigalign.algorithms.fit_needs import fit_needs
-from bigalign.algorithms.pairing import Pairing, PairRule, join_pairs, require_same_dim
-from bigalign.algorithms.trajectories import Trajectory, as_spelt, trajectories
 from bigalign.arguments.signatures import CompareArgs
+from bigalign.checks.input_spaces import require_one_space, require_side
 from bigalign.checks.refusal import refuse
 from bigalign.checks.spaces import DROP_NO_ALIGN
-from bigalign.engine.comparing.drift_table import SCHEMA, sort_drift
+from bigalign.comparing.comparison import Comparison, compare_pairs, picture, with_adjusted_scores
+from bigalign.comparing.comparison_report import comparison_page
 from bigalign.engine.pairing.join import NO_ROW
 from bigalign.engine.pairing.lookup import find_rows
 from bigalign.engine.running.memory import Needs
-from bigalign.formats.result_tables import ResultTable
+from bigalign.fitting.fit_needs import fit_needs
+from bigalign.fitting.job_map import fitted_map
+from bigalign.fitting.pair_distances import SCHEMA, sort_drift
+from bigalign.fitting.pair_rules import Pairing, PairRule, join_pairs, require_same_dim
+from bigalign.formats.shared.streaming import write_results
 from bigalign.geometry.affine import IDENTITY, Solution
 from bigalign.geometry.chance import HeldOut
 from bigalign.job.job import start
+from bigalign.job.named_inputs import named_inputs
 from bigalign.job.plan import make_plan
 from bigalign.messages.feedback import warn
 from bigalign.model.keys import listed_words
-from bigalign.report.comparison import comparison_page
-from bigalign.sinks.writing import write_results
-from bigalign.steps.maps import fitted_map
-from bigalign.steps.named_inputs import named_inputs
-from bigalign.steps.spaces import require_one_space, require_side
+from bigalign.tabular.result_tables import ResultTable
+from bigalign.tracking.trajectories import Trajectory, as_spelt, trajectories
 from bigalign.verbs import verb
 
 
@@ -40,8 +40,8 @@ def compare(args: CompareArgs) -> Comparison:
             table.location.name if table else "", SCHEMA.append(pa.field("adjusted", pa.float64()))
         )
         if given:
-            given._side("source", source.header.dim, source.name)
-            given._side("target", target.header.dim, target.name)
+            given.transform_of("source", source.header.dim, source.name)
+            given.transform_of("target", target.header.dim, target.name)
             if (fitted_with := given.options.get("dictionary")) and not job.dictionary:
                 warn(
                     f"The map was fitted with the dictionary {fitted_with}, and words are paired "
@@ -63,13 +63,13 @@ def compare(args: CompareArgs) -> Comparison:
         if given:
             require_side(job, given, "source", source, moving)
             require_side(job, given, "target", target, fixed)
-            solution, held_out, how = given._solution, HeldOut(), "Compared through the given map."
+            solution, held_out, how = given.solution, HeldOut(), "Compared through the given map."
         elif args.no_align:
             require_one_space(job, job.inputs, [moving, fixed], DROP_NO_ALIGN)
             solution, held_out, how = Solution(IDENTITY), HeldOut(), "Compared as they are."
         else:
-            mapping = fitted_map(plan, source, target, pairing=pairing)
-            solution, held_out, how = mapping._solution, mapping.held_out, str(mapping)
+            mapping = fitted_map(plan, args, source, target, pairing=pairing)
+            solution, held_out, how = mapping.solution, mapping.held_out, str(mapping)
         result, drift = compare_pairs(plan.run, pairing.gathered, solution, held_out, job.warnings)
         result = replace(result, trajectories=_follow(pairing, solution, asked))
 

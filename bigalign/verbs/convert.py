@@ -7,14 +7,14 @@ from bigalign.arguments.signatures import ConvertArgs
 from bigalign.engine.pairing.listed import match_listed
 from bigalign.engine.pairing.lookup import vocabulary_of
 from bigalign.engine.pairing.select import Selected, matched
+from bigalign.formats.key_list import KeyListReader
+from bigalign.job.inputs import WORD_LIST, Input
 from bigalign.job.job import start
 from bigalign.job.plan import Lineage, Plan, make_plan, stored_results
 from bigalign.messages.errors import Error, quote
 from bigalign.messages.feedback import listener
 from bigalign.model.table import Table
 from bigalign.results.embeddings import Embeddings, Words, from_arrays
-from bigalign.sources.inputs import WORD_LIST, Input
-from bigalign.sources.key_list import KeyListReader
 from bigalign.verbs import verb
 
 

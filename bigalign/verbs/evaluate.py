@@ -5,24 +5,24 @@ from typing import Any
 
 import pyarrow as pa
 
-from bigalign.algorithms.diagnosis import ENOUGH, causes_of_few_usable
-from bigalign.algorithms.scoring import (
+from bigalign.arguments.signatures import EvaluateArgs
+from bigalign.engine.running.list_memory import TEST_ITEM_BYTES
+from bigalign.files.location import Location
+from bigalign.fitting.too_few_pairs import ENOUGH, causes_of_few_usable
+from bigalign.job.job import start
+from bigalign.lists.dictionary import load_dictionary
+from bigalign.lists.testsets import load_analogies, load_similarity
+from bigalign.messages.feedback import warn
+from bigalign.searching.evaluation import (
     DETAIL_RANKS,
     details_schema,
     score_analogies,
     score_similarity,
     score_translation,
 )
-from bigalign.algorithms.search import Searcher
-from bigalign.arguments.signatures import EvaluateArgs
-from bigalign.engine.running.lists import TEST_ITEM_BYTES
-from bigalign.formats.result_tables import ResultTable
-from bigalign.job.job import start
-from bigalign.lists.dictionary import load_dictionary
-from bigalign.lists.testsets import load_analogies, load_similarity
-from bigalign.messages.feedback import warn
-from bigalign.steps.search import plan_search, search_inputs
-from bigalign.storage.location import Location
+from bigalign.searching.search_plan import plan_search, search_inputs
+from bigalign.searching.searcher import Searcher
+from bigalign.tabular.result_tables import ResultTable
 from bigalign.verbs import verb
 
 _KINDS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {

@@ -1,11 +1,11 @@
 from dataclasses import replace
 
 from bigalign.arguments.signatures import ExportArgs
+from bigalign.fitting.job_map import chosen_map, dual_of
 from bigalign.geometry.affine import Solution
 from bigalign.job.job import start
-from bigalign.results.exporting import as_onnx, as_safetensors
+from bigalign.maps.exporting import as_onnx, as_safetensors
 from bigalign.results.mapping import Map
-from bigalign.steps.maps import chosen_map, dual_of
 from bigalign.verbs import verb
 
 
@@ -19,13 +19,13 @@ def export(args: ExportArgs) -> Map:
         mapping, (file,) = chosen_map(job, args), job.files
         mapping = dual_of(job, mapping) if args.dual else mapping
         if args.side == "target":
-            side = mapping._solution.target
+            side = mapping.solution.target
             side = replace(side, matrix=side.dense_matrix(mapping.dim))
-            mapping = Map._derived(Solution(side), [], [])
+            mapping = Map.unfitted(Solution(side))
         assert file is not None
         if args.suffix == ".npz":
-            file.write(mapping._dump())
+            file.write(mapping.to_bytes())
         else:
             serialise = as_onnx if args.suffix == ".onnx" else as_safetensors
-            file.write(serialise(mapping._solution.source))
+            file.write(serialise(mapping.solution.source))
         return mapping

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bigalign.arguments.signatures import InfoArgs
+from bigalign.files.faults import explained
+from bigalign.files.location import Location
+from bigalign.formats.zarr.member import DamagedChunk
+from bigalign.formats.zarr.store import Store, record_of
 from bigalign.messages.errors import counted
 from bigalign.model.table import Header
-from bigalign.storage.faults import explained
-from bigalign.storage.location import Location
-from bigalign.store.member import DamagedChunk
-from bigalign.store.reading import Store, record_of
 from bigalign.verbs import verb
 
 
@@ -87,8 +87,8 @@ def _verified(store: Store, args: InfoArgs) -> list[str]:
 
 
 def _is_map(location: Location) -> bool:
-    from bigalign.results.mapfile import holds_map
-    from bigalign.storage.files import is_pipe
+    from bigalign.files.input_file import is_pipe
+    from bigalign.maps.mapfile import holds_map
 
     is_file = not is_pipe(location) and location.exists() and not location.is_folder()
     return is_file and holds_map(location)
@@ -101,7 +101,7 @@ def _of_map(location: Location) -> Info:
     details = {
         "source_dim": len(mapping.matrix),
         "two_sided": mapping.two_sided,
-        "inputs": mapping._contents.inputs,
+        "inputs": mapping.contents.inputs,
         "options": {name: value for name, value in mapping.options.items() if value},
         "verdict": str(mapping),
     }

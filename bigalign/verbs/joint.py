@@ -1,12 +1,12 @@
-from bigalign.algorithms.joint import JointAligner, joint_needs
 from bigalign.arguments.signatures import JointArgs
-from bigalign.engine.tables import View
+from bigalign.engine.tables.views import View
 from bigalign.job.job import start
+from bigalign.job.outcome import Outcome, space_after
 from bigalign.job.plan import Lineage, make_plan, stored_results
-from bigalign.report.joint import joint_page
+from bigalign.joint_alignment.aligner import JointAligner, joint_needs
+from bigalign.joint_alignment.joint_report import joint_page
+from bigalign.results.derived_maps import fitted_on
 from bigalign.results.embeddings import Embeddings
-from bigalign.sinks.sink import Findings
-from bigalign.steps.spaces import space_after
 from bigalign.verbs import verb
 
 
@@ -14,7 +14,7 @@ class JointEmbeddings(Embeddings):
     """The first input in the joint space. The second is on `.target`."""
 
     def __init__(self, first: Embeddings, target: Embeddings) -> None:
-        super().__init__(first._table, first._maps, first._summary, first._reads)
+        super().__init__(first.table, first.maps, first.summary, first.reads)
         self.target = target
         self.sizes: list[int] = self._summary["sizes"]
         # For "source" and "target", a score at each of `sizes`.
@@ -45,12 +45,12 @@ def joint(args: JointArgs) -> JointEmbeddings:
         else:
             embedded = aligner.whole() if args.around is None else aligner.local()
             maps = (
-                [embedded.map._fitted_on(source.identity, target.identity)] if embedded.map else []
+                [fitted_on(embedded.map, source.identity, target.identity)] if embedded.map else []
             )
         if maps:
             job.save_map(maps[0])
         if page:
             page.write(joint_page([source.name, target.name], embedded.summary).encode())
         tables = [View(table, weighted=False, columns=None) for table in embedded.tables]
-        findings = Findings(maps, embedded.summary, space_after(maps[0]) if maps else {})
-        return JointEmbeddings(*plan.publish(tables, findings))
+        outcome = Outcome(maps, embedded.summary, space_after(maps[0]) if maps else {})
+        return JointEmbeddings(*plan.publish(tables, outcome))

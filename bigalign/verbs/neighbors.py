@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from bigalign.algorithms.lexicon import SCHEMA, Queries, lexicon
-from bigalign.algorithms.search import Searcher
 from bigalign.arguments.signatures import NeighborsArgs
 from bigalign.engine.pairing.join import NO_ROW
 from bigalign.engine.pairing.spelling import with_suggestions
-from bigalign.engine.running.lists import WORD_BYTES
-from bigalign.formats.result_tables import ResultTable
+from bigalign.engine.running.list_memory import WORD_BYTES
+from bigalign.files.location import Location
 from bigalign.job.job import Job, start
 from bigalign.lists.key_lists import KeyList
 from bigalign.messages.errors import Error, UsageError
 from bigalign.messages.feedback import warn
 from bigalign.model.keys import listed_words
-from bigalign.steps.checkpoints import resumable
-from bigalign.steps.search import plan_search, search_inputs
-from bigalign.storage.location import Location
+from bigalign.searching.checkpoints import resumable
+from bigalign.searching.lexicon import SCHEMA, Queries, lexicon
+from bigalign.searching.search_plan import plan_search, search_inputs
+from bigalign.searching.searcher import Searcher
+from bigalign.tabular.result_tables import ResultTable
 from bigalign.verbs import verb
 
 _NEIGHBOR_BYTES = 250  # As Python objects.

@@ -11,4 +11,4 @@ def open(args: OpenArgs) -> Embeddings:
     with start(args, {"input": args.input}, [None]) as job:
         (rows,) = job.inputs
         table = make_plan(job).read(rows, extras=True)
-        return Embeddings(table, rows.source.maps(), reads=rows.read_in_place)
+        return Embeddings(table, rows.maps(), reads=rows.read_in_place)

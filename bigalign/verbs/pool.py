@@ -1,5 +1,5 @@
 from bigalign.arguments.signatures import PoolArgs
-from bigalign.engine.merging.pool import pooled
+from bigalign.averaging.pooling import pooled
 from bigalign.engine.pairing.join import join
 from bigalign.job.job import start
 from bigalign.job.plan import Lineage, make_plan, stored_results

@@ -1,12 +1,12 @@
 import os
 
 from bigalign.arguments.signatures import RestoreArgs
+from bigalign.files.input_file import split_settings, with_settings
+from bigalign.formats.lance.lance_writer import LanceInPlace
 from bigalign.job.job import start
 from bigalign.job.plan import written
 from bigalign.messages.errors import UsageError
 from bigalign.results.embeddings import Embeddings
-from bigalign.sinks.lance import LanceInPlace
-from bigalign.storage.files import split_settings, with_settings
 from bigalign.verbs import verb
 
 
@@ -28,4 +28,4 @@ def restore(args: RestoreArgs) -> Embeddings:
         job.commit()
         table = written(old.header, sink.path_to_read(old.header))
         summary = {"restored": args.version, "version": sink.version}
-        return Embeddings(table, old.source.maps(), summary)
+        return Embeddings(table, old.maps(), summary)

@@ -9,29 +9,29 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigalign.algorithms.search import search_needs
-from bigalign.algorithms.tracking import Control, Frequency, MeasuredSeries, Scoring
-from bigalign.algorithms.trajectories import Trajectory, as_spelt, trajectories
 from bigalign.arguments.options import CheckedFit, CheckOptions
 from bigalign.arguments.signatures import SearchOptions, TrackArgs
-from bigalign.checks.eras import quiet_control
+from bigalign.checks.control_and_counts import quiet_control
 from bigalign.checks.refusal import refuse
-from bigalign.engine.comparing.series import score_words
 from bigalign.engine.pairing.lookup import find_rows
 from bigalign.engine.running.run import Run
-from bigalign.formats.result_tables import ResultTable
-from bigalign.geometry.change import Significance
+from bigalign.files.faults import explained
+from bigalign.formats.shared.streaming import write_results
 from bigalign.job.job import Job, start
+from bigalign.job.named_inputs import NamedInput, named_inputs, require_distinct_names
 from bigalign.job.plan import make_plan
 from bigalign.lists.counts import Counts
 from bigalign.messages.errors import Error
 from bigalign.model.keys import listed_words
 from bigalign.model.table import Table
-from bigalign.report.timeline import timeline_page
-from bigalign.sinks.writing import write_results
-from bigalign.steps.eras import Eras
-from bigalign.steps.named_inputs import NamedInput, named_inputs, require_distinct_names
-from bigalign.storage.faults import explained
+from bigalign.searching.searcher import search_needs
+from bigalign.tabular.result_tables import ResultTable
+from bigalign.tracking.change import Significance
+from bigalign.tracking.eras import Eras
+from bigalign.tracking.scoring import Control, Frequency, MeasuredSeries, Scoring
+from bigalign.tracking.series import score_words
+from bigalign.tracking.timeline_report import timeline_page
+from bigalign.tracking.trajectories import Trajectory, as_spelt, trajectories
 from bigalign.verbs import verb
 
 FALSE_DISCOVERY_RATE = 0.05
@@ -127,7 +127,7 @@ def track(args: TrackArgs) -> Timeline:
             top=[Change(**each) for each in next(lines([top])).to_pylist()],
             asked=[Change(**each) for each in next(lines([scored.wanted])).to_pylist()],
             trajectories=_follow(run, args, shown, tables, measured, records, control),
-            fits=[asdict(each._contents.statistics) for each in maps],
+            fits=[asdict(each.contents.statistics) for each in maps],
             warnings=job.warnings,
             _table=pa.concat_tables(lines(scored.records)) if is_held else None,
         )

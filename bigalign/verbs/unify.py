@@ -4,23 +4,24 @@ from typing import Any
 
 from bigalign.arguments.options import CheckedFit, CheckOptions, FitOptions
 from bigalign.arguments.signatures import UnifyArgs
-from bigalign.engine.running.lists import PAIR_BYTES, Lists
+from bigalign.engine.running.list_memory import PAIR_BYTES, Lists
 from bigalign.engine.running.memory import parse_size
-from bigalign.engine.tables import mapped
+from bigalign.engine.tables.views import mapped
+from bigalign.files.faults import explained
+from bigalign.formats.shared.sink import Sink
+from bigalign.formats.zarr.zarr_writer import StoreSink
+from bigalign.job.inputs import Input
 from bigalign.job.job import Job, start
+from bigalign.job.named_inputs import NamedInput, named_inputs, require_distinct_names
+from bigalign.job.outcome import Outcome
 from bigalign.job.plan import Lineage, Plan, make_plan
 from bigalign.lists.dictionary import load_dictionary
 from bigalign.messages.errors import UsageError, quote
 from bigalign.model.table import Table
 from bigalign.results.embeddings import Embeddings
 from bigalign.results.mapping import Map
-from bigalign.sinks.sink import Findings, Sink
-from bigalign.sinks.store import StoreSink
-from bigalign.sources.inputs import Input
-from bigalign.steps.hub import Hub, Spoke, unify_needs
-from bigalign.steps.hub_folder import HubFolder
-from bigalign.steps.named_inputs import NamedInput, named_inputs, require_distinct_names
-from bigalign.storage.faults import explained
+from bigalign.unifying.hub import Hub, Spoke, unify_needs
+from bigalign.unifying.hub_folder import HubFolder
 from bigalign.verbs import verb
 
 
@@ -63,9 +64,9 @@ def unify(args: UnifyArgs) -> Unified:
             hub = Hub(plan, options, job.inputs[0], None if args.add else job.outputs[0], spokes)
 
             maps, summary = hub.maps(), {"hub": hub_name, "method": options.method}
-            findings = [Findings([job.save_map(m)], summary, hub.space_after(m)) for m in maps]
+            outcomes = [Outcome([job.save_map(m)], summary, hub.space_after(m)) for m in maps]
             tables = [_rows(plan, *each) for each in zip(given, job.outputs, maps, strict=True)]
-            results = plan.publish_each(tables, findings)
+            results = plan.publish_each(tables, outcomes)
             hub.forget_saved_maps()
             return Unified(zip(names, results, strict=True))
 
@@ -80,7 +81,7 @@ def _rows(plan: Plan, given: Input, output: Sink, mapping: Map) -> Table | None:
     """Return an input's mapped rows, or None if an earlier run has written them all."""
     if isinstance(output, StoreSink) and output.has_all_rows():
         return None
-    return mapped(plan.read(given), mapping._solution.source)
+    return mapped(plan.read(given), mapping.solution.source)
 
 
 def _store(args: UnifyArgs, name: str) -> str | None:

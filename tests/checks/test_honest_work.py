@@ -9,6 +9,16 @@ from tests.checks.spaces import DIM, KEYS, ROWS, by_scipy, keyed, off_by
 from tests.support import rotation, unit
 
 
+@pytest.mark.parametrize("count", [3, 5, 9])
+def test_a_night_of_a_few_unchanged_rows_is_not_called_mixed_up(count):
+    for seed in range(8):
+        rows = np.random.default_rng(seed).normal(size=(200, 64)) + 1
+        keys = [f"k{n}" for n in range(200)]
+        base, night = (bigalign.from_arrays(keys[:n], rows[:n]) for n in (200, count))
+        updated = bigalign.update(base, night, existing="replace")
+        np.testing.assert_allclose(updated.to_numpy(), rows, atol=1e-4)
+
+
 def twins_among_new_items(rng):
     """As a factorisation gives all films that one user alone has rated."""
     old = rng.normal(size=(ROWS, DIM))

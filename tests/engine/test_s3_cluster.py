@@ -16,7 +16,7 @@ import pytest
 import bigalign
 from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.shuffling.spill import Spill
-from bigalign.storage.location import Location
+from bigalign.files.location import Location
 from tests import servers
 from tests.job import test_versions as versions
 from tests.servers import wait_until
@@ -293,8 +293,8 @@ def test_another_spelling_of_an_input_is_not_overwritten(site):
 
 
 def test_a_spill_never_needs_more_parts_than_an_upload_has(site, monkeypatch, rng):
-    monkeypatch.setattr("bigalign.storage.location._REMOTE_BLOCK_BYTES", 5 * 2**20)
-    monkeypatch.setattr("bigalign.storage.location._MOST_UPLOAD_PARTS", 2)
+    monkeypatch.setattr("bigalign.files.location._REMOTE_BLOCK_BYTES", 5 * 2**20)
+    monkeypatch.setattr("bigalign.files.location._MOST_UPLOAD_PARTS", 2)
     scratch = Scratch(Location.of("s3://bucket/spills"))
     tables = [pa.table({"x": rng.random(2**18)}) for _ in range(8)]
     spill = Spill.write(scratch, tables)

@@ -19,7 +19,7 @@ import pytest
 
 import bigalign
 from bigalign.arguments.options import ReadOptions
-from bigalign.sources.registry import source_at
+from bigalign.formats.registry import source_at
 from tests.support import Data, assert_holds, cli, shrunk
 
 deltalake = pytest.importorskip("deltalake")

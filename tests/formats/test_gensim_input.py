@@ -7,7 +7,7 @@ from gensim.models import FastText, KeyedVectors, Word2Vec
 from gensim.models.fasttext import load_facebook_vectors, save_facebook_model
 
 import bigalign
-from bigalign.sources import fasttext
+from bigalign.formats import fasttext
 from tests.support import Data, assert_holds, shrunk
 
 SENTENCES = [["a", "naïve", "日本語", "🙂x", "supercalifragilistic", "of", "the", "</s>"]] * 3

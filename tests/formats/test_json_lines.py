@@ -32,7 +32,7 @@ def test_wide_integers_keep_every_digit(ids):
 
 
 def test_a_wide_integer_past_the_first_lines_is_refused_rather_than_rounded(monkeypatch):
-    monkeypatch.setattr("bigalign.storage.files.HEAD_BYTES", 200)
+    monkeypatch.setattr("bigalign.files.input_file.HEAD_BYTES", 200)
     save({"id": n, "v": [0.5, 2]} for n in [*range(50), 2**63 + 1])
     done = cli("convert a.jsonl -o out.zarr")
     assert done.status == 1 and "line 51" in done.err and str(2**63 + 1) in done.err

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bigalign
-from bigalign.storage.compression import zstd
+from bigalign.files.compression import zstd
 from tests.support import Data, assert_holds, cli, process, related, shrunk
 
 CLEAN = Data(["the", "of", "and"], np.float32([[0.5, -1.25, 3], [0.25, 2, -4.5], [1.5, 0, 8]]))

@@ -15,7 +15,7 @@ import pytest
 import bigalign
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.task import advance
-from bigalign.store.member import Member
+from bigalign.formats.zarr.member import Member
 from tests.servers import wait_until
 from tests.support import (
     aligned_by_numpy,

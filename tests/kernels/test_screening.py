@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import bigalign
 from bigalign.geometry import screening, topk
+from tests.searching.test_search import RETRIEVALS, scores_by_numpy
 from tests.support import ROOT, Data, seeds
-from tests.verbs.test_search import RETRIEVALS, scores_by_numpy
 
 GRAPH = """<ir_version: 7, opset_import: ["" : 13]>
 products (uint8[M, K] queries, int8[N, K] rows) => (int32[M, N] products) <uint8 zero = {128}> {
@@ -74,8 +74,8 @@ def test_the_bound_is_used_where_it_helps_and_ties_go_to_the_lower_row(rng, shap
 @pytest.mark.parametrize("recall", [1, 0.9])
 def test_a_large_search_gives_numpys_answers(rng, monkeypatch, retrieval, recall):
     monkeypatch.setattr(topk, "LEAST_SCREENED_WORK", 1)
-    monkeypatch.setattr("bigalign.engine.searching.approximate.LEAST_ROWS", 100)
-    monkeypatch.setattr("bigalign.engine.searching.approximate.LEAST_QUERIES", 100)
+    monkeypatch.setattr("bigalign.searching.approximate.LEAST_ROWS", 100)
+    monkeypatch.setattr("bigalign.searching.approximate.LEAST_QUERIES", 100)
     source, target = (
         Data([f"w{n}" for n in range(rows)], rng.normal(size=(rows, 40)).astype(np.float32))
         for rows in (600, 1500)

@@ -15,7 +15,7 @@ from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.running.task import advance
 from bigalign.engine.shuffling.spill import Shuffle, Spill, column, numbers, spill_sorted
-from bigalign.engine.tables import take
+from bigalign.engine.tables.views import take
 from bigalign.model.table import CHUNK_BYTES, Table, as_lists, as_matrix, split, within
 
 _BATCH_WORDS = 2048

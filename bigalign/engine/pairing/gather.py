@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -28,8 +28,10 @@ from bigalign.engine.shuffling.spill import (
     unpacked_extras,
     with_extras,
 )
-from bigalign.engine.tables import read_rows, take
-from bigalign.geometry.affine import nonzero
+from bigalign.engine.tables.views import read_rows, take
+from bigalign.geometry.affine import (
+    nonzero,
+)
 from bigalign.model.sampling import draw
 from bigalign.model.table import Table, as_lists, as_matrix, joined, pieces, split, within
 
@@ -306,3 +308,11 @@ def _sample(rows: np.ndarray, seed: int) -> np.ndarray:
     rows = np.sort(rows)
     rows = rows[np.diff(rows, prepend=-1) > 0]
     return rows[np.argsort(hash_integers(rows, seed))[:SAMPLE_ROWS]]
+
+
+def usable_pairs(gathered: Gathered, groups: Sequence[range]) -> Iterator[Pairs]:
+    """Yield the groups' pairs in batches, without those that have a row of zeros."""
+    for group in groups:
+        for source, target in gathered.pairs(group):
+            usable = nonzero(source.vectors) & nonzero(target)
+            yield (source, target) if usable.all() else (source[usable], target[usable])

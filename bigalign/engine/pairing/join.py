@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.shuffling.spill import Shuffle, Spill, column, numbers, spill_by
-from bigalign.engine.tables import read_nonzero
+from bigalign.engine.tables.views import read_nonzero
 from bigalign.model.table import Table, joined, split, word_bytes
 
 NO_ROW = -1

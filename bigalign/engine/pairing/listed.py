@@ -11,7 +11,7 @@ from bigalign.engine.pairing.join import JoinIndex, join, keys
 from bigalign.engine.pairing.lookup import vocabulary_of
 from bigalign.engine.pairing.select import Selected, unmatched
 from bigalign.engine.running.run import Run
-from bigalign.engine.tables import Appended, View
+from bigalign.engine.tables.views import Appended, View
 from bigalign.model.keys import other_spellings
 from bigalign.model.table import KeyType, Table
 

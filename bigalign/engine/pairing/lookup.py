@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from bigalign.engine.pairing.join import NO_ROW, keys
 from bigalign.engine.running import memory
 from bigalign.engine.running.run import Run
-from bigalign.engine.tables import in_memory, read_nonzero, read_rows
+from bigalign.engine.tables.views import in_memory, read_nonzero, read_rows
 from bigalign.model.keys import Vocabulary, find_spelled, other_spellings
 from bigalign.model.table import Table, joined
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from bigalign.engine.pairing.join import NO_ROW, JoinIndex, Matches
 from bigalign.engine.running.run import Run
 from bigalign.engine.shuffling.spill import BucketCache
-from bigalign.engine.tables import View, read_nonzero, read_rows
+from bigalign.engine.tables.views import View, read_nonzero, read_rows
 from bigalign.model.table import Table, joined, pieces
 
 Rule = Callable[[Matches], np.ndarray]

@@ -18,10 +18,10 @@ from distributed.comm import CommClosedError
 
 from bigalign.engine.running import memory
 from bigalign.engine.running.task import stop_stage
+from bigalign.files.faults import redact
+from bigalign.files.location import Location
 from bigalign.messages.errors import Error, TryLater, byte_size, counted
 from bigalign.messages.feedback import listener
-from bigalign.storage.faults import redact
-from bigalign.storage.location import Location
 from bigalign.version import __version__
 
 # Dask pauses a worker at 80% of its limit.

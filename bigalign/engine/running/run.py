@@ -29,11 +29,11 @@ from bigalign.arguments.options import RunOptions
 from bigalign.engine.running import memory, task
 from bigalign.engine.running.owner import new_token
 from bigalign.engine.running.scratch import PREFIX, Scratch
+from bigalign.files.faults import explained, with_retries
+from bigalign.files.location import Location
 from bigalign.messages.errors import Error
 from bigalign.messages.feedback import listener
 from bigalign.model.table import Table, split
-from bigalign.storage.faults import explained, with_retries
-from bigalign.storage.location import Location
 
 if TYPE_CHECKING:
     from bigalign.engine.running.cluster import Cluster

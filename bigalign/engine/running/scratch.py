@@ -11,7 +11,7 @@ from threading import RLock, Thread
 from uuid import uuid4
 
 from bigalign.engine.running.owner import is_dead_local_process
-from bigalign.storage.location import Location
+from bigalign.files.location import Location
 
 PREFIX = "bigalign-scratch-"
 # A folder and its parent are never deleted at the same time. Each process has a lock of its own,

@@ -15,8 +15,8 @@ import pyarrow as pa
 from isal.isal_zlib import crc32
 
 from bigalign.engine.running.scratch import Scratch
+from bigalign.files.location import Location
 from bigalign.messages.errors import Error
-from bigalign.storage.location import Location
 
 Key = TypeVar("Key")
 T = TypeVar("T")

@@ -1,1 +1,0 @@
-"""The methods, written with the engine: tables and a run in, results out."""

@@ -1,0 +1,1 @@
+"""Means of embeddings and of repeated words: `average` and `pool`."""

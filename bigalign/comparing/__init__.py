@@ -1,0 +1,1 @@
+"""Measuring how and where two embeddings differ: `compare`."""

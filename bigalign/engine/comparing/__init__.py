@@ -1,1 +1,0 @@
-"""Measuring how far paired rows lie apart."""

@@ -1,1 +1,0 @@
-"""Combining rows that have one key, and checking an update's."""

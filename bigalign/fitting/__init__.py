@@ -1,0 +1,1 @@
+"""Fitting a map between two embeddings, and measuring it on held-out pairs."""

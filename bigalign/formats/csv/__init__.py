@@ -1,0 +1,1 @@
+"""CSV and TSV tables of vectors."""

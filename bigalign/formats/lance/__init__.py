@@ -1,0 +1,1 @@
+"""Lance tables, with their versions."""

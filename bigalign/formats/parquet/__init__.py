@@ -1,0 +1,1 @@
+"""Parquet, in one file or a folder of parts."""

@@ -1,0 +1,1 @@
+"""The protocols that a format implements, and the code that drives them."""

@@ -1,0 +1,229 @@
+"""A source with what applies to all of them alike: a separate word list, and a limit."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bigalign.arguments.options import ReadOptions
+from bigalign.engine.running.run import Run
+from bigalign.engine.tables.arrays import materialise
+from bigalign.engine.tables.views import Named, View
+from bigalign.files.input_file import (
+    InputFile,
+    is_pipe,
+)
+from bigalign.files.location import Location
+from bigalign.formats.frames import as_frame
+from bigalign.formats.matrix.list_beside import refuse_unused_list, word_list_of
+from bigalign.formats.matrix.word_list import WordListReader, is_heading
+from bigalign.formats.memory_arrays import ArraySource
+from bigalign.formats.registry import source_at
+from bigalign.formats.shared.copying import stage, stage_all
+from bigalign.formats.shared.reader import Reader
+from bigalign.formats.shared.source import Request, Source
+from bigalign.formats.text import LineReader
+from bigalign.formats.zarr.store import Store
+from bigalign.geometry.quantised import what_bytes_hold
+from bigalign.lists.typed_tables import note_headings
+from bigalign.messages.errors import Error, UsageError, counted, quote
+from bigalign.model.table import Header, Table
+from bigalign.results.embeddings import UNNAMED, Embeddings, Written, table_of
+from bigalign.results.mapping import Map
+from bigalign.tabular.schemas import LIKELY_KEY
+
+WORD_LIST = "word list"  # The role of an input that need have no vectors.
+_JUDGED_ROWS = 256
+
+
+class Input:
+    """One of a job's embeddings. It has a header once the job has called `open`."""
+
+    name: str
+    header: Header  # Until a file has been read, its number of rows is an estimate.
+    contents: Table | Reader
+    options: ReadOptions
+
+    def __init__(self, given: Any, role: str, columns: dict[str, str]) -> None:
+        self.role, self.source = role, source_of(given, role, columns)
+        self.word_list = word_list_of(self.source.location, self.source.settings)
+        self._result = given if isinstance(given, Embeddings) else None
+        self.fingerprint = self.current_fingerprint()
+
+    @property
+    def places(self) -> list[Location]:
+        """The files and folders that workers will read."""
+        places = [self.source.location, self.word_list.location if self.word_list else None]
+        return [place for place in places if place and not is_pipe(place)]
+
+    @property
+    def behind_result(self) -> list[Location]:
+        """The files that this input reads, if it is an earlier verb's lazy result."""
+        return [] if self._result is None else self._result.reads
+
+    @property
+    def read_in_place(self) -> list[Location]:
+        """The files that a lazy result made from this input will keep reading."""
+        return self.behind_result + ([] if self.reader else self.places)
+
+    @property
+    def identity(self) -> dict[str, str | None]:
+        """The name, fingerprint and space by which stores and maps record this input."""
+        return {"name": self.name, "fingerprint": self.fingerprint, "space": self.space["name"]}
+
+    @property
+    def space(self) -> dict[str, Any]:
+        """The `name` of its vector space, and for a mapped store the spaces that it `left`."""
+        record = self.contents.record if isinstance(self.contents, Store) else {}
+        space = record.get("space", {})
+        return space | {"name": space.get("name") or record.get("id") or self.fingerprint}
+
+    def maps(self) -> list[Map]:
+        """Load the maps that its rows went through, if its format keeps them."""
+        return list(map(Map, self.source.maps()))
+
+    @property
+    def reader(self) -> Reader | None:
+        """The reader that copies it to scratch space, or None if it is read in place."""
+        return self.contents if isinstance(self.contents, Reader) else None
+
+    @property
+    def key_column(self) -> str | None:
+        """The name of the column that holds the keys, if the input has columns."""
+        return self.header.columns.key if self.header.columns else None
+
+    @property
+    def other_columns(self) -> list[str]:
+        """The names of the columns that are neither key nor vector."""
+        if columns := self.contents.header.columns:
+            return columns.others
+        return list(self.reader.ignored_columns) if self.reader else []
+
+    def current_fingerprint(self) -> str | None:
+        """Fingerprint the source, its settings and its word list as they are now."""
+        if (own := self.source.fingerprint()) is None:
+            return None
+        settings = [f"{k}={v}" for k, v in self.source.settings.items() if k != "words"]
+        return "#".join([own, *settings, *(place.fingerprint() for place in self.places[1:])])
+
+    def open(self, run: Run, options: ReadOptions, dtype: str, likely_key: str | None) -> None:
+        """Read the header. `likely_key` names the column to prefer among several possible keys."""
+        source, settings = self.source, self.source.settings
+        self.options = replace(options, limit=self._limit(options))
+        is_float64 = self._result is not None and self._result.dtype == "float64"
+        request = Request(
+            run=run,
+            options=self.options,
+            settings=settings | ({LIKELY_KEY: likely_key} if likely_key else {}),
+            precision=np.dtype("float64" if is_float64 else dtype),
+            keys_only=self.role == WORD_LIST,
+        )
+        self.contents = source.open(request)
+        header = self.contents.header
+        self.name = str(source.location) if source.location else header.name
+        self.name += f"#version={settings['version']}" if "version" in settings else ""
+        if self.word_list and self.reader and not isinstance(self.reader, LineReader):
+            self.reader.has_word_list = True
+        if self.word_list and header.key_type == "position":
+            header = replace(header, key_type="text", columns=None)
+        elif "words" in settings:
+            raise Error(f"{self.name} has words of its own. Drop #words=.")
+        elif header.key_type == "position" and not isinstance(self.contents, Store):
+            refuse_unused_list(source.location, settings)
+        self.header = replace(header, rows=min(header.rows, self.options.limit or header.rows))
+
+    def require_numbers(self, table: Table) -> None:
+        """Refuse rows of bytes that look like packed bits or float16, unless #bytes= vouches."""
+        kind, meaning = self.header.integer_type, self.source.settings.get("bytes")
+        if meaning not in (None, "numbers"):
+            raise UsageError(f"{self.name}: #bytes= can only be numbers.")
+        if meaning or kind not in ("int8", "uint8") or not len(table):
+            return
+        first = table.vectors(range(min(len(table), table.step, _JUDGED_ROWS)))
+        if found := what_bytes_hold(first.astype(kind)):
+            call = "numpy.unpackbits" if found == "packed bits" else ".view('float16')"
+            vouch = "add #bytes=numbers to the path" if self.source.location else "make them floats"
+            raise Error(
+                f"{self.name}: its {kind} values look like {found}, not numbers. Decode them with "
+                f"{call}, or if each byte is a number, {vouch}."
+            )
+
+    def _limit(self, options: ReadOptions) -> int | None:
+        if (limit := self.source.settings.get("limit")) is None:
+            return None if self.role == WORD_LIST else options.limit
+        if not (limit.isascii() and limit.isdigit() and int(limit)):
+            raise UsageError(
+                f"{self.source.location}: #limit={limit} is not a number of rows above 0."
+            )
+        return int(limit)
+
+
+def read_inputs(run: Run, inputs: list[Input]) -> list[Table]:
+    """Return each input as a table, after copying those that need it to scratch space."""
+    staged = iter(stage_all(run, [each.reader for each in inputs if each.reader]))
+    return [
+        _keyed_and_limited(
+            run,
+            each,
+            materialise(run, each.contents) if isinstance(each.contents, Table) else next(staged),
+        )
+        for each in inputs
+    ]
+
+
+def _keyed_and_limited(run: Run, given: Input, table: Table) -> Table:
+    given.source.copies.clear()
+    given.require_numbers(table)
+    if given.word_list and table.header.key_type == "position":
+        table = _named(run, given, table, given.word_list)
+    limit = given.options.limit
+    # A reader stops at the limit, so it can't tell whether rows follow.
+    is_limited = limit and limit < len(table) + bool(given.reader)
+    return View(table, rows=limit, is_limited=True) if is_limited else table
+
+
+def _named(run: Run, given: Input, matrix: Table, word_list: InputFile) -> Table:
+    promised = given.reader.promised_rows if given.reader else len(matrix)
+    rows = promised or int(matrix.words(range(len(matrix) - 1, len(matrix)))[0].as_py()) + 1
+    is_whole = promised or not given.options.changed(ReadOptions)
+    words = stage(run, reader := WordListReader(word_list, rows if is_whole else None))
+    first = words.words(range(min(2, len(words)))).to_pylist()
+    may_be_headed = reader.may_be_headed and is_heading(first, rows if is_whole else len(words) - 1)
+    if may_be_headed and not is_whole and first != ["0", "1"]:
+        raise Error(
+            f"{word_list} starts with {quote(first[0])}, which may be a heading or a word when "
+            f"only part of {given.name} is read. Remove a heading, or add ,column=1 for a word."
+        )
+    # Above a single column, only the count of lines tells a heading from a word.
+    has_more = is_whole and rows < len(words) and words.words(range(rows, rows + 1))[0].as_py()
+    skip = int(bool(may_be_headed and has_more))
+    surplus = words.steps(range(rows + skip, len(words))) if is_whole else []
+    if len(words) < rows or any(any(words.words(part).to_pylist()) for part in surplus):
+        raise Error(
+            f"{word_list} has {counted(len(words), 'line')} and {given.name} has "
+            f"{counted(rows, 'row')}. Give one word to a line for each row, with no "
+            "titles, totals or blank lines."
+        )
+    note_headings(word_list, first[:skip])
+    return Named(matrix, words, skip)
+
+
+def source_of(given: Any, role: str, columns: dict[str, str]) -> Source:
+    """Return the source for a path, frame, array or result. `columns` are a frame's settings."""
+    frame = as_frame(given, f"the {role}", columns)
+    if frame and (frame.is_dask or not frame.is_matrix):
+        return frame
+    if columns:
+        raise UsageError("key= and vector= are for frames. To a path, add #key=NAME,vector=NAME.")
+    if isinstance(given, str | os.PathLike):
+        return source_at(os.fspath(given))
+    if not isinstance(given, Embeddings):
+        return ArraySource(table_of(None, frame.data if frame else given, f"the {role}"))
+    if isinstance(table := given.table, Written):
+        return source_at(table.path)
+    if isinstance(table, Store):
+        return source_at(table.location.url)
+    return ArraySource(View(table, name=f"the {role}") if table.header.name == UNNAMED else table)

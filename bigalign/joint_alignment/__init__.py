@@ -1,0 +1,1 @@
+"""Embedding two inputs together by low-rank alignment: `joint`."""

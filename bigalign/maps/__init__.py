@@ -1,0 +1,1 @@
+"""What a map holds, its file, its verdict and its exports."""

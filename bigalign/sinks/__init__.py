@@ -1,1 +1,0 @@
-"""Results on their way out: one module for each format."""

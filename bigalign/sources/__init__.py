@@ -1,1 +1,0 @@
-"""Embeddings on their way in: one module for each format."""

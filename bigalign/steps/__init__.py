@@ -1,1 +1,0 @@
-"""Steps that several verbs share, between starting a job and publishing it."""

@@ -1,1 +1,0 @@
-"""Files and folders, local or remote, as streams of bytes."""

@@ -1,1 +1,0 @@
-"""The store format: the only code that touches Zarr."""

@@ -1,0 +1,1 @@
+"""The columns of Arrow tables, for every format and list that has columns."""

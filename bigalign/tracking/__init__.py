@@ -1,0 +1,1 @@
+"""Following words through a series of eras: `track`."""

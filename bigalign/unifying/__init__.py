@@ -1,0 +1,1 @@
+"""Putting many embeddings into one space: `unify`."""

@@ -1,0 +1,1 @@
+"""Folding new vectors into an existing embedding: `update`."""

@@ -1,0 +1,46 @@
+"""What a local disk can do to an input, or to the cache of compiled code."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from bigalign.files.location import Location
+from tests.support import assert_holds, cli, related
+
+KERNEL = """
+from bigalign.kernels.compiled import compiled
+
+@compiled
+def doubled(number):
+    return 2 * number
+
+print(doubled(21), sum(doubled.stats.cache_hits.values()))
+"""
+
+
+def test_an_input_is_not_replaced_under_another_of_its_names(rng):
+    data = related(rng)[0]
+    data.save("a.bin")
+    if not os.path.exists("A.bin"):  # A hard link stands in for a disk that ignores case.
+        os.link("a.bin", "A.bin")
+    done = cli("convert a.bin -o A.bin --overwrite --limit 5")
+    assert done.status == 1 and "an input" in done.err
+    assert_holds("a.bin", data, atol=1e-6)
+    assert not Location.of("a.bin").holds(Location.of(data.save("b.bin")))
+
+
+@pytest.mark.parametrize("damaged", ["*.nbi", "*.nbc"])
+def test_a_damaged_cache_of_compiled_code_is_rebuilt(damaged):
+    Path("kernel.py").write_text(KERNEL)
+    environment = os.environ | {"NUMBA_CACHE_DIR": os.path.abspath("cache")}
+
+    def result_and_hits():
+        return subprocess.check_output([sys.executable, "kernel.py"], env=environment).split()
+
+    assert result_and_hits() == [b"42", b"0"]
+    (file,) = Path("cache").rglob(damaged)
+    file.write_bytes(b"")
+    assert [result_and_hits(), result_and_hits()] == [[b"42", b"0"], [b"42", b"1"]]
