@@ -49,8 +49,8 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def no_progress_lines(monkeypatch):
-    """On a busy machine, compiling a kernel takes long enough for a line of progress to appear."""
-    monkeypatch.setattr("bigalign.cli.console.LOG_SECONDS", 3600)
+    """Leave standard error to notes and warnings. tests/cli/test_operators.py has the progress."""
+    monkeypatch.setattr("bigalign.cli.console.Console.progress", lambda console, line: None)
 
 
 @pytest.fixture

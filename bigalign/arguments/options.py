@@ -270,7 +270,7 @@ class ReadOptions(Options):
 
     _: KW_ONLY
     limit: int | None = option(None, "read only the first N rows of each input", least=1)
-    skip_bad_rows: bool = option(False, "drop and count rows with missing or non-finite values")
+    skip_bad_rows: bool = option(False, "drop and count rows with a wrong length, NaN or infinity")
     allow_truncated: bool = option(False, "go on when a file has fewer rows than its header says")
 
 
@@ -317,8 +317,11 @@ class RunOptions(Options):
     workers: int | None = option(
         None, "threads to use; with a scheduler, workers to wait for", least=1
     )
-    memory: str | int = option("1GB", "memory for the whole local run", metavar="SIZE")
+    memory: str | int | None = option(
+        None, "a limit for the whole local run (1GB, or more with more cores)", metavar="SIZE"
+    )
+    dry_run: bool = option(False, "say what the job would take, and write nothing")
     scheduler: str | None = option(None, "a Dask scheduler to run on", metavar="ADDRESS")
     scratch: PathName | None = option(
-        None, "folder for temporary data (beside the output)", metavar="DIR"
+        None, "folder for temporary data (beside a local output, or the system's)", metavar="DIR"
     )

@@ -40,6 +40,7 @@ _INPUT = "a store, a vector file, a URL, or - for standard input"
 _QUERIES = "the embedding that queries come from"
 _NO_ALIGN = "the inputs are in one space already"
 _FORM_OPTIONS = "limit", "format", "dtype", "digits", "replace_spaces"
+_NO_ROWS = "This command reads no rows, so there is nothing to plan. Drop --dry-run."
 _NOTHING_FITTED = "With --no-align nothing is fitted. Drop the fit options."
 
 
@@ -96,6 +97,7 @@ class Verb(ReadOptions, RunOptions):
     """
 
     outputs_share_maps = True  # Whether all the stores that it writes hold the same maps.
+    copies_files = False  # Whether it reads every row of a file first, even on a cluster.
 
     @classmethod
     def verb(cls) -> str:
@@ -105,6 +107,11 @@ class Verb(ReadOptions, RunOptions):
     def files_read(self) -> dict[str, Any]:
         """The values of the options that name a file to read, such as a dictionary or a map."""
         return {f.name: vars(self)[f.name] for f in fields(self) if f.metadata.get("reads")}
+
+    @property
+    def folders_made(self) -> list[PathName]:
+        """The folders that the verb makes for its outputs."""
+        return []
 
     @property
     def frame_columns(self) -> dict[str, str]:
@@ -179,6 +186,8 @@ class ExportArgs(SideOptions, CheckOptions, Verb):
         return os.path.splitext(self.output or "")[1].lower()
 
     def _conflict(self) -> str | None:
+        if self.dry_run:
+            return _NO_ROWS
         if self.suffix not in (".onnx", ".safetensors", ".npz"):
             return "Give an output whose name ends in .onnx, .safetensors or .npz."
         return None
@@ -201,6 +210,7 @@ class InfoArgs(Verb):
     path: Any = required("what to describe")
     _: KW_ONLY
     verify: bool = option(False, "check a store's chunks, or a table's rows, maps and indexes")
+    copies_files = True
 
 
 class OpenArgs(Verb):
@@ -208,6 +218,7 @@ class OpenArgs(Verb):
     _: KW_ONLY
     key: str | None = option(None, "a frame's column of keys; an empty name pairs by position")
     vector: str | None = option(None, "a frame's column of vectors, or numbered ones such as d*")
+    copies_files = True
 
     @property
     def frame_columns(self) -> dict[str, str]:
@@ -276,6 +287,10 @@ class UnifyArgs(FitOptions, CheckOptions, OutputOptions, Verb):
         None, "the kind of map (orthogonal, and with --add the folder's own)"
     )
     outputs_share_maps = False
+
+    @property
+    def folders_made(self) -> list[PathName]:
+        return [] if self.output is None else [self.output]
 
     def _conflict(self) -> str | None:
         if not _is_series(self.inputs, 1 if self.add else 2):
@@ -404,6 +419,9 @@ class RestoreArgs(Verb):
     table: PathName = required("a Lance table")
     _: KW_ONLY
     version: int = required("the version to go back to, as info lists it", least=1)
+
+    def _conflict(self) -> str | None:
+        return _NO_ROWS if self.dry_run else None
 
 
 class PoolArgs(OutputOptions, Verb):

@@ -57,7 +57,7 @@ def _send_sums(
     firsts, slots = np.unique(partners, return_inverse=True)
     counts = np.zeros(len(firsts), np.int64)
     sums = np.zeros((len(firsts), table.header.dim), working_type(table.header.dtype))
-    for rows in table.steps(group):
+    for rows in table.scan(group, "vectors", "words"):
         vectors, its_slots = table.vectors(rows), slots[within(rows, group.start)]
         np.add.at(counts, its_slots, nonzero(vectors))
         for part in _slices(len(rows), table.header.dim):

@@ -122,7 +122,7 @@ def _is_filler(identical: np.ndarray) -> bool:
 
 def _suspects(new: Table, transform: Affine, usual: _Usual, group: range) -> _Suspects:
     zeros, long, has_short, hashes = 0, [], False, []
-    for rows in new.steps(group):
+    for rows in new.scan(group, "vectors"):
         vectors = new.vectors(rows)
         live = np.flatnonzero(nonzero(vectors))
         vectors = vectors if len(live) == len(rows) else vectors[live]

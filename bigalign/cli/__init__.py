@@ -38,15 +38,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     warnings: list[str] = []
 
+    def show(result: object, **more: object) -> None:
+        stages = list(map(asdict, console.stages.values()))
+        render.show(command, result, results, {"warnings": warnings, "stages": stages} | more)
+
     def fail(message: str, status: int, rejected: object = None, **details: object) -> int:
-        render.show(command, rejected, warnings, results, {"error": message, **details})
+        show(rejected, error=message, **details)
         return console.fail(message, status)
 
     token, handler = listener.set(console), signal.signal(signal.SIGTERM, _terminate)
     try:
         with recording(warnings):
             result = getattr(bigalign, command.verb)(**command.options)
-        render.show(command, result, warnings, results)
+        show(result)
         return 1 if getattr(result, "problems", None) else 0
     except PoorFit as error:
         return fail(

@@ -1,4 +1,4 @@
-"""Progress and warnings on standard error: bars on a terminal, rare plain lines in a log."""
+"""Progress and warnings on standard error: bars on a terminal, plain lines in a log."""
 
 from __future__ import annotations
 
@@ -7,12 +7,23 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
 
 from bigalign.messages.errors import printable
 from bigalign.messages.feedback import Listener
 
 LOG_SECONDS = 15
+
+
+@dataclass
+class StageCost:
+    """What all stages of one title took together."""
+
+    stage: str
+    seconds: float = 0.0
+    bytes_read: int = 0
+    bytes_written: int = 0
 
 
 class _Pace:
@@ -26,8 +37,12 @@ class _Pace:
         with self._lock:
             self.done += amount
 
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._start
+
     def __str__(self) -> str:
-        elapsed = time.monotonic() - self._start
+        elapsed = self.seconds
         if not self.done:
             return f"{timedelta(seconds=round(elapsed))} so far"
         rate = self.done / max(elapsed, 1e-6)
@@ -41,6 +56,13 @@ class _Pace:
 class Console(Listener):
     def __init__(self, quiet: bool) -> None:
         self._quiet = quiet
+        self.stages: dict[str, StageCost] = {}  # By title, in the order in which they began.
+        self._open: list[StageCost] = []
+
+    def moved(self, read: int, written: int) -> None:
+        if self._open:
+            self._open[-1].bytes_read += read
+            self._open[-1].bytes_written += written
 
     def _say(self, message: str) -> None:
         print(printable(message), file=sys.stderr, flush=True)
@@ -61,9 +83,15 @@ class Console(Listener):
 
     @contextmanager
     def stage(self, title: str, total: int | None, unit: str) -> Iterator[Callable[[int], None]]:
-        pace = _Pace(total, unit)
-        with (self._bar if sys.stderr.isatty() and not self._quiet else self._log)(title, pace):
-            yield pace.advance
+        pace, is_new = _Pace(total, unit), title not in self.stages
+        self._open.append(cost := self.stages.setdefault(title, StageCost(title)))
+        has_bar = sys.stderr.isatty() and not self._quiet
+        try:
+            with self._bar(title, pace) if has_bar else self._log(title, pace, is_new):
+                yield pace.advance
+        finally:
+            cost.seconds = round(cost.seconds + pace.seconds, 3)
+            self._open.pop()
 
     @contextmanager
     def _bar(self, title: str, pace: _Pace) -> Iterator[None]:
@@ -84,15 +112,23 @@ class Console(Listener):
             yield
 
     @contextmanager
-    def _log(self, title: str, pace: _Pace) -> Iterator[None]:
+    def _log(self, title: str, pace: _Pace, is_new: bool) -> Iterator[None]:
+        """Say when a stage starts and ends. One that comes again shows only if it takes long."""
         over = threading.Event()
+        if is_new:
+            self.progress(f"{title}: started")
 
         def report() -> None:
             while not over.wait(LOG_SECONDS):
-                self.note(f"{title}: {pace}")
+                self.progress(f"{title}: {pace}")
 
         threading.Thread(target=report, daemon=True).start()
         try:
             yield
         finally:
             over.set()
+        if is_new or pace.seconds > LOG_SECONDS:
+            self.progress(f"{title}: done in {pace.seconds:,.1f} s")
+
+    def progress(self, line: str) -> None:
+        self.note(line)

@@ -22,14 +22,13 @@ Rendered = tuple[dict[str, Any], Iterable[str]]
 def show(
     command: Command,
     result: Any,
-    warnings: list[str],
     file: IO[str],
-    failure: dict[str, Any] | None = None,
+    of_the_run: dict[str, Any],
 ) -> None:
     kind = "export" if command.verb == "export" else type(result).__name__
     fields, lines = ({}, []) if result is None else _RENDERERS[kind](result, command)
     if command.as_json:
-        fields |= {"warnings": warnings} | (failure or {})
+        fields |= of_the_run
         print(json.dumps(fields), file=file)
     else:
         for line in lines:
@@ -257,6 +256,7 @@ def _unified(unified: dict[str, Embeddings], command: Command) -> Rendered:
 
 _RENDERERS: dict[str, Any] = {
     "Map": _map,
+    "DryRun": lambda plan, command: (asdict(plan), str(plan).splitlines()),
     "export": _exported,
     "Embeddings": _embeddings,
     "JointEmbeddings": _joint,

@@ -35,6 +35,7 @@ def _spread(table: Table) -> list[range]:
 
 
 def _read(table: Table, wants_sample: bool, rows: range) -> tuple[np.ndarray, ...]:
+    table.expect(rows, "words")
     vectors = table.vectors(rows)
     live = np.flatnonzero(nonzero(vectors))
     hashes, picks = _witnesses(hash_words(table.words(rows))[live], live)

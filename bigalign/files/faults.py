@@ -81,6 +81,7 @@ def is_storage_error(error: BaseException) -> bool:
         "aiohttp",
         "botocore",
         "paramiko",
+        "urllib3",
     )
 
 

@@ -214,21 +214,24 @@ class InputFile:
             ) from None
 
     @contextmanager
-    def _streams(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    def _streams(self, until: int | None = None) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         with self._decompression_errors(), ExitStack() as stack:
-            raw = stack.enter_context(self.location.open())
+            raw = stack.enter_context(self.location.open(until))
             if self.member:
                 raw = stack.enter_context(zipfile.ZipFile(raw).open(self.member))
             yield raw, stack.enter_context(self.compression.open(raw)) if self.compression else raw
 
     @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        """Open the decompressed bytes at their start. A pipe can be opened only once."""
+    def open(self, until: int | None = None) -> Iterator[IO[bytes]]:
+        """Open the decompressed bytes at their start. A pipe can be opened only once.
+
+        `until` says that a seekable file will hardly be read beyond that byte.
+        """
         if self._pipe:
             with self._decompression_errors():
                 yield self._pipe
         else:
-            with self._streams() as (_, plain):
+            with self._streams(until) as (_, plain):
                 yield plain
 
     def unpack_to(self, location: Location) -> None:

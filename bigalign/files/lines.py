@@ -63,7 +63,7 @@ def read_lines(
     source: InputFile, skip: int = 0, start: int = 0, stop: int | None = None
 ) -> Iterator[Lines]:
     """Yield the lines that begin from byte `start` up to `stop`, less the file's first `skip`."""
-    with source.open() as stream:
+    with source.open(stop) as stream:
         if start:
             stream.seek(start - 1)
             start += len(stream.readline(MAX_LINE_BYTES + 2)) - 1

@@ -20,8 +20,10 @@ from uuid import uuid4
 
 import numpy as np
 
-from bigalign.files import disk
+from bigalign.files import disk, s3, transfers
 from bigalign.files.faults import redact, with_retries
+from bigalign.files.streams import CountedFile, RangeReader
+from bigalign.files.survey import Survey
 from bigalign.messages.errors import Error
 
 Operation = TypeVar("Operation", bound=Callable[..., Any])
@@ -38,9 +40,9 @@ _SAME_SCHEMES = {
 # What S3, local files, Azure and HTTP call the fields that change with a file.
 _VERSIONS = ("ETag", "mtime", "LastModified", "etag", "last_modified", "Last-Modified")
 _REMOTE_BLOCK_BYTES = 16 * 2**20
-_CACHED_BYTES = 2**19
 _COPY_PART_BYTES = 50 * 2**20
 _MOST_UPLOAD_PARTS = 10_000
+_S3 = s3.S3FileSystem()
 _UNKNOWN_VERSION = uuid4().hex  # A file with no time or ETag counts as changed in a later run.
 
 
@@ -60,6 +62,19 @@ def _is_same_file(one: str, other: PurePath) -> bool:
         return os.path.samefile(one, other)
     except OSError:
         return False
+
+
+@contextmanager
+def _upload(filesystem: Any, path: str, block_size: int) -> Iterator[IO[bytes]]:
+    upload = filesystem.open(path, "wb", block_size=block_size)
+    try:
+        yield upload
+        upload.close()
+    except BaseException:
+        with suppress(Exception):
+            upload.discard()
+        upload.closed = True  # Closing would commit what was written so far.
+        raise
 
 
 @dataclass(frozen=True)
@@ -130,6 +145,11 @@ class Location:
         return "://" not in self.url
 
     @property
+    def is_object_store(self) -> bool:
+        """Whether many ranges of a file can be asked for at once."""
+        return self.url.startswith(("s3://", "gs://", "az://", "abfss://"))
+
+    @property
     def name(self) -> str:
         return self.label.rpartition("/")[2]
 
@@ -171,14 +191,17 @@ class Location:
         """Return the options that send a client other than fsspec's to the same S3 server."""
         if not self.url.startswith("s3://"):
             return {}
-        filesystem, _ = self._resolve()
-        client = filesystem.s3.meta
-        options = {
-            "aws_access_key_id": filesystem.key,
-            "aws_secret_access_key": filesystem.secret,
-            "aws_session_token": filesystem.token,
-            "aws_skip_signature": "true" if filesystem.anon else None,
-        }
+        (filesystem, _), options = self._resolve(), {}
+        if isinstance(filesystem, s3.S3FileSystem):
+            client = s3.client().meta
+        else:
+            client = filesystem.s3.meta
+            options = {
+                "aws_access_key_id": filesystem.key,
+                "aws_secret_access_key": filesystem.secret,
+                "aws_session_token": filesystem.token,
+                "aws_skip_signature": "true" if filesystem.anon else None,
+            }
         if not client.endpoint_url.endswith(".amazonaws.com"):
             options |= {"aws_endpoint": client.endpoint_url, "aws_region": client.region_name}
             options["allow_http"] = str(client.endpoint_url.startswith("http:")).lower()
@@ -193,6 +216,8 @@ class Location:
             from bigalign.files.web import WebFileSystem
 
             return WebFileSystem(), self.url
+        if self.url.startswith("s3://") and not fsspec.config.conf.keys() & {"s3", "s3a"}:
+            return _S3, self.url.removeprefix("s3://")  # Settings for s3fs need s3fs.
         try:
             return fsspec.url_to_fs(self.url, **self.storage_options)
         except ImportError as error:
@@ -208,6 +233,12 @@ class Location:
             return filesystem.info(path)
         except (FileNotFoundError, NotADirectoryError):
             return None
+
+    @_retried
+    def survey(self) -> Survey | None:
+        """List this place and its namesakes at once, where that spares many requests."""
+        filesystem, path = (None, "") if self.is_local else self._resolve()
+        return _S3.take_survey(path) if filesystem is _S3 and "/" in path else None
 
     def exists(self) -> bool:
         return self._info() is not None
@@ -261,9 +292,14 @@ class Location:
         """
         return not (self.children() if self.is_local else self.files())
 
-    def open(self) -> IO[bytes]:
+    def open(self, until: int | None = None) -> IO[bytes]:
+        """Open the file as a stream. A remote one is read ahead, but not beyond byte `until`."""
         if self.is_local:
-            return open(self.url, "rb")
+            return io.BufferedReader(CountedFile(self.url))
+        if self.is_object_store:
+            if (size := self.size()) is None:
+                raise FileNotFoundError(errno.ENOENT, "No such file", self.label)
+            return io.BufferedReader(RangeReader(self.read, size, until))
         filesystem, path = self._resolve()
         file = filesystem.open(path, "rb", block_size=_REMOTE_BLOCK_BYTES)
         # fsspec's own readline takes no limit. SSH's files are no `io` streams, and buffered.
@@ -272,25 +308,9 @@ class Location:
     @_retried
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
         filesystem, path = self._resolve()
-        return filesystem.cat_file(path, start=start, end=stop)
-
-    def read_with_checksum(
-        self, extend: Callable[[Any, int], int], start: int = 0, stop: int | None = None
-    ) -> tuple[np.ndarray, int]:
-        """Read a range of bytes into an array, whose huge pages fill faster than a `bytes`.
-
-        `extend` adds each piece to the checksum, while the piece is in the processor's cache.
-        """
-        if not self.is_local:
-            whole = self.read(*(() if stop is None else (start, stop)))
-            return np.frombuffer(whole, np.uint8), extend(whole, 0)
-        with open(self.url, "rb") as file:
-            stop = os.fstat(file.fileno()).st_size if stop is None else stop
-            content, checksum = np.empty(stop - file.seek(start), np.uint8), 0
-            for at in range(0, len(content), _CACHED_BYTES):
-                piece = content[at : at + _CACHED_BYTES].data
-                checksum = extend(piece[: file.readinto(piece)], checksum)
-        return content, checksum
+        content = filesystem.cat_file(path, start=start, end=stop)
+        transfers.current().count(read=len(content))
+        return content
 
     def map_array(self) -> np.ndarray:
         """Map a local file into memory, so that only the pages that are touched are read."""
@@ -322,21 +342,17 @@ class Location:
         if not self.is_local:
             filesystem, path = self._resolve()
             block_size = max(_REMOTE_BLOCK_BYTES, 2 * expected_bytes // _MOST_UPLOAD_PARTS)
-            upload = filesystem.open(path, "wb", block_size=block_size)
-            try:
-                yield upload
-                upload.close()
-            except BaseException:
-                with suppress(Exception):
-                    upload.discard()
-                upload.closed = True  # Closing would commit what was written so far.
-                raise
+            upload = s3.upload if filesystem is _S3 else partial(_upload, filesystem)
+            with upload(path, block_size) as file:
+                yield file
+                transfers.current().count(written=file.tell())
             return
         temporary = f"{self.url}.{uuid4().hex[:8]}.tmp"
         try:
             raw = (io.FileIO if sync == "never" else disk.WriteBackFile)(temporary, "wb")
             with io.BufferedWriter(raw) as file:
                 yield file
+                transfers.current().count(written=file.tell())
             if sync == "now":
                 disk.flush(temporary)
                 Location(temporary, self.label).move_to(self)
@@ -363,7 +379,8 @@ class Location:
                 file.writelines(parts)
         else:
             filesystem, path = self._resolve()
-            filesystem.pipe_file(path, b"".join(parts))
+            filesystem.pipe_file(path, content := b"".join(parts))
+            transfers.current().count(written=len(content))
 
     @_retried
     def write_new(self, content: bytes) -> None:
@@ -391,8 +408,10 @@ class Location:
         if filesystem is other and not self.is_local:
             if not self.url.startswith("s3"):
                 return filesystem.cp_file(path, new_path)
-            # s3fs's own parts would be too many for an object over 500 GB.
+            # Parts of the usual size would be too many for an object over 500 GB.
             part_bytes = max(_COPY_PART_BYTES, expected_bytes // _MOST_UPLOAD_PARTS + 1)
+            if filesystem is _S3:
+                return _S3.cp_file(path, new_path, expected_bytes, part_bytes)
             return filesystem.cp_file(path, new_path, block=part_bytes)
         return destination.write(self.read())
 
@@ -410,7 +429,9 @@ class Location:
         with suppress(FileNotFoundError):
             if not self.is_local:
                 filesystem, path = self._resolve()
-                if found := filesystem.find(path):
+                if filesystem is _S3:
+                    _S3.rm_tree(path)
+                elif found := filesystem.find(path):
                     if files := [glob.escape(name) for name in found if name[-1] != "/"]:
                         filesystem.rm(files)
                     for marker in (name for name in found if name[-1] == "/"):

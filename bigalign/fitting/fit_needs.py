@@ -33,7 +33,7 @@ def fit_needs(options: FitOptions, source: Header, target: Header) -> Needs:
     sample = 4 * sum(dims) * min(sample_rows(options, dims), source.rows) // MB * memory.MB
     # A task holds its accumulator, a batch's products in float32, and their sum.
     alone = 2 * sums + _SVD_MATRICES * largest + _SAMPLE_COPIES * sample
-    needs = Needs(held=(len(candidates) + 1) * matrix, per_task=5 * sums // 2, alone=alone)
+    needs = Needs((len(candidates) + 1) * matrix, 5 * sums // 2, alone, spilled=source.bytes)
 
     def in_memory(rows: int) -> int:
         return sum(4 * min(rows, side.rows) * side.dim for side in (source, target))

@@ -62,7 +62,7 @@ def _nearest(
 ) -> np.ndarray:
     queries, transform = unit(search[0]), search[1]
     ranker = Ranker(queries, NEIGHBOURS + 1)
-    for rows in target.steps(range(first_rows)):
+    for rows in target.scan(range(first_rows), "vectors"):
         chunk = unit(transform.of_words(target.vectors(rows)))
         ranker.offer(chunk, np.asarray(rows))
     ids, picks = np.unique(answer_rows, return_index=True)

@@ -26,7 +26,7 @@ Rows = tuple[np.ndarray, np.ndarray]  # Source rows, and the target row of each.
 def _frequent(table: Table, count: int, transform: Affine = IDENTITY) -> np.ndarray:
     count = min(count, len(table))
     rows = np.empty((count, transform.output_dim(table.header.dim)), np.float32)
-    for step in table.steps(range(count)):
+    for step in table.scan(range(count), "vectors"):
         rows[within(step)] = unit(transform.of_words(table.vectors(step)))
     return rows
 
@@ -170,6 +170,7 @@ def _discriminant(table: Table, paired: np.ndarray) -> np.ndarray:
 
 def _most_like(table: Table, direction: np.ndarray, count: int, group: range) -> Best:
     scores = [
-        unit(table.vectors(rows)) @ direction.astype(np.float32) for rows in table.steps(group)
+        unit(table.vectors(rows)) @ direction.astype(np.float32)
+        for rows in table.scan(group, "vectors")
     ]
     return Best(1, count) + Best.of(np.concatenate(scores)[None], np.asarray(group)[None])

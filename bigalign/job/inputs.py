@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
@@ -15,8 +16,10 @@ from bigalign.engine.tables.views import Named, View
 from bigalign.files.input_file import (
     InputFile,
     is_pipe,
+    split_settings,
 )
 from bigalign.files.location import Location
+from bigalign.files.survey import Survey, consulting
 from bigalign.formats.frames import as_frame
 from bigalign.formats.matrix.list_beside import refuse_unused_list, word_list_of
 from bigalign.formats.matrix.word_list import WordListReader, is_heading
@@ -48,10 +51,17 @@ class Input:
     options: ReadOptions
 
     def __init__(self, given: Any, role: str, columns: dict[str, str]) -> None:
-        self.role, self.source = role, source_of(given, role, columns)
-        self.word_list = word_list_of(self.source.location, self.source.settings)
-        self._result = given if isinstance(given, Embeddings) else None
-        self.fingerprint = self.current_fingerprint()
+        self._survey = _survey_of(given)
+        with consulting([self._survey]):
+            self.role, self.source = role, source_of(given, role, columns)
+            self.word_list = word_list_of(self.source.location, self.source.settings)
+            self._result = given if isinstance(given, Embeddings) else None
+            self.fingerprint = self._current_fingerprint()
+
+    def has_changed(self) -> bool:
+        """Return whether the input is no longer what it was when the job began."""
+        with consulting([self.source.location.survey()] if self.source.location else []):
+            return self.fingerprint != self._current_fingerprint()
 
     @property
     def places(self) -> list[Location]:
@@ -91,6 +101,11 @@ class Input:
         return self.contents if isinstance(self.contents, Reader) else None
 
     @property
+    def is_whole_file(self) -> bool:
+        """Whether all its rows are wanted, from the file as it lies and not an unpacked copy."""
+        return not (self.source.copies or self.options.changed(ReadOptions))
+
+    @property
     def key_column(self) -> str | None:
         """The name of the column that holds the keys, if the input has columns."""
         return self.header.columns.key if self.header.columns else None
@@ -102,7 +117,7 @@ class Input:
             return columns.others
         return list(self.reader.ignored_columns) if self.reader else []
 
-    def current_fingerprint(self) -> str | None:
+    def _current_fingerprint(self) -> str | None:
         """Fingerprint the source, its settings and its word list as they are now."""
         if (own := self.source.fingerprint()) is None:
             return None
@@ -121,7 +136,8 @@ class Input:
             precision=np.dtype("float64" if is_float64 else dtype),
             keys_only=self.role == WORD_LIST,
         )
-        self.contents = source.open(request)
+        with consulting([self._survey]):
+            self.contents = source.open(request)
         header = self.contents.header
         self.name = str(source.location) if source.location else header.name
         self.name += f"#version={settings['version']}" if "version" in settings else ""
@@ -161,17 +177,25 @@ class Input:
         return int(limit)
 
 
-def read_inputs(run: Run, inputs: list[Input]) -> list[Table]:
-    """Return each input as a table, after copying those that need it to scratch space."""
-    staged = iter(stage_all(run, [each.reader for each in inputs if each.reader]))
-    return [
-        _keyed_and_limited(
-            run,
-            each,
-            materialise(run, each.contents) if isinstance(each.contents, Table) else next(staged),
-        )
-        for each in inputs
-    ]
+def _survey_of(given: Any) -> Survey | None:
+    is_path = isinstance(given, str | os.PathLike)
+    return Location.of(split_settings(os.fspath(given))[0]).survey() if is_path else None
+
+
+def read_inputs(run: Run, inputs: list[Input], in_place: Container[Input]) -> list[Table]:
+    """Return each input as a table, after copying those that need it to scratch space.
+
+    Those in `in_place` are left where they lie, if their format allows that.
+    """
+    tables: dict[Input, Table] = {}
+    for each in inputs:
+        if isinstance(each.contents, Table):
+            tables[each] = materialise(run, each.contents)
+        elif each in in_place and each.is_whole_file and (table := each.contents.in_place(run)):
+            tables[each] = table
+    copied = {each: each.reader for each in inputs if each.reader and each not in tables}
+    tables |= zip(copied, stage_all(run, list(copied.values())), strict=True)
+    return [_keyed_and_limited(run, each, tables[each]) for each in inputs]
 
 
 def _keyed_and_limited(run: Run, given: Input, table: Table) -> Table:

@@ -6,6 +6,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,14 @@ import numpy as np
 from bigalign.arguments.options import FitOptions, OutputOptions, PathName, ReadOptions
 from bigalign.arguments.signatures import Verb
 from bigalign.engine.running.list_memory import PAIR_BYTES, Lists
-from bigalign.engine.running.memory import parse_size
 from bigalign.engine.running.owner import own_cleanup
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import sweep
 from bigalign.files.faults import explained
 from bigalign.files.input_file import split_settings
 from bigalign.files.location import Location
+from bigalign.files.survey import consulting
+from bigalign.files.transfers import map_together, together
 from bigalign.formats.registry import sink_for, sink_in_place
 from bigalign.formats.shared.draft import DraftFile
 from bigalign.formats.shared.sink import Output
@@ -94,7 +96,7 @@ class Job:
         digests: Mapping[str, str],
     ) -> None:
         self.args, self.run, self.warnings = args, Run(args), warnings
-        self.lists = Lists(parse_size(args.memory))
+        self.lists = Lists(self.run.budget.most)
         self.dictionary, self.map, digests = None, None, dict(digests)
         if (pairs := args.files_read.get("dictionary")) is not None:
             self.dictionary = load_dictionary(pairs, self.lists.reserve(PAIR_BYTES))
@@ -102,7 +104,11 @@ class Job:
         if (mapping := args.files_read.get("map")) is not None:
             self.map = as_map(mapping)
             digests["map"] = hashlib.sha256(self.map.to_bytes()).hexdigest()
-        self.inputs = [Input(given, role, args.frame_columns) for role, given in inputs.items()]
+        finding = [
+            partial(Input, given, role, args.frame_columns) for role, given in inputs.items()
+        ]
+        is_remote = any(isinstance(each, str) and "://" in each for each in inputs.values())
+        self.inputs = together(finding) if is_remote else [find() for find in finding]
         if [str(each.source.location) for each in self.inputs].count("-") > 1:
             raise UsageError("Only one input can be standard input. Name a file for the other.")
         self._used = options_used(args, digests)
@@ -137,7 +143,9 @@ class Job:
             require_map_name(self.map_file.location)
         self._reports = list(filter(None, drafts[:-1]))
         self._side_files = list(filter(None, drafts))
-        _require_apart(self._places(), self._places_read(reads))
+        _require_apart(
+            self.places, self._places_read(reads), list(map(Location.of, self.args.folders_made))
+        )
         if in_place:
             self.outputs = [sink_in_place(self.run, self._writing, self.inputs[0].source)]
 
@@ -145,7 +153,9 @@ class Job:
     def _written(self) -> list[Output]:
         return [*self.outputs, *self._side_files]
 
-    def _places(self) -> list[Location]:
+    @property
+    def places(self) -> list[Location]:
+        """Every file and folder that the job writes."""
         return [place for each in self._written for place in each.places]
 
     def _places_read(self, reads: Sequence[Any]) -> list[Location]:
@@ -159,13 +169,16 @@ class Job:
 
     def lock(self, cleanup: ExitStack) -> None:
         """Choose the scratch folder and lock each output. `cleanup` undoes both."""
-        run, places = self.run, self._places()
+        run, places = self.run, self.places
         if self.args.scratch is not None:
             run.scratch_parent = Location.of(self.args.scratch)
             run.scratch_parent.require_writable()
-            run.scratch_parent.make_folder()
-        elif places:
+        elif places and places[0].is_local:
             run.scratch_parent = places[0].parent
+        if self.args.dry_run:
+            cleanup.push(self._close)
+            return
+        run.scratch_parent.make_folder()
         sweep(run.scratch_parent)
         for place in places:
             self._leases.append(Lease(place, run.token, run.scratch_parent))
@@ -184,6 +197,12 @@ class Job:
 
     def claim(self) -> None:
         """Refuse outputs that exist, unless --overwrite or this same command accounts for them."""
+        if not self.args.dry_run:
+            remote = [place for place in self.places if not place.is_local]
+            with consulting(map_together(Location.survey, remote)):
+                self._claim()
+
+    def _claim(self) -> None:
         overwrite, recipe = self.args.overwrite, self.recipe
         for number, sink in enumerate(self.outputs):
             sink.claim(overwrite, recipe and f"{recipe}:{number}")
@@ -211,18 +230,24 @@ class Job:
             each.open(self.run, options, dtype, likely_key)
 
     def _connect(self) -> None:
-        run, written = self.run, self._places()
+        run, written = self.run, self.places
         run.connect()
         if cluster := run.cluster:
             places = [place for each in self.inputs for place in each.places]
             for place in places:
                 cluster.require_readable(place, "Put the input in such a place.")
-            for folder in {place.parent for place in written}:
+            for folder in {place.parent for place in written if not self.args.dry_run}:
                 cluster.require_writable(folder, "Put the output in such a place.")
-            remote = [place for place in places if not (place.is_local or place.is_read_only)]
-            if remote and self.args.scratch is None and not written:
-                run.scratch_parent = remote[0].parent
-                sweep(run.scratch_parent)
+            self.use_remote_scratch(places)
+
+    def use_remote_scratch(self, inputs: Sequence[Location] = ()) -> None:
+        """Put scratch space beside a remote output, or with no output beside a remote input."""
+        places = self.places[:1] or inputs
+        remote = [place for place in places if not (place.is_local or place.is_read_only)]
+        if remote and self.args.scratch is None:
+            self.run.move_scratch(remote[0].parent)
+            if not self.args.dry_run:
+                sweep(self.run.scratch_parent)
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -257,11 +282,10 @@ class Job:
             return
         for check in self.last_checks:
             check()
-        for each in self.inputs:
-            if each.fingerprint != each.current_fingerprint():
-                raise TryLater(f"{each.name} changed while it was read. Run the command again.")
-        for lease in self._leases:
-            lease.confirm()
+        unchanged: list[Callable[[], None]] = [
+            partial(_require_unchanged, each) for each in self.inputs
+        ]
+        together([*unchanged, *(lease.confirm for lease in self._leases)])
         for file in self._side_files:  # They appear only after the vectors.
             file.prepare()
         try:
@@ -282,7 +306,14 @@ class Job:
             sink.maintain()
 
 
-def _require_apart(written: list[Location], read: list[Location]) -> None:
+def _require_unchanged(given: Input) -> None:
+    if given.has_changed():
+        raise TryLater(f"{given.name} changed while it was read. Run the command again.")
+
+
+def _require_apart(
+    written: list[Location], read: list[Location], to_be_made: list[Location]
+) -> None:
     """Refuse an output that can't be written, or that would replace an input or another output."""
     for number, place in enumerate(written):
         place.require_writable()
@@ -294,7 +325,7 @@ def _require_apart(written: list[Location], read: list[Location]) -> None:
                 raise Error(
                     f"The output {place} is, holds or lies in {problem}. Choose another name."
                 )
-        if place.is_local and not place.parent.is_folder():
+        if place.is_local and not place.parent.is_folder() and place.parent not in to_be_made:
             raise Error(
                 f"{place} can't be written: there is no folder {place.parent}. Create it first."
             )

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import shutil
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -15,15 +13,19 @@ from bigalign.engine.pairing.join import join
 from bigalign.engine.running import memory
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.running.run import Run
+from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.tables.views import Mapped, Quantised, View
 from bigalign.files.location import Location
+from bigalign.files.survey import consulting
 from bigalign.formats.shared.sink import Sink
 from bigalign.formats.zarr.store import Store
 from bigalign.formats.zarr.zarr_writer import StoreSink
+from bigalign.job.disk_space import has_room, require_disk
 from bigalign.job.inputs import Input, read_inputs
 from bigalign.job.job import Job, start
 from bigalign.job.outcome import Outcome
-from bigalign.messages.errors import Error, byte_size, counted, quote
+from bigalign.messages.dry_run import DryRun, Planned, PlannedOutput
+from bigalign.messages.errors import Error, counted, quote
 from bigalign.messages.feedback import warn
 from bigalign.model.changes import Changes
 from bigalign.model.table import Header, Table
@@ -47,9 +49,17 @@ class Lineage:
 class Plan:
     """Reads a job's inputs and writes its outputs, once `make_plan` has found room for them."""
 
-    def __init__(self, job: Job, lineages: Sequence[Lineage]) -> None:
+    def __init__(self, job: Job, lineages: Sequence[Lineage], in_place: Sequence[Input]) -> None:
         self.job, self.run, self.lineages = job, job.run, lineages
         self._tables: dict[Input, Table] = {}
+        self._in_place, self._copies = in_place, list[Scratch]()
+
+    def keep_local_copies(self, store: Store) -> None:
+        """Have a remote store's chunks kept in scratch space, until the job ends."""
+        scratch = self.run.scratch()
+        assert scratch is not None
+        self._copies.append(scratch)
+        store.keep_local_copies(scratch.location)
 
     def read(self, given: Input, *, extras: bool = False, expect_repeats: bool = False) -> Table:
         return self.read_all([given], extras=extras, expect_repeats=expect_repeats)[0]
@@ -67,7 +77,7 @@ class Plan:
         for given in unread:
             if given.reader:
                 given.reader.keeps_extras = wants_extras[given]
-        for given, table in zip(unread, read_inputs(self.run, unread), strict=True):
+        for given, table in zip(unread, read_inputs(self.run, unread, self._in_place), strict=True):
             if table.header.columns and not wants_extras[given]:
                 table = View(table, columns=None)
             self._tables[given] = table
@@ -141,17 +151,22 @@ class Plan:
 
 
 def make_plan(
-    job: Job, needs: Needs | None = None, *lineages: Lineage, looked_up: Sequence[Input] = ()
+    job: Job,
+    needs: Needs | None = None,
+    *lineages: Lineage,
+    looked_up: Sequence[Input] = (),
+    read_once: Sequence[Input] = (),
 ) -> Plan:
     """Refuse a job that wouldn't fit in memory or on disk, before any row is read.
 
     `needs` are the algorithm's own. Of the inputs in `looked_up`, only a few rows will be read.
+    Those in `read_once` get a single pass, and so are not worth a copy. A dry run ends here.
     """
     for each in lineages:
         # An output has the columns of its first input.
         first = next(other.input for other in lineages if other.output is each.output)
-        kept = first.other_columns if _keeps_columns(each) and first.header.columns else []
-        if others := [name for name in each.input.other_columns if name not in kept]:
+        carried = first.other_columns if _keeps_columns(each) and first.header.columns else []
+        if others := [name for name in each.input.other_columns if name not in carried]:
             names = ", ".join(map(quote, others))
             warn(f"The output leaves out these columns of {each.input.name}: {names}.")
     compiles = any(each.reader and each.reader.is_compiled for each in job.inputs)
@@ -159,20 +174,76 @@ def make_plan(
     reading = max(each.contents.task_bytes for each in job.inputs)
     libraries = [each.source.library_megabytes for each in job.inputs]
     library = max(libraries + [each.library_megabytes for each in job.outputs]) * memory.MB
-    job.run.make_plan(
-        Needs(job.lists.bytes + library, reading, compiles=compiles) | (needs or Needs())
-    )
+    needs = Needs(job.lists.bytes + library, reading, compiles=compiles) | (needs or Needs())
 
-    copied = [each for each in job.inputs if each.reader and each not in looked_up]
-    wanted = [(job.run.scratch_parent, each.header.bytes) for each in copied]
+    run, read = job.run, [each for each in job.inputs if each not in looked_up]
+    copied = [each for each in read if each.reader and each not in read_once]
+    scratch_bytes = needs.spilled + sum(each.header.bytes for each in copied)
+    kept = _remote_stores_to_keep(job, [e for e in read if e not in read_once], scratch_bytes)
+    places = [run.scratch_parent, *job.places, *(p for each in job.inputs for p in each.places)]
+    run.make_plan(replace(needs, is_remote=not all(place.is_local for place in places)))
+
+    sizes = _output_sizes(lineages)
+    require_disk(
+        [(run.scratch_parent, each.header.bytes) for each in copied]
+        + [(place.parent, size) for place, size in sizes.items()]
+    )
+    if job.args.dry_run:
+        raise Planned(_dry_run(job, read, scratch_bytes, kept, sizes))
+    plan = Plan(job, lineages, _left_in_place(job, read_once))
+    for store in kept:
+        plan.keep_local_copies(store)
+    return plan
+
+
+def _remote_stores_to_keep(job: Job, read_again: list[Input], scratch_bytes: int) -> list[Store]:
+    """Settle where scratch space lies, and return the remote stores that it has room for too."""
+    run, tables = job.run, (each.contents for each in read_again)
+    if run.cluster or not has_room(run.scratch_parent, scratch_bytes):
+        if not run.cluster:
+            job.use_remote_scratch()
+        return []
+    remote = [each for each in tables if isinstance(each, Store) and not each.location.is_local]
+    size = scratch_bytes + sum(each.header.bytes for each in remote)
+    return remote if remote and has_room(run.scratch_parent, size) else []
+
+
+def _left_in_place(job: Job, read_once: Sequence[Input]) -> Sequence[Input]:
+    """Return the files that needn't be copied. A lazy result must outlive its files."""
+    if job.args.copies_files or any(type(each) is Sink for each in job.outputs):
+        return []
+    return job.inputs if job.run.cluster else read_once
+
+
+def _output_sizes(lineages: Sequence[Lineage]) -> Counter[Location]:
+    sizes: Counter[Location] = Counter()
     for each in lineages:
         if each.takes == "every row" and (location := each.output.location):
             header = each.input.header
             dtype = each.output.dtype_for(header, header.dtype if each.exact else None)
             header = replace(header, dim=each.dim or header.dim, dtype=dtype)
-            wanted.append((location.parent, each.output.expected_bytes(header)))
-    _require_disk(wanted)
-    return Plan(job, lineages)
+            sizes[location] += each.output.expected_bytes(header)
+    return sizes
+
+
+def _dry_run(
+    job: Job, read: list[Input], scratch_bytes: int, kept: list[Store], sizes: Counter[Location]
+) -> DryRun:
+    run, remote = job.run, [e for e in read if not all(place.is_local for place in e.places)]
+    moved = sum(each.header.bytes for each in remote)
+    moved += sum(size for place, size in sizes.items() if not place.is_local)
+    if not run.scratch_parent.is_local:  # It is written and read, and paired rows are read again.
+        moved += 2 * scratch_bytes + run.needs.spilled * bool(sizes)
+    return DryRun(
+        threads=run.slots,
+        workers=run.cluster.worker_count if run.cluster else None,
+        memory=run.memory_bytes,
+        scratch=str(run.scratch_parent),
+        scratch_bytes=scratch_bytes + sum(each.header.bytes for each in kept),
+        input_bytes=sum(each.header.bytes for each in job.inputs),
+        remote_bytes=moved,
+        outputs=[PlannedOutput(str(e), sizes.get(e), e.exists()) for e in job.places],
+    )
 
 
 def stored_results(job: Job) -> list[Embeddings]:
@@ -194,23 +265,11 @@ def _warn_of_repeats(run: Run, table: Table, is_merged: bool) -> None:
         warn(f"{table.header.name}: {counted(repeats, 'row')} with a repeated word{fate}")
 
 
-def _require_disk(wanted: list[tuple[Location, int]]) -> None:
-    on_device: Counter[int] = Counter()
-    for folder, size in wanted:
-        if folder.is_local and size:
-            on_device[device := os.stat(folder.url).st_dev] += size
-            if on_device[device] > (free := shutil.disk_usage(folder.url).free):
-                raise Error(
-                    f"The disk that holds {folder} has {byte_size(free)} free, and this job "
-                    f"needs about {byte_size(on_device[device])}. Free some space, or move the "
-                    "output or --scratch to another disk."
-                )
-
-
 def _result(job: Job, output: Sink, table: Table | None, outcome: Outcome) -> Embeddings:
     reads = []
     if isinstance(output, StoreSink):
-        table = Store.open(output.location)
+        with consulting([output.location.survey()]):
+            table = Store.open(output.location)
     elif table is not None and (path := output.path_to_read(table.header)):
         table = written(replace(table.header, name=str(output.location)), path)
     else:

@@ -30,6 +30,9 @@ class Listener:
     def note(self, message: str) -> None:
         pass
 
+    def moved(self, read: int, written: int) -> None:
+        """Hear of the bytes that the current stage has read and written."""
+
     @contextmanager
     def stage(self, title: str, total: int | None, unit: str) -> Iterator[Callable[[int], None]]:
         """Yield a function that any thread calls with the amount that it has just finished."""

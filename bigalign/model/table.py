@@ -18,6 +18,7 @@ CHUNK_BYTES = 16 * 2**20
 MAX_CHUNK_ROWS = 2**17  # In few dimensions, the words outweigh the vectors.
 WORD_CHUNK_BYTES = 4 * 2**20  # Long keys, such as URLs or sentences, make chunks shorter still.
 
+Reading = Literal["vectors", "words"]
 KeyType = Literal["text", "integer", "position"]
 
 
@@ -184,6 +185,15 @@ class Table(ABC):
     def origin_of_words(self, rows: range) -> Table:
         """Return the table from which these rows' words come unchanged."""
         return self.origin(rows)
+
+    def expect(self, rows: range, reading: Reading = "vectors") -> None:  # noqa: B027
+        """Say that the running task will read these rows in order, so that they can come early."""
+
+    def scan(self, rows: range | None, *readings: Reading) -> Iterator[range]:
+        """Cut a range into `steps`, and `expect` what will be read of each."""
+        for reading in readings:
+            self.expect(range(len(self)) if rows is None else rows, reading)
+        return self.steps(rows)
 
     def steps(self, rows: range | None = None) -> Iterator[range]:
         return split(range(len(self)) if rows is None else rows, self.step)

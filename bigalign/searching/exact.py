@@ -126,7 +126,9 @@ class Search:
         )
         items = [(block, steps[shard::shards]) for block in blocks for shard in range(shards)]
         sizes = [sum(map(len, shard)) for _, shard in items]
-        found = self._run.map("Searching", partial(_run_scan, scan, queries), items, sizes)
+        found = self._run.map(
+            "Searching", partial(_run_scan, scan, self.table, queries), items, sizes
+        )
         return topk.stacked(
             [reduce(operator.add, found[at : at + shards]) for at in range(0, len(found), shards)]
         )
@@ -145,8 +147,12 @@ def _present(vectors: np.ndarray, rows: range) -> tuple[np.ndarray, np.ndarray]:
     return (vectors, ids) if live.all() else (vectors[live], ids[live])
 
 
-def _run_scan(scan: partial[Best], queries: Table, item: tuple[range, list[range]]) -> Best:
+def _run_scan(
+    scan: partial[Best], table: Table, queries: Table, item: tuple[range, list[range]]
+) -> Best:
     block, shard = item
+    for rows in shard:
+        table.expect(rows)
     return scan(block, read_vectors(queries, block), shard)
 
 
@@ -172,7 +178,7 @@ def _scan(
 
 
 def _unit_rows(table: Table) -> Iterator[np.ndarray]:
-    for rows in table.steps():
+    for rows in table.scan(None, "vectors"):
         yield _present(unit(table.vectors(rows)), rows)[0]
         advance(0)
 

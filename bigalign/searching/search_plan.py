@@ -20,12 +20,17 @@ def search_inputs(source: Any, target: Any, queries: Any = None) -> dict[str, An
 
 
 def plan_search(
-    job: Job, options: SearchOptions, sides: list[str], *, both: bool = False
+    job: Job,
+    options: SearchOptions,
+    sides: list[str],
+    *,
+    both: bool = False,
+    one_pass: bool = False,
 ) -> tuple[Searcher, list[Table]]:
     """Plan a search, read its inputs, and return the searcher with the mapped tables.
 
     `sides` says which side of the map each input is on. Without a target, the source plays both
-    parts. Every input is returned too, after the map.
+    parts. Every input is returned too, after the map. `one_pass` promises a single scan.
     """
     headers = [each.header for each in job.inputs]
     target = sides.index("target") if "target" in sides else 0
@@ -40,7 +45,8 @@ def plan_search(
         for header in headers:
             require_same_dim(headers[0], header)
     needs = search_needs(options, mapping.dim if mapping else headers[0].dim, headers[target].rows)
-    plan = make_plan(job, needs | Needs(8 * mapping.matrix.nbytes if mapping else 0))
+    needs |= Needs(8 * mapping.matrix.nbytes if mapping else 0)
+    plan = make_plan(job, needs, read_once=[e for e in job.inputs if one_pass and not e.reader])
     tables = plan.read_all(job.inputs)
     if mapping:
         for each in zip(sides, job.inputs, tables, strict=True):

@@ -35,15 +35,17 @@ class ParquetStream:
         )
         self.metadata, self.schema = self._file.metadata, self._file.schema_arrow
 
-    def batches(self, most_rows: int, columns: list[str] | None) -> Iterator[pa.RecordBatch]:
-        return self._file.iter_batches(most_rows, columns=columns, use_threads=False)
+    def batches(
+        self, most_rows: int, columns: list[str] | None, groups: list[int] | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        return self._file.iter_batches(most_rows, groups, columns, use_threads=False)
 
 
 @contextmanager
-def open_parquet(name: object, file: IO[bytes]) -> Iterator[ParquetStream]:
+def open_parquet(name: object, file: IO[bytes], footer: Any = None) -> Iterator[ParquetStream]:
     """Open a Parquet file. Damage that shows while it is read becomes an error that names it."""
     try:
-        yield ParquetStream(file)
+        yield ParquetStream(file, metadata=footer)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         if getattr(error, "errno", None):  # The storage's fault, not the file's.
             raise

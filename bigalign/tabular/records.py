@@ -106,29 +106,31 @@ def header_of(
 
 
 def decode(
-    header: Header, table: pa.Table, first_row: int, *, extras: bool
+    header: Header, table: pa.Table, first_row: int, *, extras: bool, vectors: bool = True
 ) -> tuple[Decoded, Callable[[int], str | None]]:
     """Convert a table to a batch, with NaN in each unusable row.
 
-    Also return a function that says why a row is unusable.
+    Also return a function that says why a row is unusable. Without `vectors`, zeros stand in.
     """
     columns, dim, count = header.columns, header.dim, len(table)
     assert columns is not None
-    table = unnested(header.name, table, columns.used)
+    table = unnested(header.name, table, columns.used) if vectors else table
     rows = range(first_row, first_row + count)
     words = positions(rows) if columns.key is None else as_words(table[columns.key])
-    lists = vector_lists(header.name, columns, table)
+    lists = (
+        vector_lists(header.name, columns, table) if vectors else as_lists(np.zeros((count, dim)))
+    )
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
     word_lengths = pc.binary_length(words).fill_null(-1).to_numpy()
     usable = (lengths == dim) & (word_lengths >= 0) & (word_lengths <= MAX_WORD_BYTES)
     values = (lists if usable.all() else lists.filter(usable)).flatten()
     values = values.flatten()[0] if pa.types.is_struct(values.type) else values
     with np.errstate(over="ignore"):
-        vectors = values.to_numpy(zero_copy_only=False).astype(header.dtype, copy=False)
-    vectors = vectors.reshape(-1, dim)
+        matrix = values.to_numpy(zero_copy_only=False).astype(header.dtype, copy=False)
+    matrix = matrix.reshape(-1, dim)
     if not usable.all():
-        found, vectors = vectors, np.full((count, dim), np.nan, header.dtype)
-        vectors[usable] = found
+        found, matrix = matrix, np.full((count, dim), np.nan, header.dtype)
+        matrix[usable] = found
 
     def cause(row: int) -> str | None:
         if word_lengths[row] < 0:
@@ -153,7 +155,7 @@ def decode(
             ) from None
     anomalies = Counter({EMPTY_WORD: int((word_lengths == 0).sum())})
     weights = weights_in(table) if columns.has_weights else None
-    return Decoded(Batch(words, vectors, others, weights), anomalies), cause
+    return Decoded(Batch(words, matrix, others, weights), anomalies), cause
 
 
 def _holding_objects(described: dict[str, Any], name: str) -> str:

@@ -28,7 +28,9 @@ class HubFolder:
 
     @classmethod
     @contextmanager
-    def opened(cls, name: PathName | None, *, adds: bool) -> Iterator[HubFolder | None]:
+    def opened(
+        cls, name: PathName | None, *, adds: bool, dry_run: bool
+    ) -> Iterator[HubFolder | None]:
         """Make the folder for a block, and lock it unless the run only adds to it."""
         if name is None:
             yield None
@@ -38,6 +40,9 @@ class HubFolder:
         if str(place) == "-" or (place.exists() and (not place.is_folder() or record_of(place))):
             raise Error(f"{place} is not a folder that stores can be put in. Choose another name.")
         folder = cls(place)
+        if dry_run:
+            yield folder
+            return
         with own_cleanup() as cleanup:
             if not place.exists():
                 cleanup.callback(folder._remove_if_empty)

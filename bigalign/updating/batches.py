@@ -47,7 +47,7 @@ class BatchedJob:
 
         That try may have been killed before it published its side files or updated the indexes.
         """
-        tried = self._output_with_this_name()
+        tried = None if self._args.dry_run else self._output_with_this_name()
         if not (tried and self._is_in(tried)):
             return None
         job, (output,) = self._job, self._job.outputs

@@ -120,7 +120,11 @@ def _revise(
 
     def batches() -> Iterator[Batch]:
         nonlocal movement
-        for rows in base.steps(group):
+        touched = list(filter(gathered.touches, base.steps(group)))
+        for rows in touched:
+            base.expect(rows)
+            base.expect(rows, "words")
+        for rows in touched:
             for source in _in_one(gathered.source_rows_for(rows)):
                 old = base.batch(rows).take(source.target_rows - rows.start)
                 new, moves, kept = _combined(revision, old, source)

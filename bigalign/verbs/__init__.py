@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import MISSING
 from difflib import get_close_matches
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar, get_type_hints
+from typing import Any, ParamSpec, TypeVar, cast, get_type_hints
 
 from bigalign.arguments.options import grouped_fields
+from bigalign.messages.dry_run import Planned
 from bigalign.messages.errors import UsageError, with_keywords
 
 P = ParamSpec("P")
@@ -32,7 +33,10 @@ def verb(
                 )
                 raise UsageError(f"{function.__name__}() has no option {name!r}. {hint}")
             signature.bind(*positional, **keywords)  # So that a TypeError names no class of ours.
-            return function(arguments(*positional, **keywords))
+            try:
+                return function(arguments(*positional, **keywords))
+            except Planned as planned:
+                return cast(Result, planned.result)
 
         parameters = [
             inspect.Parameter(

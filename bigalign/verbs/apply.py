@@ -24,9 +24,8 @@ def apply(args: ApplyArgs) -> Embeddings:
         transform = mapping.transform_of(args.side, rows.header.dim, rows.name)
         if job.is_up_to_date:
             return stored_results(job)[0]
-        plan = make_plan(
-            job, Needs(held=2 * len(mapping.to_bytes())), Lineage(output, rows, dim=mapping.dim)
-        )
+        needs = Needs(held=2 * len(mapping.to_bytes()))
+        plan = make_plan(job, needs, Lineage(output, rows, dim=mapping.dim), read_once=[rows])
         table = plan.read(rows)
         require_side(job, chosen, args.side, rows, table, dual=args.dual)
         if args.side == "source":

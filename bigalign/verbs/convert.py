@@ -30,7 +30,8 @@ def convert(args: ConvertArgs) -> Embeddings:
         if job.is_up_to_date:
             return stored_results(job)[0]
         rows, output = job.inputs[0], job.outputs[0]
-        plan = make_plan(job, None, Lineage(output, rows, "some rows" if only else "every row"))
+        lineage = Lineage(output, rows, "some rows" if only else "every row")
+        plan = make_plan(job, None, lineage, read_once=[] if only else [rows])
         return plan.publish([_selected(plan, *job.inputs) if only else plan.read(rows)])[0]
 
 

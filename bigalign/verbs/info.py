@@ -35,7 +35,7 @@ def info(args: InfoArgs) -> Info:
     A file is read to its end. Of a store only the listing is, unless `verify` asks for every
     checksum. A Lance table's `details` list its versions.
     """
-    if isinstance(args.path, str | os.PathLike):
+    if isinstance(args.path, str | os.PathLike) and not args.dry_run:
         with explained():
             location = Location.of(args.path)
             if location.is_folder() and (record := record_of(location)):
@@ -82,7 +82,8 @@ def _verified(store: Store, args: InfoArgs) -> list[str]:
     from bigalign.job.plan import make_plan
 
     with start(args, {"input": args.path}) as job:
-        found = make_plan(job).run.map("Verifying", store.faults, list(store.steps()))
+        plan = make_plan(job, read_once=job.inputs)
+        found = plan.run.map("Verifying", store.faults, list(store.steps()))
     return [fault for faults in found for fault in faults]
 
 
@@ -115,6 +116,10 @@ def _of_file(args: InfoArgs) -> Info:
     with start(args, {"input": args.path}) as job:
         (given,) = job.inputs
         details = given.source.details()
-        header = given.header if details and not args.verify else make_plan(job).read(given).header
+        header = (
+            given.header
+            if details and not (args.verify or args.dry_run)
+            else make_plan(job).read(given).header
+        )
         found = {"details": details or {}, "problems": given.source.verify() if args.verify else []}
         return _described(given.source.format, header, warnings=job.warnings, **found)

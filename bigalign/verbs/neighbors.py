@@ -12,6 +12,7 @@ from bigalign.engine.pairing.join import NO_ROW
 from bigalign.engine.pairing.spelling import with_suggestions
 from bigalign.engine.running.list_memory import WORD_BYTES
 from bigalign.files.location import Location
+from bigalign.geometry.topk import GAINS
 from bigalign.job.job import Job, start
 from bigalign.lists.key_lists import KeyList
 from bigalign.messages.errors import Error, UsageError
@@ -68,7 +69,9 @@ def neighbors(args: NeighborsArgs) -> Neighbors:
             count = len(named) + listed.entries or job.inputs[0 if args.all else -1].header.rows
             job.lists.reserve(_NEIGHBOR_BYTES, "name an --output")("The result", args.k * count, 0)
         sides = ["target" if role == "target" else "source" for role in inputs]
-        searcher, tables = plan_search(job, args, sides, both=args.both)
+        is_short = not (args.all or args.mutual or args.words or args.vectors is not None)
+        one_pass = is_short and args.retrieval not in GAINS
+        searcher, tables = plan_search(job, args, sides, both=args.both, one_pass=one_pass)
 
         rows, unknown = None, list[str]()
         named_by = vectors = tables[0 if args.vectors is None else -1]

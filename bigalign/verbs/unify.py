@@ -4,8 +4,8 @@ from typing import Any
 
 from bigalign.arguments.options import CheckedFit, CheckOptions, FitOptions
 from bigalign.arguments.signatures import UnifyArgs
+from bigalign.engine.running.budget import Budget
 from bigalign.engine.running.list_memory import PAIR_BYTES, Lists
-from bigalign.engine.running.memory import parse_size
 from bigalign.engine.tables.views import mapped
 from bigalign.files.faults import explained
 from bigalign.formats.shared.sink import Sink
@@ -37,10 +37,10 @@ def unify(args: UnifyArgs) -> Unified:
     """
     named = named_inputs(args.inputs, "dictionary")
     names = [each.name for each in named]
-    with explained(), HubFolder.opened(args.output, adds=args.add) as folder:
+    with explained(), HubFolder.opened(args.output, adds=args.add, dry_run=args.dry_run) as folder:
         hub_name, method = folder.hub() if folder and args.add else (names[0], "orthogonal")
         _require_usable(args, named, hub_name)
-        reserve = Lists(parse_size(args.memory)).reserve(PAIR_BYTES)
+        reserve = Lists(Budget.of(args.memory, 1).most).reserve(PAIR_BYTES)
         dictionaries = {e.name: load_dictionary(e.file, reserve) for e in named if e.file}
         inputs = {f"input {each.name}": each.given for each in named}
         with start(
@@ -51,7 +51,7 @@ def unify(args: UnifyArgs) -> Unified:
             digests={"names": " ".join(names)}
             | {f"dictionary {name}": each.fingerprint() for name, each in dictionaries.items()},
         ) as job:
-            if folder:
+            if folder and not args.dry_run:
                 folder.keep_one_space(job, names)
             chosen: Any = args.changed(FitOptions) | {"method": args.method or method}
             options = CheckedFit(**chosen, **args.changed(CheckOptions))

@@ -66,6 +66,8 @@ class Bundle:
 
         A `share` below 1 takes a sample, which is the same however many partitions there are.
         """
+        for shuffle in self._shuffles:
+            shuffle.expect(partition)
         parts = [self._load(n, partition) for n in range(len(self.headers))]
         encoded = pa.concat_arrays([words for words, _, _ in parts]).dictionary_encode()
         codes = np.split(encoded.indices.to_numpy(), np.cumsum([len(p[0]) for p in parts])[:-1])
@@ -118,6 +120,7 @@ def _scatter(
     group: tuple[int, range],
 ) -> Spill:
     table, rows = tables[group[0]], group[1]
+    table.expect(rows)
     words = keys(table, rows, ignore_case)
     buckets = (hash_shares(words) * partitions).astype(np.min_scalar_type(partitions))
     order = np.argsort(buckets, kind="stable")

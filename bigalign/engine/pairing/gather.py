@@ -118,6 +118,8 @@ class InOrder(Gathered):
         return [SourceRows(numbered, numbered, self.source.vectors(rows), self.source.extras(rows))]
 
     def pairs(self, group: range) -> Iterator[Pairs]:
+        self.source.expect(group)
+        self.target.expect(group)
         for rows in split(group, self._step):
             numbered, chunk = np.asarray(rows), self.target.vectors(rows)
             source = SourceRows(numbered, numbered, self.source.vectors(rows))
@@ -184,6 +186,9 @@ class Shuffled(Gathered):
         return found
 
     def pairs(self, group: range) -> Iterator[Pairs]:
+        self._shuffle.expect(group.start // self._bucket_rows)
+        for rows in filter(self.touches, self.target.steps(group)):
+            self.target.expect(rows)
         held: list[SourceRows] = []
         size = 0
         for segment in self._segments(group.start // self._bucket_rows):
@@ -279,6 +284,8 @@ class _Layout:
 def _scatter(
     index: JoinIndex, layout: _Layout, scratch: Scratch | None, seed: int, group: range
 ) -> _Scattered:
+    if index.pairs > len(index.source) // 2:  # Then its rows will be wanted, whichever match.
+        index.source.expect(group)
     matches = index.load(group)
     matches = matches[matches.paired()]
     spills = []
@@ -289,7 +296,7 @@ def _scatter(
         if layout.has_vectors:
             table = table.append_column("vector", as_lists(take(index.source, part.rows)))
         else:
-            for rows in index.source.steps(group):
+            for rows in index.source.scan(group, "vectors"):
                 index.source.vectors(rows)  # It verifies them.
         if layout.has_extras:
             ascending, slots = np.unique(part.rows, return_inverse=True)

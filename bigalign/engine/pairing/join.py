@@ -79,7 +79,7 @@ class JoinIndex:
 
 
 def keys(table: Table, rows: range, ignore_case: bool) -> pa.Array:
-    words = joined([table.words(part) for part in table.steps(rows)])
+    words = joined([table.words(part) for part in table.scan(rows, "words")])
     return pc.utf8_lower(words) if ignore_case else words
 
 
@@ -167,6 +167,8 @@ def _scatter(
 def _match(
     scattered: list[Shuffle], scratch: Scratch | None, group_rows: int, groups: int, partition: int
 ) -> tuple[Spill, int, int, int]:
+    for shuffle in scattered:
+        shuffle.expect(partition)
     sides = [list(shuffle.segments(partition)) for shuffle in scattered]
     both = pa.concat_tables(segment for side in sides for segment in side)
     # Equal words get equal codes, and rows ascend within each side.

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from bigalign.engine.pairing.join import NO_ROW, keys
 from bigalign.engine.running import memory
 from bigalign.engine.running.run import Run
-from bigalign.engine.tables.views import in_memory, read_nonzero, read_rows
+from bigalign.engine.tables.views import in_memory, read_nonzero, read_rows, steps_holding
 from bigalign.model.keys import Vocabulary, find_spelled, other_spellings
-from bigalign.model.table import Table, joined
+from bigalign.model.table import Reading, Table, joined
 
 _WORD_BYTES = 100
 
@@ -82,20 +82,32 @@ def _first_of_each(codes: np.ndarray, rows: np.ndarray) -> Found:
 
 
 def _fetch(
-    run: Run, table: Table, rows: np.ndarray, read: Callable[[range], Any]
+    run: Run,
+    table: Table,
+    rows: np.ndarray,
+    read: Callable[[range], Any],
+    reading: Reading = "vectors",
 ) -> tuple[Any, np.ndarray]:
     """Read each distinct row once, and return the values with each of `rows`' place in them."""
     distinct, inverse = np.unique(rows, return_inverse=True)
-    groups = distinct // run.group_rows(table, table.header.row_bytes)
+    row_bytes = table.header.row_bytes if reading == "vectors" else table.header.word_bytes
+    groups = distinct // run.group_rows(
+        table, row_bytes, memory.SMALLEST_GROUP * (reading == "words")
+    )
     batches = np.split(distinct, np.flatnonzero(np.diff(groups)) + 1)
-    work = partial(read_rows, table, read=read)
+    work = partial(_read, table, read, reading)
     return joined(run.map("Fetching rows", work, batches, list(map(len, batches)))), inverse
+
+
+def _read(table: Table, read: Callable[[range], Any], reading: Reading, rows: np.ndarray) -> Any:
+    steps_holding(table, rows, reading)
+    return read_rows(table, rows, read)
 
 
 def fetch_word_array(run: Run, table: Table, rows: np.ndarray) -> pa.Array:
     if not len(rows):
         return pa.array([], pa.string())
-    words, inverse = _fetch(run, table, rows, table.words)
+    words, inverse = _fetch(run, table, rows, table.words, "words")
     return words.take(inverse)
 
 

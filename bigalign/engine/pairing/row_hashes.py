@@ -27,7 +27,7 @@ def digest_of(run: Run, table: Table) -> int:
 
 def _digest(table: Table, group: range) -> int:
     total = 0
-    for batch in map(table.batch, table.steps(group)):
+    for batch in map(table.batch, table.scan(group, "vectors", "words")):
         with np.errstate(over="ignore"):
             hashes = hash_words(batch.words) + hash_rows(batch.vectors.astype(np.float32))
         # A frame's row numbers, left by a filter or a shuffle, are no part of its data.

@@ -12,8 +12,9 @@ import pyarrow as pa
 from bigalign.engine.pairing.join import NO_ROW, JoinIndex, Matches
 from bigalign.engine.running.run import Run
 from bigalign.engine.shuffling.spill import BucketCache
-from bigalign.engine.tables.views import View, read_nonzero, read_rows
-from bigalign.model.table import Table, joined, pieces
+from bigalign.engine.tables.views import View, read_nonzero, read_rows, steps_holding
+from bigalign.files import transfers
+from bigalign.model.table import Reading, Table, joined, pieces
 
 Rule = Callable[[Matches], np.ndarray]
 
@@ -31,6 +32,11 @@ class Subset(View):
 
     @abstractmethod
     def base_rows(self, rows: range) -> np.ndarray: ...
+
+    def expect(self, rows: range, reading: Reading = "vectors") -> None:
+        if transfers.current().window:
+            for part in self.steps(rows):
+                steps_holding(self.base, self.base_rows(part), reading)
 
     def vectors(self, rows: range) -> np.ndarray:
         return read_rows(self.base, self.base_rows(rows), self.base.vectors)

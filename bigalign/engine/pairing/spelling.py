@@ -34,7 +34,7 @@ def _matches(table: Table, words: list[str], group: range) -> list[list[Match]]:
     from rapidfuzz.process import extract
 
     found: list[list[Match]] = [[] for _ in words]
-    for rows in table.steps(group):
+    for rows in table.scan(group, "words"):
         vocabulary = table.words(rows)
         lowered = pc.utf8_lower(vocabulary).to_pylist()
         for word, matches in zip(words, found, strict=True):

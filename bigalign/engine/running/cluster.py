@@ -50,6 +50,7 @@ class Cluster:
                 self._cleanup.callback(distributed.rejoin)
             with _explained():
                 self._workers = self._wait_for(workers or 1)
+            self.worker_count = len(self._workers)
             self.slots = sum(worker["nthreads"] for worker in self._workers.values())
             self._check_versions()
         except BaseException:
@@ -130,8 +131,8 @@ class Cluster:
 
     def plan(self, budget: int, needs: memory.Needs) -> memory.Allowance:
         """Size tasks for the worker with the least memory to a thread."""
-        memory.plan(budget, 1, replace(needs, per_task=0))  # The client solves.
-        groups = []
+        memory.plan(budget, 1, replace(needs, per_task=0, is_remote=False))  # The client solves.
+        plans = []
         for address, worker in self._workers.items():
             limit, threads = worker["memory_limit"], worker["nthreads"]
             least = memory.least_memory(needs, threads)
@@ -142,8 +143,11 @@ class Cluster:
                     "or lower its --nthreads."
                 )
             usable = int(limit * _USABLE_SHARE) if limit else max(budget, least)
-            groups.append(memory.plan(usable, threads, needs).largest_group)
-        return memory.Allowance(min(w["nthreads"] for w in self._workers.values()), min(groups))
+            plans.append(memory.plan(usable, threads, needs))
+        threads = min(worker["nthreads"] for worker in self._workers.values())
+        return replace(
+            min(plans, key=lambda each: each.largest_group), threads=threads, spill_memory=0
+        )
 
     def require_readable(self, location: Location, remedy: str) -> None:
         self._require(_read_problem, location, location, "read", remedy)

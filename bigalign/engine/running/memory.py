@@ -22,6 +22,8 @@ GROUP_COPIES = 2  # A group of rows in a shuffle, and what is made from it.
 SMALLEST_GROUP = 17 * MB
 _AMPLE_GROUP = 64 * MB  # Larger groups are no faster, unless ranges would get small.
 _AMPLE_RANGE, _LEAST_RANGE = 2 * MB, MB
+_LEAST_WINDOW, _AMPLE_WINDOW = 20 * MB, 160 * MB  # For a chunk's ranges; for six chunks in flight.
+_WINDOW_SHARE = 0.4  # Of what a task has to spare.
 _SPILL_SHARE = 0.05  # Of the budget, for shuffles small enough to skip the disk.
 _REUSED_BLOCK = 32 * 2**20  # The most that glibc allows.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # From malloc.h.
@@ -37,6 +39,8 @@ class Needs:
     per_task: int = 0
     alone: int = 0  # At the peak of a step that runs by itself, such as an SVD.
     compiles: bool = False  # Whether it uses a compiled kernel.
+    is_remote: bool = False  # Whether its tasks read or write remote storage.
+    spilled: int = 0  # To scratch space, at most.
 
     @property
     def fixed(self) -> int:
@@ -45,7 +49,14 @@ class Needs:
     def __or__(self, other: "Needs") -> "Needs":
         """Return the needs of a job that does both in turn."""
         per_task, alone = max(self.per_task, other.per_task), max(self.alone, other.alone)
-        return Needs(self.held + other.held, per_task, alone, self.compiles or other.compiles)
+        return Needs(
+            self.held + other.held,
+            per_task,
+            alone,
+            self.compiles or other.compiles,
+            self.is_remote or other.is_remote,
+            self.spilled + other.spilled,
+        )
 
 
 @dataclass(frozen=True)
@@ -53,6 +64,7 @@ class Allowance:
     threads: int
     largest_group: int
     spill_memory: int = 0  # Bytes of spills that may stay in memory.
+    window: int = 0  # Bytes that each task may have on their way from and to remote storage.
 
     def group_bytes(self, total: int) -> int:
         """Choose the size of the groups in a shuffle.
@@ -130,7 +142,7 @@ def parse_size(size: str | int) -> int:
 
 
 def least_memory(needs: Needs, threads: int = 1) -> int:
-    task = STREAM + needs.per_task + GROUP_COPIES * SMALLEST_GROUP
+    task = STREAM + needs.per_task + needs.is_remote * _LEAST_WINDOW + GROUP_COPIES * SMALLEST_GROUP
     exact = (needs.fixed + max(needs.alone, threads * task)) / (1 - _SPILL_SHARE)
     return math.ceil(exact / (10 * MB)) * 10 * MB
 
@@ -149,4 +161,6 @@ def plan(budget: int, cores: int, needs: Needs) -> Allowance:
     threads = max(count for count in range(1, cores + 1) if least_memory(needs, count) <= budget)
     spill_memory = int(budget * _SPILL_SHARE)
     share = (budget - spill_memory - needs.fixed) // threads
-    return Allowance(threads, (share - STREAM - needs.per_task) // GROUP_COPIES, spill_memory)
+    spare = share - STREAM - needs.per_task
+    window = needs.is_remote * min(_AMPLE_WINDOW, max(_LEAST_WINDOW, int(spare * _WINDOW_SHARE)))
+    return Allowance(threads, (spare - window) // GROUP_COPIES, spill_memory, window)

@@ -27,10 +27,12 @@ from threadpoolctl import ThreadpoolController
 
 from bigalign.arguments.options import RunOptions
 from bigalign.engine.running import memory, task
+from bigalign.engine.running.budget import Budget
 from bigalign.engine.running.owner import new_token
 from bigalign.engine.running.scratch import PREFIX, Scratch
 from bigalign.files.faults import explained, with_retries
 from bigalign.files.location import Location
+from bigalign.files.transfers import Traffic, transferring
 from bigalign.messages.errors import Error
 from bigalign.messages.feedback import listener
 from bigalign.model.table import Table, split
@@ -55,6 +57,7 @@ class _Stage:
     work: Callable[[Any], Any]
     items: Sequence[Any]
     sizes: Sequence[int]
+    window: int
     # Only for a stage that runs in this process:
     report: Callable[[int], None] | None = None
     slots: Semaphore | None = None  # The caller's scheduler may have more threads than fit.
@@ -68,10 +71,22 @@ class _Stage:
         return vars(self)
 
 
-def _run_task(stage: _Stage, index: int) -> Any:
-    def attempt() -> Any:
+@dataclass(frozen=True)
+class _Done:
+    result: Any
+    traffic: Traffic
+
+
+def _merged(merge: Callable[[Any, Any], Any], first: _Done, second: _Done) -> _Done:
+    return _Done(merge(first.result, second.result), first.traffic + second.traffic)
+
+
+def _run_task(stage: _Stage, index: int) -> _Done:
+    def attempt() -> _Done:
         task.advance(0)
-        return stage.work(stage.items[index])
+        with transferring(stage.window) as transfers:
+            result = stage.work(stage.items[index])
+        return _Done(result, transfers.traffic)
 
     memory.keep_freed_blocks()
     with stage.slots or nullcontext(), task.running(stage.name, stage.report) as state, explained():
@@ -117,9 +132,10 @@ class Run:
     def __init__(self, options: RunOptions) -> None:
         self.seed, self.token = options.seed, new_token()
         self._options = options
-        self._budget = memory.parse_size(options.memory)
         threads = options.workers or dask.config.get("num_workers", None) or CPU_COUNT
         self._cores = min(threads, CPU_COUNT)
+        self.budget = Budget.of(options.memory, self._cores)
+        self.memory_bytes = self.budget.usual  # Until the job has a plan.
         self._get: Callable | None = None  # The caller's own local scheduler.
         self._scratch: Scratch | None = None
         self.scratch_parent = Location.of(tempfile.gettempdir())
@@ -150,11 +166,24 @@ class Run:
 
     def make_plan(self, needs: memory.Needs) -> None:
         self.needs = needs
+        on_client = replace(needs, per_task=0) if self.cluster else needs
+        self.memory_bytes = self.budget.for_job(on_client, self._cores)
         memory.keep_freed_blocks()  # For the client's own steps.
         if self.cluster:
-            self.plan = self.cluster.plan(self._budget, needs)
+            self.plan = self.cluster.plan(self.memory_bytes, needs)
         else:
-            self.plan = memory.plan(self._budget, self._cores, needs)
+            self.plan = memory.plan(self.memory_bytes, self._cores, needs)
+
+    def move_scratch(self, parent: Location) -> None:
+        """Make scratch space in another folder from now on."""
+        self.scratch_parent, self._scratch = parent, None
+
+    def reserve(self, per_task: int) -> bool:
+        """Set more memory aside for each task, if groups can spare it. Return whether they can."""
+        group = self.plan.largest_group - per_task // memory.GROUP_COPIES
+        if has_room := group >= 2 * memory.SMALLEST_GROUP:
+            self.plan = replace(self.plan, largest_group=group)
+        return has_room
 
     def close(self, *, keep_scratch: bool = False) -> None:
         if self._scratch and not keep_scratch:
@@ -179,7 +208,9 @@ class Run:
         """Return how many steps can run side by side, if each takes this much on the client."""
         if not self.cluster:  # Its tasks are here too.
             client_bytes = max(client_bytes, self.needs.alone)
-        return min(self.slots, memory.lanes_that_fit(self._budget, self.needs.fixed, client_bytes))
+        return min(
+            self.slots, memory.lanes_that_fit(self.memory_bytes, self.needs.fixed, client_bytes)
+        )
 
     @contextmanager
     def lanes(self, count: int) -> Iterator[Callable[[], Run]]:
@@ -284,7 +315,9 @@ class Run:
         if sizes is None:
             sizes = [len(item) if isinstance(item, range) else 1 for item in items]
         name = f"{title.partition(' ')[0].lower()}-{uuid4().hex}"  # Never another run's keys.
-        stage = _Stage(name, work, items, sizes)
+        idle = 1 if self.cluster else max(1, self.plan.threads // len(items))
+        stage = _Stage(name, work, items, sizes, self.plan.window * idle)
+        merging = partial(_merged, merge)  # type: ignore[arg-type]
         graph: dict[Any, Any] = {f"stage-{name}": DataNode(f"stage-{name}", stage)}
         leaves = [(name, index) for index in range(len(items))]
         graph |= {key: Task(key, _run_task, TaskRef(f"stage-{name}"), key[1]) for key in leaves}
@@ -294,23 +327,27 @@ class Run:
             wanted = []
             for pair in pairs:
                 wanted.append((f"merge-{name}", len(graph)) if len(pair) == 2 else pair[0])
-                graph.setdefault(wanted[-1], Task(wanted[-1], merge, *map(TaskRef, pair)))
+                graph.setdefault(wanted[-1], Task(wanted[-1], merging, *map(TaskRef, pair)))
         self._stages.add(name)
         try:
             if self._stopping.is_set():
                 raise task.Stopped
             with listener.get().stage(title, sum(sizes) or None, unit) as report:
                 if self.cluster and not here:
-                    return self.cluster.compute(name, graph, wanted, sum(sizes), report)
-                stage.report = report
-                return self._compute_locally(stage, graph, wanted)
+                    done = self.cluster.compute(name, graph, wanted, sum(sizes), report)
+                else:
+                    stage.report = report
+                    done = self._compute_locally(stage, graph, wanted)
+                traffic = sum((each.traffic for each in done), Traffic())
+                listener.get().moved(traffic.read, traffic.written)
+                return [each.result for each in done]
         finally:
             self._stages.discard(name)
 
     def _compute_locally(self, stage: _Stage, graph: dict, wanted: list) -> list:
         threads = min(self.plan.threads, self._cores, len(stage.items))
         stage.slots = Semaphore(threads)
-        if memory.is_near(self._budget):
+        if memory.is_near(self.memory_bytes):
             memory.release_freed_blocks()
         with (
             self._share_cores(threads),

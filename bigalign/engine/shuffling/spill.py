@@ -15,6 +15,7 @@ import pyarrow as pa
 from isal.isal_zlib import crc32
 
 from bigalign.engine.running.scratch import Scratch
+from bigalign.files.extents import Extent, expect
 from bigalign.files.location import Location
 from bigalign.messages.errors import Error
 
@@ -53,16 +54,23 @@ class Spill:
     def size(self, segment: int) -> int:
         return int(self.offsets[segment + 1] - self.offsets[segment])
 
-    def read(self, segment: int) -> pa.Table:
-        start, stop = map(int, self.offsets[segment : segment + 2])
+    def extents(self, segment: int, stream: str = "spill") -> list[Extent]:
+        """Return where a segment lies, unless it is empty or in memory."""
+        if isinstance(self.content, bytes) or not self.size(segment):
+            return []
+        start = int(self.offsets[segment])
+        first = max(offset for offset in self.content if offset <= start)
+        return [Extent(stream, self.content[first], start - first, self.size(segment))]
+
+    def read(self, segment: int, stream: str = "spill") -> pa.Table:
         place = None
         if isinstance(self.content, bytes):
+            start, stop = self.offsets[segment : segment + 2]
             content = np.frombuffer(self.content, np.uint8)[start:stop]
             checksum = crc32(content)
         else:
-            first = max(offset for offset in self.content if offset <= start)
-            place = self.content[first]
-            content, checksum = place.read_with_checksum(crc32, start - first, stop - first)
+            (extent,) = self.extents(segment, stream)
+            place, (content, checksum) = extent.file, extent.read(crc32)
         if checksum != self.checksums[segment]:
             raise Error(
                 f"{place or 'Memory'}: the temporary file was damaged while in use. Run the "
@@ -119,7 +127,11 @@ class Shuffle:
     def size(self, bucket: int) -> int:
         return sum(spill.size(bucket) for spill in self.spills)
 
+    def expect(self, bucket: int) -> None:
+        expect(extent for spill in self.spills for extent in spill.extents(bucket))
+
     def segments(self, bucket: int) -> Iterator[pa.Table]:
+        self.expect(bucket)
         return (spill.read(bucket) for spill in self.spills if spill.size(bucket))
 
 

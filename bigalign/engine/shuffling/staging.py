@@ -15,10 +15,12 @@ from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.running.task import advance
 from bigalign.engine.shuffling.spill import Spill, column, numbers
+from bigalign.files.extents import expect
 from bigalign.model.table import (
     CHUNK_BYTES,
     Batch,
     Header,
+    Reading,
     Table,
     as_lists,
     as_matrix,
@@ -94,7 +96,23 @@ class Staged(Table):
 
     def _segment(self, batch: int, segment: int) -> pa.Table:
         spill, number = self._batches[batch]
-        return spill.read(number * _SEGMENTS_PER_BATCH + segment)
+        return spill.read(number * _SEGMENTS_PER_BATCH + segment, self._stream(segment))
+
+    def _stream(self, segment: int) -> str:
+        return f"{self.header.name} {segment}"
+
+    def expect(self, rows: range, reading: Reading = "vectors") -> None:
+        if reading == "words" and self.header.key_type == "position" and not self._has_gaps:
+            return
+        segment = _VECTORS if reading == "vectors" else _WORDS
+        batches = (self._batches[index] for index, _ in pieces(self._bounds, rows))
+        expect(
+            extent
+            for spill, number in batches
+            for extent in spill.extents(
+                number * _SEGMENTS_PER_BATCH + segment, self._stream(segment)
+            )
+        )
 
     @property
     def step(self) -> int:
@@ -130,7 +148,7 @@ class Staged(Table):
 
 
 def stage_rows(scratch: Scratch | None, table: Table, group: range) -> Part:
-    return stage_batches(scratch, map(table.batch, table.steps(group)))
+    return stage_batches(scratch, map(table.batch, table.scan(group, "vectors", "words")))
 
 
 def checkpoint(run: Run, table: Table, *, here: bool = False) -> Table:

@@ -16,6 +16,7 @@ from bigalign.messages.errors import Error, quote
 from bigalign.model.table import (
     CHUNK_BYTES,
     Header,
+    Reading,
     Table,
     densest,
     joined,
@@ -83,6 +84,9 @@ class View(Table):
 
     def extras(self, rows: range) -> pa.Table | None:
         return self.base.extras(rows) if self.header.columns else None
+
+    def expect(self, rows: range, reading: Reading = "vectors") -> None:
+        self.base.expect(rows, reading)
 
     def origin(self, rows: range) -> Table:
         return self.base.origin(rows) if type(self) is View else self
@@ -161,6 +165,10 @@ class WordsOnly(View):
     def vectors(self, rows: range) -> np.ndarray:
         return np.empty((len(rows), 0))
 
+    def expect(self, rows: range, reading: Reading = "vectors") -> None:
+        if reading == "words":
+            self.base.expect(rows, reading)
+
 
 class Unspaced(View):
     def __init__(self, base: Table, replacement: str) -> None:
@@ -170,6 +178,15 @@ class Unspaced(View):
     def words(self, rows: range) -> pa.Array:
         literal = self._replacement.replace("\\", "\\\\")
         return pc.replace_substring_regex(self.base.words(rows), r"[ \t\n\r]", literal)
+
+
+def steps_holding(table: Table, rows: np.ndarray, reading: Reading) -> list[range]:
+    """Return the steps that hold some rows, and `expect` them."""
+    starts = (np.unique(rows // table.step) * table.step).tolist()
+    steps = [range(start, min(start + table.step, len(table))) for start in starts]
+    for step in steps:
+        table.expect(step, reading)
+    return steps
 
 
 def read_rows(table: Table, rows: np.ndarray, read: Callable[[range], Any]) -> Any:
@@ -189,7 +206,7 @@ def read_vectors(
 ) -> np.ndarray:
     """Many chunks in one array, each through `prepare`, without a second copy of the whole."""
     found = None
-    for part in table.steps(rows):
+    for part in table.scan(rows, "vectors"):
         vectors = prepare(table.vectors(part))
         if len(part) == len(rows):
             return vectors
@@ -200,7 +217,7 @@ def read_vectors(
 
 
 def read_nonzero(table: Table, rows: range) -> np.ndarray:
-    return joined([nonzero(table.vectors(part)) for part in table.steps(rows)])
+    return joined([nonzero(table.vectors(part)) for part in table.scan(rows, "vectors")])
 
 
 def take(
@@ -211,8 +228,7 @@ def take(
     order = np.argsort(rows, kind="stable")
     ascending = rows[order]
     piece_rows = max(1, _CACHED_BYTES // table.header.row_bytes)
-    for step in np.unique(ascending // table.step).tolist():
-        part = range(step * table.step, min((step + 1) * table.step, len(table)))
+    for part in steps_holding(table, ascending, "vectors"):
         start, stop = np.searchsorted(ascending, (part.start, part.stop))
         chunk = (read or table.vectors)(part)
         for piece in map(within, split(range(start, stop), piece_rows)):
@@ -279,6 +295,10 @@ class Appended(Table):
     def extras(self, rows: range) -> pa.Table | None:
         has_extras = self.header.columns and self.header.columns.others
         return self._read(rows, lambda table, part: table.extras(part)) if has_extras else None
+
+    def expect(self, rows: range, reading: Reading = "vectors") -> None:
+        for n, part in pieces(self._bounds, rows):
+            self._tables[n].expect(range(part.start, part.stop), reading)
 
     def origin(self, rows: range) -> Table:
         return self._tables[0].origin(rows) if rows.stop <= self._bounds[1] else self

@@ -46,7 +46,7 @@ def check_rows(run: Run, table: Table, version: Version) -> None:
 
 
 def _check(table: Table, version: Version, group: range) -> None:
-    for rows in table.steps(group):
+    for rows in table.scan(group, "vectors", "words"):
         _encoded(table, rows, version.location, _merged_schema(table, version))
 
 

@@ -18,16 +18,21 @@ import numpy as np
 from numpy.lib import format as npy
 
 from bigalign.arguments.options import ReadOptions
+from bigalign.engine.running.run import Run
+from bigalign.files.extents import Extent, expect
 from bigalign.files.input_file import HEAD_BYTES, InputFile
 from bigalign.files.lines import BLOCK_BYTES
 from bigalign.formats.shared.reader import Block, FileReader, choose
-from bigalign.messages.errors import Error, quote
+from bigalign.messages.errors import Error, TryLater, quote
 from bigalign.model.table import (
     Batch,
     Header,
+    Reading,
+    Table,
     check_dim,
     float_type,
     integer_type,
+    non_finite_rows,
     positions,
     split,
 )
@@ -58,7 +63,10 @@ class _Layout:
         if self.by_columns:
             starts = range(rows.start, math.prod(self.shape), self.shape[0])
             return np.stack([values_from(start, len(rows)) for start in starts], axis=1)
-        values = values_from(rows.start * width, len(rows) * width).reshape(-1, *self.shape[1:])
+        return self.rows_of(values_from(rows.start * width, len(rows) * width))
+
+    def rows_of(self, values: np.ndarray) -> np.ndarray:
+        values = values.reshape(-1, *self.shape[1:])
         # A bfloat16 is the upper half of a float32.
         return (values.astype(np.uint32) << 16).view(np.float32) if self.bfloat16 else values
 
@@ -105,6 +113,35 @@ class _MatrixReader(FileReader):
     def _decode(self, rows: range, values: np.ndarray) -> Decoded:
         batch = Batch(positions(rows), values.astype(self.header.dtype, copy=False))
         return self.finite_only(Decoded(batch), rows.start)
+
+    def in_place(self, run: Run) -> Table | None:
+        is_whole = self.header.rows == self.promised_rows != 0
+        return _InPlace(self, self._layout) if is_whole and not self._layout.by_columns else None
+
+
+class _InPlace(Table):
+    """A matrix whose rows are read from its file by range."""
+
+    def __init__(self, reader: FileReader, layout: _Layout) -> None:
+        self.header, self._reader, self._layout = reader.header, reader, layout
+
+    def _extent(self, rows: range) -> Extent:
+        file, size = self._reader.file.location, self.header.dim * self._layout.dtype.itemsize
+        return Extent(file, file, self._layout.offset + rows.start * size, len(rows) * size)
+
+    def expect(self, rows: range, reading: Reading = "vectors") -> None:
+        if reading == "vectors":
+            expect(map(self._extent, self.steps(rows)))
+
+    def vectors(self, rows: range) -> np.ndarray:
+        content = (extent := self._extent(rows)).read()[0]
+        if len(content) < extent.size:
+            raise TryLater(f"{self.header.name} changed while it was read. Run the command again.")
+        values = self._layout.rows_of(content.view(self._layout.dtype))
+        vectors = values.astype(self.header.dtype, copy=False)
+        if len(non_finite_rows(vectors)):
+            self._reader.finite_only(Decoded(Batch(positions(rows), vectors)), rows.start)
+        return vectors
 
 
 class NpyReader(_MatrixReader):
@@ -166,6 +203,9 @@ class SafetensorsReader(_MatrixReader):
     @property
     def most_bytes(self) -> int | None:
         return None if self._per_token else super().most_bytes
+
+    def in_place(self, run: Run) -> Table | None:
+        return None if self._per_token else super().in_place(run)
 
     def _read_layout(self) -> _Layout:
         file = self.file

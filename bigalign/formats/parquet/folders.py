@@ -51,8 +51,7 @@ def _refuse_logged(folder: Location, files: list[str]) -> None:
 
 
 def _starts_as_parquet(file: Location) -> bool:
-    with file.open() as stream:
-        return stream.read(4) == b"PAR1"
+    return file.read(0, 4) == b"PAR1"
 
 
 def parts_of(folder: Location) -> list[Location]:

@@ -2,109 +2,26 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from bigalign.arguments.options import ReadOptions
+from bigalign.engine.running.run import Run
 from bigalign.files.input_file import InputFile
-from bigalign.files.lines import BLOCK_BYTES
-from bigalign.files.location import Location
-from bigalign.formats.parquet.folders import partition_columns
-from bigalign.formats.shared.arrow_reader import SAMPLE_ROWS, ArrowReader
+from bigalign.formats.parquet.parquet_parts import Parts
+from bigalign.formats.parquet.row_groups import AllButVectors, RowGroups, VectorsInPlace
+from bigalign.formats.shared.arrow_reader import ArrowReader
+from bigalign.formats.shared.copying import stage
 from bigalign.formats.shared.reader import FileReader
-from bigalign.messages.errors import Error
-from bigalign.tabular.parquet_file import ParquetStream, is_parquet, open_parquet, range_index
-from bigalign.tabular.schemas import UNNAMED_INDEX, find_columns
-from bigalign.tabular.weight_column import without_weights
+from bigalign.model.table import CHUNK_BYTES, Table
+from bigalign.tabular.parquet_file import is_parquet
+from bigalign.tabular.schemas import find_columns
+from bigalign.tabular.weight_column import WEIGHT
 
-
-def _with_index(schema: pa.Schema, name: str) -> pa.Schema:
-    """Add a column for pandas's RangeIndex to the schema, as if pandas had stored it."""
-    described = schema.pandas_metadata
-    column = {"name": None if name == UNNAMED_INDEX else name, "field_name": name}
-    column |= {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}
-    described |= {"index_columns": [name], "columns": [*described.get("columns", []), column]}
-    metadata = schema.metadata | {b"pandas": json.dumps(described)}
-    return schema.append(pa.field(name, pa.int64())).with_metadata(metadata)
-
-
-class Parts:
-    """Parquet files as one table, with the columns that their paths and metadata hold."""
-
-    def __init__(self, file: InputFile) -> None:
-        self.file, self.files = file, file.parts or [file.location]
-        counts, schemas = [], []
-        for part in self.files:
-            with self._opened(part) as opened:
-                counts.append(opened.metadata.num_rows)
-                schemas.append(opened.schema)
-        if not sum(counts):
-            raise Error(f"{file} has no rows. Export it again.")
-        self.counts, firsts = counts, np.cumsum([0, *counts]).tolist()
-        self._indexes = list(map(range_index, schemas, counts))
-        if all(
-            index in (None, *((UNNAMED_INDEX, range(n, n + count)) for n in (0, first)))
-            and UNNAMED_INDEX not in schema.names
-            for index, schema, count, first in zip(
-                self._indexes, schemas, counts, firsts, strict=False
-            )
-        ):
-            self._indexes = [None] * len(counts)  # Mere row numbers.
-        schemas = [
-            _with_index(schema, index[0]) if index else schema
-            for schema, index in zip(schemas, self._indexes, strict=True)
-        ]
-        schema = schemas[0]
-        for part, other in zip(self.files, schemas, strict=True):
-            if sorted(without_weights(other).names) != sorted(without_weights(schema).names):
-                raise Error(f"{part} has other columns than {self.files[0]}. Move one of them out.")
-            if not other.equals(schema):
-                with suppress(pa.ArrowException):  # What can't be cast is refused when it is read.
-                    schema = pa.unify_schemas([schema, other], promote_options="permissive")
-        try:
-            found = partition_columns([part.label.removeprefix(file.label) for part in file.parts])
-        except (pa.ArrowInvalid, UnicodeError) as error:
-            raise Error(f"{file}: a folder's name can't be read ({error}). Rename it.") from None
-        self.in_paths = list(found)
-        self.partitions = {n: values for n, values in found.items() if n not in schema.names}
-        for name, values in self.partitions.items():
-            schema = schema.append(pa.field(name, values.type))
-        self.schema = schema
-
-    @contextmanager
-    def _opened(self, part: Location) -> Iterator[ParquetStream]:
-        name = part if self.file.parts else self.file
-        with part.open() as stream, open_parquet(name, stream) as opened:
-            yield opened
-
-    def sample(self) -> Iterator[pa.Table]:
-        """Read the table a few rows at a time, for callers that need only its start."""
-        for part in range(len(self.files)):
-            yield from self.tables(part, None, SAMPLE_ROWS)
-
-    def tables(self, part: int, wanted: list[str] | None, most_rows: int) -> Iterator[pa.Table]:
-        """Read one file, `most_rows` at a time, with the `wanted` columns or else all."""
-        with self._opened(self.files[part]) as file:
-            metadata, row, names = file.metadata, 0, file.schema.names
-            if wanted is not None:
-                names = list(filter(set(wanted).__contains__, names))
-            groups = map(metadata.row_group, range(metadata.num_row_groups))
-            size = sum(group.total_byte_size for group in groups)
-            step = min(most_rows, BLOCK_BYTES * metadata.num_rows // max(1, size))
-            for batch in file.batches(max(1, step), names or None):
-                batch.validate(full=True)
-                table, count = pa.table(batch), len(batch)
-                if index := self._indexes[part]:
-                    table = table.append_column(index[0], pa.array(index[1][row : row + count]))
-                for name, values in self.partitions.items():
-                    table = table.append_column(name, pa.repeat(values[part], count))
-                yield table
-                row += count
+_GROUP_COPIES = 3  # As stored, as decoded, and as a matrix.
 
 
 class ParquetReader(ArrowReader, FileReader):
@@ -126,3 +43,24 @@ class ParquetReader(ArrowReader, FileReader):
 
     def tables(self, part: int, names: list[str] | None, most_rows: int) -> Iterator[pa.Table]:
         return self._files.tables(part, names, most_rows)
+
+    def in_place(self, run: Run) -> Table | None:
+        """Leave the vectors in their row groups, if a task can hold one. Copy the other columns."""
+        parts, columns = self._files, self.header.columns
+        assert columns is not None
+        stored = [name for name in parts.schema.names if name not in parts.partitions]
+        vectors = list(columns.dimensions or [columns.vector])
+        others = [name for name in columns.used if name not in vectors]
+        others += [WEIGHT.name] * columns.has_weights + columns.others * self.keeps_extras
+        rows = max(max(own, default=0) for own in parts.groups)
+        size = max(parts.largest_group, rows * self.header.row_bytes)
+        is_plain = set(vectors) <= set(stored) and set(columns.used) <= set(parts.schema.names)
+        if not (is_plain and others and all(map(all, parts.groups))):
+            return None
+        # On one machine, each thread that wants rows of a large group would decode all of it.
+        if size > 2 * CHUNK_BYTES and not (run.cluster and run.reserve(_GROUP_COPIES * size)):
+            return None
+        groups = RowGroups(parts)
+        return VectorsInPlace(
+            stage(run, AllButVectors(self, groups, others)), self, groups, vectors
+        )

@@ -63,7 +63,7 @@ def _scatter(
 
     def segments() -> Iterator[pa.Table]:
         number = 0
-        for rows in table.steps(group):
+        for rows in table.scan(group, "vectors", "words"):
             extras = table.extras(rows)
             assert extras is not None
             folders = rows_by_folder(extras.select(names))

@@ -12,9 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.arguments.options import ReadOptions
+from bigalign.engine.running.run import Run
 from bigalign.files.input_file import InputFile
 from bigalign.messages.errors import Error, choose_one, quote
-from bigalign.model.table import Header, non_finite_rows
+from bigalign.model.table import Header, Table, non_finite_rows
 from bigalign.tabular.records import EMPTY_WORD, Decoded
 
 NOT_FINITE = "a value is missing, NaN or infinite"
@@ -61,6 +62,10 @@ class Reader(ABC):
     @abstractmethod
     def blocks(self, segment: int) -> Iterator[Block]:
         """Read one segment in order, and yield a function that decodes each block."""
+
+    def in_place(self, run: Run) -> Table | None:
+        """Return the input as a table that is read where it lies, if the format allows that."""
+        return None
 
     def bad_row(self, place: str, cause: str, remedy: str = "Repair the row") -> Error:
         return Error(f"{self.label}, {place}: {cause}. {remedy}, or pass --skip-bad-rows.")

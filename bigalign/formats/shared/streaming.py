@@ -49,6 +49,8 @@ def write_rows(
 ) -> None:
     rows, location = part
     steps = list(table.steps(rows))
+    table.expect(rows)
+    table.expect(rows, "words")
 
     def compressed(content: Any) -> Any:
         if not compression:
@@ -113,7 +115,7 @@ def refuse_words(run: Run, table: Table, pattern: str, output: str) -> None:
 
 
 def _first_match(table: Table, pattern: str, group: range) -> tuple[int, str] | None:
-    for rows in table.steps(group):
+    for rows in table.scan(group, "words"):
         words = table.words(rows)
         if (index := pc.index(pc.match_substring_regex(words, pattern), True).as_py()) >= 0:
             return rows[index], words[index].as_py()

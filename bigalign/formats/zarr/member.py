@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 import math
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 from fastcrc import crc32
 
+from bigalign.files.extents import Extent, expect
 from bigalign.files.location import Location, Sync
 from bigalign.formats.zarr.decoding import PACKING
 from bigalign.messages.errors import Error
@@ -26,6 +28,7 @@ METADATA = "zarr.json"
 _CHECKSUM_BYTES = 4
 _RESIDUE = 0x48674BC7  # The crc32c of any bytes that end in their own crc32c.
 _MOST_CHUNK_VALUES = 2**23  # Of vectors. We write fewer, and the memory plan counts on it.
+_WORDS_BYTES = 16  # A usual word with its length.
 _KEYS = {"name": "default", "configuration": {"separator": "/"}}
 _LITTLE_ENDIAN = {"name": "bytes", "configuration": {"endian": "little"}}
 # Our serializers by data type. Zarr omits the byte order of single bytes; older stores state it.
@@ -107,6 +110,7 @@ class Member:
     shape: tuple[int, ...]
     chunk_rows: int
     data_type: str
+    local_copies: Location | None = None  # A folder that keeps each remote chunk once it is read.
 
     @classmethod
     def open(cls, location: Location) -> Member | None:
@@ -170,13 +174,30 @@ class Member:
     def _chunk_bytes(self) -> int:
         return self.chunk_rows * math.prod(self.shape[1:]) * self.dtype.itemsize
 
+    def _copy_of(self, index: int) -> Location | None:
+        return self.local_copies / str(index) if self.local_copies else None
+
+    def _extent(self, index: int) -> Extent:
+        copy = self._copy_of(index)
+        file = copy if copy and os.path.exists(copy.url) else self.chunk(index)
+        size = _WORDS_BYTES * self.chunk_rows if self.data_type == "string" else self._chunk_bytes
+        return Extent(self.location, file, 0, size, to_end=True)
+
+    def expect(self, rows: range) -> None:
+        """Have the chunks that hold these rows fetched ahead, if they are remote."""
+        expect(self._extent(part.start // self.chunk_rows) for part in split(rows, self.chunk_rows))
+
     def _verified(self, index: int) -> np.ndarray:
+        extent = self._extent(index)
         try:
-            stored, checksum = self.chunk(index).read_with_checksum(crc32.iscsi)
+            stored, checksum = extent.read(crc32.iscsi)
         except FileNotFoundError:
             raise self._damaged(index, "is missing") from None
         if not len(content := stored[:-_CHECKSUM_BYTES]) or checksum != _RESIDUE:
             raise self._damaged(index, "is cut or corrupt: its checksum is wrong")
+        if not extent.file.is_local and (copy := self._copy_of(index)):
+            with suppress(OSError):  # Without a copy, it is only fetched again.
+                copy.write(stored.data, sync="never")
         return content
 
     def read_chunk(self, index: int) -> Any:
@@ -191,8 +212,10 @@ class Member:
         raise self._damaged(index, "has the wrong size for its array")
 
     def map_chunk(self, index: int) -> np.ndarray:
-        """Unverified, and without reading it."""
-        content = self.chunk(index).map_array()[:-_CHECKSUM_BYTES]
+        """Return a chunk unverified, and without reading it if it is on this machine."""
+        if not (file := self._extent(index).file).is_local:
+            return self.read_chunk(index)
+        content = file.map_array()[:-_CHECKSUM_BYTES]
         return content.view(self.dtype).reshape(self.chunk_rows, *self.shape[1:])
 
     def write_chunk(self, index: int, values: Any) -> None:

@@ -19,6 +19,7 @@ from bigalign.messages.errors import Error
 from bigalign.model.table import (
     WORD_CHUNK_BYTES,
     Header,
+    Reading,
     Table,
     batch_marks,
     float_type,
@@ -147,8 +148,20 @@ class Store(Table):
             self.header.name, rows, self._arrays["vectors"].read(rows), self.words
         )
 
+    def expect(self, rows: range, reading: Reading = "vectors") -> None:
+        if member := self.members.get("word" if reading == "words" else reading):
+            member.expect(rows)
+
+    def keep_local_copies(self, folder: Location) -> None:
+        """Keep each chunk in a folder once it is read, so that none is fetched twice."""
+        for name, member in self.members.items():
+            (folder / name).make_folder()
+            self._arrays[name] = self.members[name] = replace(member, local_copies=folder / name)
+
     @property
     def has_random_access(self) -> bool:
+        if "vectors" in self.members and self.members["vectors"].local_copies:
+            return True
         if "vectors" in self.members and self.location.is_local:
             with suppress(OSError, ValueError):  # Some file systems can't map a file.
                 return self.peek(range(1)) is not None

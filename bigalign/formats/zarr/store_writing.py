@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
 
+from bigalign.engine.running.task import advance
+from bigalign.files import transfers
 from bigalign.files.location import Location, Sync
+from bigalign.files.survey import consulting
+from bigalign.files.transfers import together
 from bigalign.formats.zarr.member import METADATA, Member, write_metadata
 from bigalign.formats.zarr.store import FORMAT, Store, record_of
 from bigalign.messages.errors import Error
 from bigalign.model.table import Header, Table, batch_fields
 
-ForEach = Callable[[Callable[[str], None], Sequence[str]], object]
+ForEach = Callable[[Callable[[list[str]], None], Sequence[list[str]]], object]
+_COPIED_TOGETHER = 64
 
 
 def _write_record(location: Location, record: dict[str, Any], sync: Sync = "later") -> None:
@@ -29,15 +34,15 @@ def create(
     record = {"format": FORMAT, "id": uuid4().hex, "key_type": header.key_type, "complete": False}
     _write_record(location, record)  # First, so that the folder is recognised as a store.
     rows, step = header.rows, min(header.chunk_rows, header.rows)
-    Member(location / "vectors", (rows, header.dim), step, header.dtype.name).create("word", "dim")
-    Member(location / "word", (rows,), step, "string").create("word")
-    if header.weighted:
-        Member(location / "weight", (rows,), step, "float64").create("word")
+    vectors = Member(location / "vectors", (rows, header.dim), step, header.dtype.name)
+    columns = {"word": "string"} | ({"weight": "float64"} if header.weighted else {})
+    members = [Member(location / name, (rows,), step, kind) for name, kind in columns.items()]
+    layout: list[Callable[[], object]] = [partial(vectors.create, "word", "dim")]
+    layout += [partial(each.create, "word") for each in members]
     if maps:
-        write_metadata(location / "maps", is_group=True)
-    for number, content in enumerate(maps):
-        member = Member(location / f"maps/{number}", (len(content),), len(content), "uint8")
-        member.create(f"byte{number}").write_chunk(0, np.frombuffer(content, np.uint8))
+        layout.append(partial(write_metadata, location / "maps", is_group=True))
+    layout += [partial(_write_map, location, *each) for each in enumerate(maps)]
+    together(layout)
     # Last, so that a run can be resumed only from a whole layout.
     record |= {
         "shape": [rows, header.dim],
@@ -48,7 +53,13 @@ def create(
         **provenance,
     }
     _write_record(location, record)
-    return Store(location, record)
+    with consulting([location.survey()]):
+        return Store(location, record)
+
+
+def _write_map(store: Location, number: int, content: bytes) -> None:
+    member = Member(store / f"maps/{number}", (len(content),), len(content), "uint8")
+    member.create(f"byte{number}").write_chunk(0, np.frombuffer(content, np.uint8))
 
 
 def stored_maps(store: Store) -> list[bytes]:
@@ -61,16 +72,33 @@ def stored_maps(store: Store) -> list[bytes]:
     return [member.read_chunk(0).tobytes() for member in members]
 
 
-def write_chunk(store: Store, table: Table, rows: range, *, link: bool) -> None:
-    """Write one chunk of a table into every array of a store.
+def write_chunks(store: Store, table: Table, chunks: Iterable[range], *, link: bool) -> None:
+    """Write some chunks of a table into every array of a store.
 
     It is safe to repeat. A chunk of words that is unchanged in another store is copied from there,
     and with `link` any other too.
     """
-    index = rows.start // store.step
+    planned = [(rows, _unchanged_members(store, table, rows, link)) for rows in chunks]
+    for rows, kept in planned:
+        if "vectors" not in kept:
+            table.expect(rows)
+        if "word" not in kept:
+            table.expect(rows, "words")
+    readers = {"vectors": table.vectors, "word": table.words, "weight": table.weights}
+    for rows, kept in planned:
+        fresh = {name: readers[name](rows) for name in store.members if name not in kept}
+        write = partial(_write_chunk, store, rows.start // store.step, fresh, kept)
+        if store.location.is_local:
+            write()
+        else:
+            transfers.current().write_behind(write, sum(each.nbytes for each in fresh.values()))
+        advance(len(rows))
+
+
+def _unchanged_members(store: Store, table: Table, rows: range, link: bool) -> dict[str, Member]:
     origins = dict.fromkeys(store.members, table.origin(rows) if link else None)
     origins["word"] = table.origin_of_words(rows)
-    kept = {
+    return {
         name: origin.members[name]
         for name, origin in origins.items()
         if isinstance(origin, Store)
@@ -78,16 +106,19 @@ def write_chunk(store: Store, table: Table, rows: range, *, link: bool) -> None:
         and name in origin.members
         and store.members[name].shares_layout(origin.members[name])
     }
-    readers = {"vectors": table.vectors, "word": table.words, "weight": table.weights}
-    fresh = {name: readers[name](rows) for name in store.members if name not in kept}
+
+
+def _write_chunk(store: Store, index: int, fresh: dict[str, Any], kept: dict[str, Member]) -> None:
     # A task can outlive its client, and must not write into the next run's store.
     if (record_of(store.location) or {}).get("id") != store.record["id"]:
         raise Error(f"{store.location} was removed or taken over by another run.")
-    for name, member in store.members.items():
-        if name in fresh:
-            member.write_chunk(index, fresh[name])
-        else:
-            member.copy_chunk(index, kept[name])
+    writes = [partial(store.members[name].write_chunk, index, fresh[name]) for name in fresh]
+    writes += [partial(store.members[name].copy_chunk, index, kept[name]) for name in kept]
+    if store.location.is_local:
+        for write in writes:
+            write()
+    else:
+        together(writes)
 
 
 def finish(store: Store) -> None:
@@ -95,14 +126,12 @@ def finish(store: Store) -> None:
         for name in store.location.files():
             if name.endswith(".tmp"):  # What a killed process was writing.
                 (store.location / name).remove()
-    if missing := store.missing_chunks():
-        raise Error(f"{missing[0]} though it was written. Check --scheduler's workers' storage.")
     store.location.flush()
-    _write_record(
-        store.location,
-        store.record | {"complete": True, "chunk_digest": store.chunk_digest()},
-        "now",
-    )
+    with consulting([store.location.survey()]):
+        missing, digest = store.missing_chunks(), store.chunk_digest()
+    if missing:
+        raise Error(f"{missing[0]} though it was written. Check --scheduler's workers' storage.")
+    _write_record(store.location, store.record | {"complete": True, "chunk_digest": digest}, "now")
 
 
 def discard(location: Location) -> None:
@@ -110,9 +139,7 @@ def discard(location: Location) -> None:
     if (record := record_of(location)) is None:
         return
     _write_record(location, record | {"complete": False, "recipe": None}, "now")
-    for name in location.children():
-        if name != METADATA:
-            (location / name).remove()
+    together((location / name).remove for name in location.children() if name != METADATA)
     location.remove()
 
 
@@ -130,10 +157,12 @@ def replace(draft: Location, final: Location, for_each: ForEach) -> None:
     assert record is not None
     discard(final)
     _write_record(final, record | {"complete": False, "recipe": None})
-    for_each(partial(_copy, draft, final), [name for name in draft.files() if name != METADATA])
+    names = [name for name in draft.files() if name != METADATA]
+    batches = [names[n : n + _COPIED_TOGETHER] for n in range(0, len(names), _COPIED_TOGETHER)]
+    for_each(partial(_copy, draft, final), batches)
     _write_record(final, record | {"chunk_digest": Store(final, record).chunk_digest()})
     discard(draft)
 
 
-def _copy(draft: Location, final: Location, name: str) -> None:
-    (draft / name).copy_to(final / name)
+def _copy(draft: Location, final: Location, names: list[str]) -> None:
+    together(partial((draft / name).copy_to, final / name) for name in names)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,9 @@ from bigalign.formats.zarr import store_writing
 from bigalign.formats.zarr.store import Store, record_of
 from bigalign.messages.errors import Error, UsageError
 from bigalign.messages.feedback import listener
-from bigalign.model.table import Header, Table, split
+from bigalign.model.table import Header, Table, split, split_evenly
+
+_REMOTE_CHUNKS = 24
 
 
 class StoreSink(Sink):
@@ -96,6 +99,10 @@ class StoreSink(Sink):
         store, run = self.store, self.run
         chunks = max(1, run.group_rows(table, table.header.row_bytes) // store.step)
         groups = list(split(range(len(table)), chunks * store.step))
+        if not store.location.is_local:  # A task ends by waiting for its writes, so few are best.
+            numbers = range(math.ceil(len(table) / store.step))
+            runs = split_evenly(numbers, max(chunks, _REMOTE_CHUNKS), run.slots)
+            groups = [range(len(table))[n.start * store.step : n.stop * store.step] for n in runs]
         work = partial(_write_chunks, table, store, resume, link)
         if kept := sum(run.map(f"Writing {store.location.name}", work, groups)):
             listener.get().note(f"Resumed {self.location}: {kept:,} rows were already written.")
@@ -109,19 +116,22 @@ class StoreSink(Sink):
                 store_writing.discard(self._partial)
 
     def _replace(self) -> None:
-        def for_each(work: Any, names: Any) -> None:
-            self.run.map(f"Publishing {self.location.name}", work, names, unit="files")
+        def for_each(work: Any, batches: Any) -> None:
+            self.run.map(
+                f"Publishing {self.location.name}",
+                work,
+                batches,
+                list(map(len, batches)),
+                unit="files",
+            )
 
         store_writing.replace(self._partial, self.location, for_each)
 
 
 def _write_chunks(table: Table, store: Store, resume: bool, link: bool, group: range) -> int:
     """Write a group's chunks, and count the rows that an interrupted run had left whole."""
-    kept = 0
-    for rows in store.steps(group):
-        if resume and not store.faults(rows):
-            kept += len(rows)
-        else:
-            store_writing.write_chunk(store, table, rows, link=link)
-        advance(len(rows))
+    chunks = list(store.scan(group, "vectors", "words") if resume else store.steps(group))
+    lacking = [rows for rows in chunks if not resume or store.faults(rows)]
+    advance(kept := len(group) - sum(map(len, lacking)))
+    store_writing.write_chunks(store, table, lacking, link=link)
     return kept

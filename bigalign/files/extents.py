@@ -1,0 +1,72 @@
+"""Parts of files that are read whole: a store's chunks, a shuffle's segments, a matrix's rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bigalign.files import transfers
+from bigalign.files.location import Location
+from bigalign.files.transfers import Read, map_together
+
+_RANGE_BYTES = 3 * 2**20  # One connection takes about as long to carry this as to answer.
+_CACHED_BYTES = 2**19
+
+
+@dataclass(frozen=True)
+class Extent:
+    """`size` bytes of a file from `start`. If it goes `to_end`, the size is only an estimate.
+
+    Extents of one `stream` are read in the order in which they are expected.
+    """
+
+    stream: Hashable
+    file: Location
+    start: int
+    size: int
+    to_end: bool = False
+
+    def read(self, extend: Callable[[Any, int], int] = lambda _, __: 0) -> tuple[np.ndarray, int]:
+        """Return the bytes, as an array, and a checksum that `extend` adds each piece to."""
+        if self.file.is_local:
+            return self._read_here(extend)
+        content = transfers.current().read(self.stream, self.as_read())
+        return content, extend(content.data, 0)
+
+    def _read_here(self, extend: Callable[[Any, int], int]) -> tuple[np.ndarray, int]:
+        """An array's huge pages fill faster than a `bytes`, and a piece is summed while cached."""
+        with open(self.file.url, "rb") as file:
+            left = max(0, file.seek(0, 2) - file.seek(self.start))
+            content, checksum = np.empty(left if self.to_end else min(left, self.size), np.uint8), 0
+            for at in range(0, len(content), _CACHED_BYTES):
+                piece = content[at : at + _CACHED_BYTES].data
+                checksum = extend(piece[: file.readinto(piece)], checksum)
+        transfers.current().count(read=len(content))
+        return content, checksum
+
+    def as_read(self) -> Read:
+        return Read((self.file, self.start, self.size), self.size, self._fetch)
+
+    def _fetch(self) -> np.ndarray:
+        count = max(1, self.size // _RANGE_BYTES) if self.file.is_object_store else 1
+        edges: list[Any] = [self.start + self.size * n // count for n in range(count + 1)]
+        edges[-1] = None if self.to_end else edges[-1]
+        pieces = map_together(
+            lambda n: self.file.read(edges[n] or None, edges[n + 1]), range(count)
+        )
+        arrays = [np.frombuffer(piece, np.uint8) for piece in pieces]
+        return np.concatenate(arrays) if count > 1 else arrays[0]
+
+
+def expect(extents: Iterable[Extent]) -> None:
+    """Say that the running task will read these in order, so that remote ones come early."""
+    if (own := transfers.current()).window:
+        streams: dict[Hashable, list[Read]] = {}
+        for each in extents:
+            if not each.file.is_local:
+                streams.setdefault(each.stream, []).append(each.as_read())
+        for stream, reads in streams.items():
+            own.expect(stream, reads)

@@ -1,0 +1,280 @@
+"""S3 through botocore, which knows profiles, roles and regions, with fsspec's method names.
+
+Threads on botocore move bytes for about half the processor time of s3fs, and nearly as little as
+obstore, which would need botocore for credentials too.
+"""
+
+from __future__ import annotations
+
+import errno
+import io
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from threading import Lock
+from typing import Any
+
+from bigalign.files import survey, transfers
+from bigalign.files.faults import errno_of_status, with_retries
+from bigalign.files.transfers import map_together, together
+from bigalign.messages.extras import optional_library
+
+Info = dict[str, Any]
+
+_CONNECTIONS = 256
+_DELETED_AT_ONCE = 1000  # S3's limit.
+_METADATA = r"(/\w+)?/zarr\.json"
+_making_client: defaultdict[int, Lock] = defaultdict(Lock)  # By process, to outlast a fork.
+
+
+def client() -> Any:
+    """Return this process's client for the AWS settings that the environment has now."""
+    settings = tuple(item for item in os.environ.items() if item[0].startswith("AWS_"))
+    with _making_client[os.getpid()]:
+        return _client(os.getpid(), settings)
+
+
+@cache
+def _client(process: int, settings: tuple[tuple[str, str], ...]) -> Any:
+    session = optional_library("botocore.session", "s3", "S3").Session()
+    from botocore.config import Config
+
+    config = Config(
+        max_pool_connections=_CONNECTIONS,
+        connect_timeout=5,
+        read_timeout=30,
+        s3={"payload_signing_enabled": False},  # A checksum guards the body, far more cheaply.
+    )
+    return session.create_client("s3", config=config)
+
+
+def _call(operation: str, path: str, **parameters: Any) -> Any:
+    """Make one request about `bucket/key`, and raise a refusal as an OSError."""
+    own, (bucket, _, key) = client(), path.partition("/")
+    if operation not in ("list_objects_v2", "delete_objects"):
+        parameters["Key"] = key
+    if not operation.startswith(("get", "head", "list")):
+        survey.outdate()
+    try:
+        return getattr(own, operation)(Bucket=bucket, **parameters)
+    except own.exceptions.ClientError as error:
+        status, fault = (
+            error.response["ResponseMetadata"]["HTTPStatusCode"],
+            error.response["Error"],
+        )
+        number = errno.ERANGE if status == 416 else errno_of_status(status)
+        raise OSError(number, fault.get("Message") or str(status), f"s3://{path}") from None
+
+
+def _pages(path: str, prefix: str, **parameters: Any) -> Iterator[dict[str, Any]]:
+    while True:
+        yield (page := _call("list_objects_v2", path, Prefix=prefix, **parameters))
+        if not page.get("IsTruncated"):
+            return
+        parameters["ContinuationToken"] = page["NextContinuationToken"]
+
+
+def _files_in(page: dict[str, Any], path: str) -> dict[str, Info]:
+    bucket = path.partition("/")[0]
+    return {
+        f"{bucket}/{each['Key']}": {"type": "file", "size": each["Size"], "ETag": each.get("ETag")}
+        for each in page.get("Contents", ())
+    }
+
+
+def _as_prefix(path: str) -> str:
+    key = path.partition("/")[2]
+    return key and f"{key}/"
+
+
+class S3FileSystem:
+    """The operations that a `Location` needs. A path is `bucket/key`."""
+
+    def take_survey(self, path: str) -> survey.Survey | None:
+        """Survey the files whose names begin like this path, unless they are too many to."""
+        with survey.consulting([]), suppress(FileNotFoundError, PermissionError):
+            if not (page := next(_pages(path, path.partition("/")[2]))).get("IsTruncated"):
+                files = _files_in(page, path)
+                names = [name for name in files if re.fullmatch(_METADATA, name[len(path) :])]
+                contents = dict(zip(names, map_together(self.cat_file, names), strict=True))
+                return survey.Survey(path, files, contents)
+        return None
+
+    def info(self, path: str) -> Info:
+        def as_file() -> Info | None:
+            with suppress(FileNotFoundError):
+                head = _call("head_object", path)
+                return {"type": "file", "size": head["ContentLength"], "ETag": head.get("ETag")}
+            return None
+
+        def is_folder() -> bool:
+            with suppress(PermissionError):  # A file can be read without the right to list.
+                return bool(next(_pages(path, _as_prefix(path), MaxKeys=1)).get("Contents"))
+            return False
+
+        if "/" not in path:
+            next(_pages(path, "", MaxKeys=1))
+            file, has_files = None, True
+        elif (known := survey.files_around(path)) is not None:
+            file, has_files = known.get(path), bool(self.find(path).keys() - {path})
+        else:
+            file, has_files = together([as_file, is_folder])  # type: ignore[assignment]
+        if not (file or has_files):
+            raise FileNotFoundError(errno.ENOENT, "No such file or folder", f"s3://{path}")
+        return file or {"type": "directory", "size": 0}
+
+    def find(self, path: str, detail: bool = True) -> dict[str, Info]:
+        """Describe every file below a folder, with the empty objects that mark folders."""
+        if (known := survey.files_around(path)) is None:
+            pages = _pages(path, _as_prefix(path))
+            return {name: info for page in pages for name, info in _files_in(page, path).items()}
+        return {name: info for name, info in known.items() if name.startswith(f"{path}/")}
+
+    def ls(self, path: str, detail: bool = False) -> list[str]:
+        if survey.files_around(path) is not None:
+            below = (name[len(path) + 1 :].partition("/")[0] for name in self.find(path))
+            return [f"{path}/{name}" for name in set(below)]
+        bucket, found = path.partition("/")[0], list[str]()
+        for page in _pages(path, _as_prefix(path), Delimiter="/"):
+            found += _files_in(page, path)
+            found += (f"{bucket}/{each['Prefix']}" for each in page.get("CommonPrefixes", ()))
+        return found
+
+    def cat_file(self, path: str, start: int | None = None, end: int | None = None) -> bytes:
+        if not start and end is None:
+            known = survey.content_of(path)
+            return _call("get_object", path)["Body"].read() if known is None else known
+        if end is not None and end <= (start or 0):
+            return b""
+        span = f"bytes={start or 0}-{'' if end is None else end - 1}"
+        try:
+            return _call("get_object", path, Range=span)["Body"].read()
+        except OSError as error:
+            if error.errno != errno.ERANGE:  # The range begins beyond the object's end.
+                raise
+            return b""
+
+    def pipe_file(self, path: str, content: bytes, mode: str = "overwrite") -> None:
+        _call(
+            "put_object", path, Body=content, **({"IfNoneMatch": "*"} if mode == "create" else {})
+        )
+
+    def cp_file(self, path: str, new_path: str, size: int, part_bytes: int) -> None:
+        """Copy an object on the server, and a large one in parts side by side."""
+        bucket, _, key = path.partition("/")
+        source = {"Bucket": bucket, "Key": key}
+        if size <= part_bytes:
+            _call("copy_object", new_path, CopySource=source)
+            return
+        upload = _Multipart(new_path)
+
+        def copy_part(number: int) -> None:
+            span = f"bytes={number * part_bytes}-{min(size, (number + 1) * part_bytes) - 1}"
+            upload.send("upload_part_copy", number, CopySource=source, CopySourceRange=span)
+
+        try:
+            map_together(copy_part, range(-(-size // part_bytes)))
+            upload.complete()
+        except BaseException:
+            upload.abort()
+            raise
+
+    def rm_tree(self, path: str) -> None:
+        """Remove a file, or a folder with all that it holds."""
+        if (known := survey.files_around(path)) is None:
+            pages = _pages(path, path.partition("/")[2])
+            known = {name: info for page in pages for name, info in _files_in(page, path).items()}
+        names = [name for name in known if name == path or name.startswith(f"{path}/")]
+
+        def delete(start: int) -> None:
+            keys = [{"Key": n.partition("/")[2]} for n in names[start : start + _DELETED_AT_ONCE]]
+            if _call("delete_objects", path, Delete={"Objects": keys, "Quiet": True}).get("Errors"):
+                raise OSError(errno.EIO, "Some files were not deleted", f"s3://{path}")
+
+        map_together(delete, range(0, len(names), _DELETED_AT_ONCE))
+
+
+class _Multipart:
+    """An object that is put together from parts, which may arrive in any order."""
+
+    def __init__(self, path: str) -> None:
+        self._path, self._tags = path, dict[int, str]()
+        self._id = _call("create_multipart_upload", path)["UploadId"]
+
+    def send(self, operation: str, number: int, **content: Any) -> None:
+        content |= {"UploadId": self._id, "PartNumber": number + 1}
+        answer = with_retries(partial(_call, operation, self._path, **content))
+        self._tags[number + 1] = answer.get("CopyPartResult", answer)["ETag"]
+
+    def complete(self) -> None:
+        parts = {"Parts": [{"PartNumber": n, "ETag": tag} for n, tag in sorted(self._tags.items())]}
+        _call("complete_multipart_upload", self._path, UploadId=self._id, MultipartUpload=parts)
+
+    def abort(self) -> None:
+        with suppress(Exception):
+            _call("abort_multipart_upload", self._path, UploadId=self._id)
+
+
+@contextmanager
+def upload(path: str, part_bytes: int) -> Iterator[Any]:
+    """Yield a file to write, which appears only if the block ends well."""
+    file = _Upload(path, part_bytes)
+    try:
+        yield file
+        file.commit()
+    except BaseException:
+        file.discard()
+        raise
+
+
+class _Upload(io.RawIOBase):
+    """A file that is sent in parts of one size while it is written, and appears on `commit`."""
+
+    def __init__(self, path: str, part_bytes: int) -> None:
+        self._path, self._part_bytes = path, part_bytes
+        self._pieces: list[bytes] = []
+        self._position, self._parts = 0, 0
+        self._multipart: _Multipart | None = None
+        self._transfers = transfers.current()
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def write(self, content: Any) -> int:
+        rest = memoryview(content if len(content) else b"").cast("B")
+        size = len(rest)
+        while rest:
+            room = (self._parts + 1) * self._part_bytes - self._position
+            self._pieces.append(bytes(rest[:room]))
+            self._position, rest = self._position + len(self._pieces[-1]), rest[room:]
+            if len(self._pieces[-1]) == room:
+                self._send_part()
+        return size
+
+    def _send_part(self) -> None:
+        self._multipart = self._multipart or _Multipart(self._path)
+        body, self._pieces = b"".join(self._pieces), []
+        send = partial(self._multipart.send, "upload_part", self._parts, Body=body)
+        self._parts += 1
+        self._transfers.write_behind(send, len(body))
+
+    def commit(self) -> None:
+        if self._multipart is None:
+            _call("put_object", self._path, Body=b"".join(self._pieces))
+            return
+        if self._pieces:
+            self._send_part()
+        self._transfers.finish_writes()
+        self._multipart.complete()
+
+    def discard(self) -> None:
+        if self._multipart:
+            with suppress(Exception):  # A part that arrived after the abort would be kept.
+                self._transfers.finish_writes()
+            self._multipart.abort()
