@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from scipy.stats import spearmanr
 
 import bigalign
@@ -272,18 +273,56 @@ def check_joint(printed, variables):
         assert np.mean(np.array(other.words)[found] == shared) > 0.99
 
 
+def check_methods(printed, variables):
+    """The map agrees with the page's formulas for `whitened`, up to a scale and the SVD's signs."""
+    es, en = load("cc.es.300.vec.gz"), load("cc.en.300.vec.gz")
+    left, right = zip(*dictionary(), strict=True)
+    pairs = es.rows_of(left), en.rows_of(right)
+    x, y = (unit(rows) - unit(rows).mean(axis=0) for rows in pairs)
+
+    def power(rows, exponent):
+        values, axes = np.linalg.eigh(rows.T @ rows / len(rows))
+        values += values.mean() * rows.shape[1] / len(rows)
+        return axes * values**exponent @ axes.T
+
+    u, s, vt = np.linalg.svd(power(x, -0.5) @ (x.T @ y / len(x)) @ power(y, -0.5))
+    source, target = (
+        rows @ power(rows, -0.5) @ (axes * s**0.5) @ axes.T @ power(rows, 1 / 8) @ axes
+        for rows, axes in ((x, u), (y, vt.T))
+    )
+    mapping = bigalign.Map.load("es-en.npz")
+    found = unit(mapping.transform(pairs[0])) @ unit(mapping.transform(pairs[1], side="target")).T
+    np.testing.assert_allclose(found, unit(source) @ unit(target).T, atol=1e-3)
+
+
+def check_inputs(printed, variables):
+    vectors = np.stack(pd.read_parquet("items.parquet").factors)
+    shown = dict(line.split(maxsplit=1) for line in printed("info").splitlines())
+    assert (shown["rows"], shown["dim"]) == (f"{len(vectors):,}", str(vectors.shape[1]))
+    assert shown["dtype"] == vectors.dtype.name
+
+
+def check_storage(printed, variables):
+    """Zarr opens the store without bigalign."""
+    group, old = zarr.open_group("old.zarr", mode="r"), load("old.vec")
+    assert list(group["word"][:]) == old.words and group.attrs["bigalign"]["complete"]
+    np.testing.assert_array_equal(group["vectors"][:], old.vectors)
+
+
 def check_reference(printed, variables):
+    assert_holds("aligned.zarr", aligned_by_numpy(load("new.vec"), load("old.vec")), atol=1e-3)
     assert_holds("named.zarr", Data([f"w{row}" for row in range(500)], variables["old"]), 1e-6)
 
 
 def check_clusters(printed, variables):
-    """Its command names servers, so it is run here on this machine's files and cores."""
-    (line,) = re.findall("^bigalign (.*)", (ROOT / "docs/clusters.md").read_text(), re.MULTILINE)
+    """Its second command names servers, so it is run here on this machine's files and cores."""
+    (line,) = re.findall("^bigalign (.*://.*)", (ROOT / "docs/clusters.md").read_text(), re.M)
     new, old = load("new.vec"), load("old.vec")
     new.save("new.zarr"), old.save("old.zarr")
     line = re.sub(r"s3://bucket/|--scheduler \S+", "", line)
     assert "://" not in line and cli(line).status == 0
-    assert_holds("aligned.zarr", aligned_by_numpy(new, old), atol=1e-3)
+    for output in ("local.zarr", "aligned.zarr"):
+        assert_holds(output, aligned_by_numpy(new, old), atol=1e-3)
 
 
 CHECKS = {
@@ -298,6 +337,9 @@ CHECKS = {
     "tracking.md": check_tracking,
     "joint.md": check_joint,
     "reference.md": check_reference,
+    "methods.md": check_methods,
+    "inputs.md": check_inputs,
+    "storage.md": check_storage,
 }
 
 
