@@ -15,7 +15,7 @@ settings.register_profile(
     database=None,
     deadline=None,
     phases=[Phase.explicit, Phase.generate],  # Seeds don't shrink, and trying takes minutes.
-    max_examples=15,
+    max_examples=40 if THOROUGH else 15,
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")

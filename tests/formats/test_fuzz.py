@@ -8,7 +8,7 @@ import pytest
 SCRIPT = """
 from pathlib import Path
 from tests.fuzz import fuzz
-print(fuzz(Path.cwd(), 0, lambda cases: cases < 1500))
+print(fuzz(Path.cwd(), 0, lambda cases: cases < 3000))
 """
 
 
@@ -21,4 +21,4 @@ def test_a_short_fuzz_run_with_bounds_checks(tmp_path):
         "PYTHONPATH": str(Path(__file__).parents[2]),
     }
     done = subprocess.run([sys.executable, "-c", SCRIPT], env=env, capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (0, "1500\n"), done.stderr
+    assert (done.returncode, done.stdout) == (0, "3000\n"), done.stderr
