@@ -166,7 +166,8 @@ def check_searching(printed, variables):
     assert_neighbors(printed("neighbors"), old, old, within, ["king", "water"], 3)
 
     first, second, ratings = zip(*RATINGS, strict=True)
-    rho = spearmanr((unit(old.rows_of(first)) * unit(new.rows_of(second))).sum(1), ratings)[0]
+    aligned = aligned_by_numpy(old, new)
+    rho = spearmanr((unit(aligned.rows_of(first)) * unit(new.rows_of(second))).sum(1), ratings)[0]
     assert printed("evaluate").startswith("A cross test")
     assert (
         printed("evaluate").partition("\n")[2]

@@ -63,11 +63,13 @@ def screen(
         kept = reduce(Filtered(whole.gathered, admits))
         validation = validate(run, solver, whole, kept, admits(source, target))
         gain = _clear_gain(best.validation, validation)
-        if gain > 0:
+        # An exploded row also spoils the map's scale, to which relative residuals are blind.
+        is_left_out = gain > 0 or (gain == 0 and find_outliers is _exploded_pairs)
+        if is_left_out:
             best = replace(best, evidence=kept, validation=validation, admits=admits)
         # Pairs that disagree are worth reporting even where they do no harm. If the map needs
         # them, it was one tight cluster that set them apart.
-        if gain > 0 or (gain == 0 and find_outliers is _second_population):
+        if is_left_out or (gain == 0 and find_outliers is _second_population):
             outliers = Filtered(whole.gathered, partial(_fails, admits))
             best = replace(best, outliers=outliers, outlier_share=1 - kept.count / whole.count)
     return replace(best, evidence=whole, admits=None) if options.no_robust else best

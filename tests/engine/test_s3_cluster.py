@@ -18,7 +18,7 @@ from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.shuffling.spill import Spill
 from bigalign.files.location import Location
 from tests import servers
-from tests.job import test_versions as versions
+from tests.formats.lance import test_versions as versions
 from tests.servers import wait_until
 from tests.support import Data, aligned_by_numpy, assert_holds, cli, related, shrunk, slowly
 
