@@ -69,6 +69,12 @@ def update(names, rows, dims, rng):
     save(names[0], ids, view_of(things, ids, dims[0], rng))
 
 
+def night(names, rows, dims, rng):
+    """A hundredth of the words of a.zarr, from all over it, in a space of their own."""
+    ids = rng.choice(rows, rows // 100, replace=False)
+    save(names[0], ids, view_of(bigalign.open("a.zarr").to_numpy(), ids, dims[0], rng))
+
+
 def instances(names, rows, dims, rng):
     """Fifty rows to a word on average, with frequencies that follow Zipf's law."""
     frequency = 1 / np.arange(1, rows // 50 + 1)

@@ -21,7 +21,7 @@ HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent))  # For the servers of the tests.
 # These slow OpenBLAS down or keep imports from being cached, for peers and bigalign alike.
 UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
-RELEASE = os.environ.get("BIGALIGN_RELEASE")  # A checkout of 0.1.0, to run as a peer.
+RELEASE = os.environ.get("BIGALIGN_RELEASE")  # A checkout of the last release, to run as a peer.
 
 
 @dataclass

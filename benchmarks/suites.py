@@ -1,6 +1,7 @@
 """What is measured, and against which target."""
 
 from cluster import cluster
+from distant import distant, distant_workers
 from many import many, many_workers
 from nightly import nightly
 from outliers import outliers
@@ -166,4 +167,4 @@ def limits(bench):
 
 _SUITES = (text, dictionary, stores, plain_dask, wide, scale, limits, formats, outliers, ensembles)
 _MORE_SUITES = (search, look_ups, joint, nightly, many, many_workers, cluster)
-SUITES = {suite.__name__: suite for suite in (*_SUITES, *_MORE_SUITES)}
+SUITES = {suite.__name__: suite for suite in (*_SUITES, *_MORE_SUITES, distant, distant_workers)}

@@ -252,7 +252,9 @@ class Run:
         fitting = (size or self.plan.group_bytes(len(table) * row_bytes)) // row_bytes
         if fitting < table.step:
             return max(1, fitting)
-        spread = len(table) // (4 * self.slots) + table.step * bool(size)
+        # A task on remote storage begins by waiting, so there fewer are quicker.
+        tasks = self.slots * (1 if self.plan.window else 4)
+        spread = len(table) // tasks + table.step * bool(size or self.plan.window)
         return max(1, min(fitting, spread) // table.step) * table.step
 
     def groups(self, table: Table, row_bytes: int = 0, least_bytes: int = 0) -> list[range]:

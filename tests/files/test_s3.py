@@ -1,0 +1,129 @@
+"""Jobs of one machine on a real S3 server: what they move, and what they survive."""
+
+import os
+import shutil
+import tempfile
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import bigalign
+from bigalign.files import s3
+from bigalign.files.location import Location
+from bigalign.job import plan
+from tests import servers
+from tests.support import Data, aligned_by_numpy, assert_holds, cli, process, related, shrunk
+
+pytest.importorskip("botocore")
+pytestmark = pytest.mark.skipif(not shutil.which("weed"), reason="needs SeaweedFS on PATH")
+SOURCE, TARGET = related(np.random.default_rng(0), 1500, (200, 200), dtype=np.float32)
+ALIGNED = aligned_by_numpy(SOURCE, TARGET)
+ALIGN = "align s3://bucket/a.zarr s3://bucket/b.zarr --no-shift -o"
+CHUNK_BYTES = 100_000
+
+
+@pytest.fixture(scope="module")
+def relay(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("s3")
+    with servers.s3_server(folder) as (relay, environment), pytest.MonkeyPatch.context() as patch:
+        for name, value in environment.items():
+            patch.setenv(name, value)
+        with shrunk(CHUNK_BYTES):
+            SOURCE.save("s3://bucket/a.zarr"), TARGET.save("s3://bucket/b.zarr")
+        yield relay
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(autouse=True)
+def temporary_folder_on_a_disk(monkeypatch, tmp_path):
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    monkeypatch.setattr(plan, "has_room", lambda folder, size: folder.is_local)
+
+
+def keys_under(prefix):
+    return sorted({name.partition("/")[0] for name in Location.of(prefix).files()})
+
+
+def test_each_byte_moves_once(relay):
+    relay.bytes = 0
+    with shrunk(CHUNK_BYTES):
+        done = cli(f"{ALIGN} s3://bucket/once/out.zarr --json")
+    map_bytes = Location.of("s3://bucket/once/out.zarr/maps/0/c/0").size()
+    assert relay.bytes < 1.15 * 3 * SOURCE.vectors.nbytes + map_bytes
+    assert done.status == 0 and not os.listdir("temporary")
+    assert_holds("s3://bucket/once/out.zarr", ALIGNED, atol=1e-3)
+
+
+def test_without_room_on_a_disk_scratch_lies_beside_the_output(relay, monkeypatch):
+    monkeypatch.setattr(plan, "has_room", lambda folder, size: False)
+    line = f"{ALIGN} s3://bucket/crowded/out.zarr --memory 12MB"
+    with shrunk(CHUNK_BYTES):
+        assert cli(f"{line} --dry-run --json").json["scratch"] == "s3://bucket/crowded"
+        assert cli(line).status == 0
+    assert_holds("s3://bucket/crowded/out.zarr", ALIGNED, atol=1e-3)
+    assert keys_under("s3://bucket/crowded") == ["out.zarr"]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        b"",
+        b"HTTP/1.1 503 Slow Down\r\nContent-Length: 0\r\nConnection: close\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\nContent-Length: 5000\r\nConnection: close\r\n\r\ncut short",
+    ],
+    ids=["reset", "503", "cut"],
+)
+def test_failed_requests_lose_no_row(relay, answer, tmp_path):
+    output, over = f"s3://bucket/{tmp_path.name}/out.zarr", threading.Event()
+
+    def flicker():
+        while not over.wait(0.15):
+            relay.fault = answer
+            over.wait(0.02)
+            relay.fault = None
+
+    relay.faults, thread = 0, threading.Thread(target=flicker)
+    thread.start()
+    try:
+        with shrunk(CHUNK_BYTES):
+            while not relay.faults:
+                done = cli(f"{ALIGN} {output} --overwrite")
+    finally:
+        over.set(), thread.join()
+    assert done.status == 0, done.err
+    assert_holds(output, ALIGNED, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["big.npy", "big.parquet", "big.zarr", "odd//name.bin"])
+def test_a_large_object_goes_up_in_parts_and_comes_back_in_ranges(relay, monkeypatch, rng, name):
+    monkeypatch.setattr("bigalign.files.location._REMOTE_BLOCK_BYTES", 5 * 2**20)
+    monkeypatch.setattr("bigalign.files.location._COPY_PART_BYTES", 6 * 2**20)
+    data = Data([f"w{n}" for n in range(17_000)], rng.random((17_000, 256), np.float32))
+    bigalign.convert(data.save(f"s3://bucket/{name}"), "back.zarr")
+    assert_holds("back.zarr", data)
+    assert not s3.client().list_multipart_uploads(Bucket="bucket").get("Uploads")
+
+
+def test_a_profile_gives_the_keys_and_the_server(relay):
+    Path("config").write_text(
+        f"[profile lab]\nregion = us-east-1\nendpoint_url = {os.environ['AWS_ENDPOINT_URL']}\n"
+        f"aws_access_key_id = {servers.KEY}\naws_secret_access_key = {servers.SECRET}\n"
+    )
+    environment = {name: value for name, value in os.environ.items() if "AWS_" not in name}
+    environment |= {"AWS_CONFIG_FILE": "config", "AWS_PROFILE": "lab"}
+    environment |= {"AWS_EC2_METADATA_DISABLED": "true"}
+    assert process("convert s3://bucket/a.zarr -o a.vec", env=environment).returncode == 0
+    assert_holds("a.vec", SOURCE)
+
+
+def test_settings_for_s3fs_still_apply(relay):
+    pytest.importorskip("s3fs")
+    wrong = {"AWS_SECRET_ACCESS_KEY": "wrong"}
+    keys = {"FSSPEC_S3_KEY": servers.KEY, "FSSPEC_S3_SECRET": servers.SECRET}
+    line = "convert s3://bucket/a.zarr -o a.vec"
+    assert b"credentials" in process(line, env=os.environ | wrong).stderr
+    assert process(line, env=os.environ | wrong | keys).returncode == 0
+    assert_holds("a.vec", SOURCE)
