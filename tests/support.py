@@ -52,6 +52,7 @@ def shrunk(chunk_bytes=400):
         patch.setattr(memory, "MB", 1)
         patch.setattr(memory, "SMALLEST_GROUP", 400)
         patch.setattr(memory, "_AMPLE_RANGE", 1)
+        patch.setattr(memory, "_LEAST_WINDOW", 400)
         yield
 
 
