@@ -178,7 +178,8 @@ class Job:
         if self.args.dry_run:
             cleanup.push(self._close)
             return
-        run.scratch_parent.make_folder()
+        if self.args.scratch is not None:
+            run.scratch_parent.make_folder()
         sweep(run.scratch_parent)
         for place in places:
             self._leases.append(Lease(place, run.token, run.scratch_parent))

@@ -132,11 +132,12 @@ def test_a_terminal_gets_bars_with_rate_and_time_left(pair):
     assert re.search(rb"Writing out\.zarr.*100%, [\d,]+ rows/s, 0:00:00 left", shown)
 
 
-def test_a_log_gets_plain_lines_only_from_long_stages(capsys, monkeypatch):
+def test_a_log_gets_plain_lines_from_within_a_long_stage(capsys, monkeypatch):
+    monkeypatch.undo()  # Other tests hide these lines.
     monkeypatch.setattr(console, "LOG_SECONDS", 0.05)
     with console.Console(quiet=False).stage("Reading \x1b[31m", 10, "rows") as advance:
         advance(5)
         time.sleep(0.5)
-    assert re.match(
-        r"Reading \\x1b\[31m: 50%, [\d.]+ rows/s, 0:00:0\d left\n", capsys.readouterr().err
-    )
+    started, within = capsys.readouterr().err.splitlines()[:2]
+    assert started == r"Reading \x1b[31m: started"
+    assert re.fullmatch(r"Reading \\x1b\[31m: 50%, [\d.]+ rows/s, 0:00:0\d left", within)

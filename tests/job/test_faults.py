@@ -160,7 +160,7 @@ def test_an_input_that_changes_during_the_run_is_noticed(expected):
 def test_a_file_that_can_grow_no_further(expected):
     Path("out.vec").write_text("old")
     done = process(
-        "convert b.zarr -o out.vec --overwrite",
+        "convert b.zarr -o out.vec --overwrite --quiet",
         text=True,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000)),
     )
