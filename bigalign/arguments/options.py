@@ -18,6 +18,7 @@ CheckName = Literal[
     "mixed-up-keys",
     "swapped-columns",
     "not-converged",
+    "dead-map",
     "arbitrary-rows",
     "exploded-rows",
     "filler-rows",

@@ -1,4 +1,4 @@
-"""Whether pairs could be found at all: the checks `swapped-columns` and `not-converged`."""
+"""Whether pairs could be found at all: `swapped-columns`, `not-converged` and `dead-map`."""
 
 from bigalign.checks import limits
 from bigalign.messages.finding import Finding
@@ -31,3 +31,19 @@ def not_converged(names: tuple[str, ...], agreement: float | None) -> Finding | 
         "frequent words first."
     )
     return Finding("not-converged", names, cause, way_out, agreement, limits.LEAST_AGREEMENT)
+
+
+def dead_map(
+    names: tuple[str, ...], margin: float | None, has_learned: bool = False
+) -> Finding | None:
+    """Find that frequent words have no clear counterparts, as when a map translates nothing."""
+    if margin is None or margin >= limits.LEAST_MARGIN:
+        return None
+    cause = (
+        f"The map between {' and '.join(names)} translates next to nothing. Frequent words have no "
+        f"clear counterparts: their margin is {margin:.0%}, and a usable map's is over "
+        f"{limits.LEAST_MARGIN:.1%}."
+    )
+    way_out = "Fit it on a --dictionary of some hundreds of pairs"
+    way_out += "." if has_learned else ", or with --method auto."
+    return Finding("dead-map", names, cause, way_out, margin, limits.LEAST_MARGIN)

@@ -52,6 +52,10 @@ GAIN_FROM_SWAPPING = 3
 # not-converged: searches that converge agree on most frequent words, and ones that fail on few.
 LEAST_AGREEMENT = 0.6
 
+# dead-map: how much closer frequent words are to their mutual nearest neighbours than to the next
+# ten. Maps that translate a quarter of the words or fewer stay below 0.1, and usable ones pass 0.13.
+LEAST_MARGIN = 0.115
+
 # arbitrary-rows: the share of a row's squared length in directions that the pairs don't fix. At a
 # half, the row lands as far from its place as it is long. `update` puts such rows among live ones
 # for good, so with fewer pairs than dimensions it stops where they are off by half their length.

@@ -9,13 +9,14 @@ import numpy as np
 
 from bigalign.arguments.options import FitOptions, names_file
 from bigalign.checks.arbitrary import Unfixed, arbitrary_rows
-from bigalign.checks.finding_pairs import not_converged
+from bigalign.checks.finding_pairs import dead_map, not_converged
 from bigalign.checks.refusal import missed_gates, refuse
 from bigalign.engine.pairing.lookup import fetch_vectors
 from bigalign.engine.running.run import Run
 from bigalign.engine.shuffling.sorting import Ranked
 from bigalign.engine.sketching import sketch_of
 from bigalign.engine.tables.views import head
+from bigalign.fitting.frequent_words import are_two_languages
 from bigalign.fitting.judging import judge, judge_by_earlier_map
 from bigalign.fitting.methods.catalogue import METHODS
 from bigalign.fitting.pair_distances import sort_drift
@@ -23,12 +24,13 @@ from bigalign.fitting.pair_rules import Pairing, PairRule, join_pairs
 from bigalign.fitting.refine import refine
 from bigalign.fitting.robust import PairTest, sample_rows, screen
 from bigalign.fitting.selection import Tests, best_of, better_than, candidate_options, try_solvers
+from bigalign.fitting.small_dictionaries import learned_by_itself, margin_of, solvers_after
 from bigalign.fitting.solver import Evidence, Solver, reduce, rows_to_hold
 from bigalign.geometry.chance import HeldOut
 from bigalign.geometry.sums import Sums
 from bigalign.lists.dictionary import Dictionary
 from bigalign.maps.mapfile import Contents
-from bigalign.maps.verdict import Statistics
+from bigalign.maps.verdict import SATURATED, Statistics
 from bigalign.model.table import Table
 from bigalign.results.mapping import Map
 
@@ -40,6 +42,7 @@ class Fitted:
     map: Map
     outliers: Ranked | None  # If there are any, and the options ask for a list.
     admits: PairTest | None = None  # Which pairs were kept, if any were left out.
+    induced: np.ndarray | None = None  # Source rows above target rows, if the fit found its pairs.
 
 
 def fit_map(
@@ -68,10 +71,17 @@ def fit_map(
     elif pairing is None or pairing.rule != rule:
         pairing = replace(join_pairs(run, source, target, rule), only_fitted=True)
     refuse([pairing.swapped if pairing else None], options)
+    is_cross_lingual = False
+    if pairing and not (dictionary or old or options.is_update):
+        is_cross_lingual = are_two_languages(run, source, target, pairing.count)
     refined = None
     if options.induces_pairs or pairing is None:
         refined = refine(run, solvers[-1], head(source, rule.top), target, pairing, options.refine)
-        pairing = refined.pairing
+    elif options.method == "auto" and not old and pairing.count:
+        refined = learned_by_itself(run, pairing, is_cross_lingual)
+    if refined:
+        pairing, solvers = refined.pairing, solvers_after(refined, solvers)
+    assert pairing is not None
 
     # 2. Gather: bring each pair's two rows to one task.
     gathered = pairing.gathered
@@ -102,11 +112,18 @@ def fit_map(
 
     # 4. Solve: without the held-out pairs, to be tested on them, and then with them.
     tests = None
-    if not (refined and refined.lacks_test) and (scored := test or whole.held):
+    # Words that two languages spell alike would only stop good training.
+    is_misleading = is_cross_lingual and solvers[0].method.descends and not options.min_precision
+    if not ((refined and refined.lacks_test) or is_misleading) and (scored := test or whole.held):
         tests = Tests(test or evidence.held or scored, scored)
     contents = _solve(run, solvers, options, evidence, tests, old)
+    margin = refined.margin if refined else None
+    if is_cross_lingual and not refined:
+        margin = margin_of(run, source, target, contents.solution)
     statistics = replace(
         contents.statistics,
+        margin=margin,
+        is_cross_lingual=is_cross_lingual,
         held_out=replace(
             contents.statistics.held_out,
             decoy_wins=judgement.decoy_wins,
@@ -134,9 +151,11 @@ def fit_map(
     names = source.header.name, target.header.name
     unplaced = statistics.arbitrary_share if writes_unpaired else None
     is_thin_night = options.is_update and statistics.pairs < min(dims)
+    is_in_doubt = is_cross_lingual and (statistics.held_out.precision or 0) < SATURATED
     mistake = (
-        not_converged(names, statistics.agreement)
+        not_converged(names, statistics.agreement if options.induces_pairs else None)
         or judgement.finding
+        or dead_map(names, margin if is_in_doubt else None, options.method == "auto")
         or arbitrary_rows(names[0], unplaced, statistics.pairs, is_thin_night)
     )
     gates = missed_gates(names, statistics.held_out.precision, outlier_share, options)
@@ -144,7 +163,7 @@ def fit_map(
     listed = None
     if outliers and options.outliers is not None:
         listed = sort_drift(run, outliers, contents.solution)
-    return Fitted(Map(contents), listed, admits)
+    return Fitted(Map(contents), listed, admits, pairing.rows if refined else None)
 
 
 def _solve(

@@ -38,7 +38,7 @@ def fit_needs(options: FitOptions, source: Header, target: Header) -> Needs:
     def in_memory(rows: int) -> int:
         return sum(4 * min(rows, side.rows) * side.dim for side in (source, target))
 
-    if options.induces_pairs:
+    if options.induces_pairs or options.method == "auto":
         scores = 4 * min(induction.LEARNING_ROWS, max(source.rows, target.rows)) ** 2
         alone = _TILES + max(4 * scores, 3 * in_memory(induction.FREQUENT_ROWS))
         needs |= Needs(

@@ -13,7 +13,7 @@ from bigalign.engine.running.run import Run
 from bigalign.engine.running.task import advance, spread_over
 from bigalign.engine.tables.views import take
 from bigalign.fitting.methods import contrastive, induction, rcsls
-from bigalign.fitting.methods.induction import FREQUENT_ROWS, LEARNING_ROWS, standardised
+from bigalign.fitting.methods.induction import FREQUENT_ROWS, LEARNING_ROWS, Induced, standardised
 from bigalign.fitting.methods.orthogonal import best_rotation
 from bigalign.fitting.reduce import first_pairs
 from bigalign.geometry.affine import IDENTITY, Affine, Solution, nonzero, unit
@@ -31,17 +31,17 @@ def _frequent(table: Table, count: int, transform: Affine = IDENTITY) -> np.ndar
     return rows
 
 
-def induce(run: Run, source: Table, target: Table, solution: Solution) -> Rows:
+def induce(run: Run, source: Table, target: Table, solution: Solution) -> Induced:
     return run.call(
         "Inducing pairs", partial(_induce, source, target, solution, run.helper_threads(1))
     )
 
 
-def _induce(source: Table, target: Table, solution: Solution, threads: int) -> Rows:
+def _induce(source: Table, target: Table, solution: Solution, threads: int) -> Induced:
     sides = (source, solution.source), (target, solution.target)
     rows, partners = (standardised(_frequent(table, FREQUENT_ROWS, move)) for table, move in sides)
     with spread_over(threads) as each:
-        return induction.mutual_neighbours(rows, partners, each)
+        return induction.induced_pairs(rows, partners, each)
 
 
 def _learning_rows(source: Table, target: Table) -> list[np.ndarray]:

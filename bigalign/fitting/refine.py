@@ -11,11 +11,9 @@ import numpy as np
 
 from bigalign.checks.pairs import Judgement
 from bigalign.engine.pairing.gather import Pairs
-from bigalign.engine.pairing.select import Taken
 from bigalign.engine.running.run import Run
-from bigalign.engine.shuffling.staging import checkpoint
-from bigalign.engine.tables.views import head
 from bigalign.fitting import learning
+from bigalign.fitting.frequent_words import as_table
 from bigalign.fitting.judging import judge_alone
 from bigalign.fitting.methods.induction import FREQUENT_ROWS, LEARNING_ROWS
 from bigalign.fitting.pair_rules import Pairing, pair_rows
@@ -26,7 +24,8 @@ from bigalign.fitting.too_few_pairs import is_alphabetical
 from bigalign.geometry.sums import Sums
 from bigalign.model.table import Table
 
-_UNSUPERVISED_ROUNDS = 3
+_UNSUPERVISED_ROUNDS, _MOST_ROUNDS = 3, 10
+_LEAST_GROWTH = 1.04  # Of the margin, in a round.
 
 Choice = Callable[[int], np.ndarray]  # From a count to the numbers of so many rows.
 
@@ -37,6 +36,8 @@ class Refined:
     test: Pairs | None  # Pairs of the seed that took no part.
     agreement: float | None  # Between two searches, if self-learning was needed.
     seed_pairs: int
+    is_listed: bool  # Whether the seed was a dictionary.
+    margin: float  # Of the last round's pairs.
     judgement: Judgement  # Of the seed, if that was large enough to go without self-learning.
 
     @property
@@ -50,10 +51,7 @@ class _FrequentRows:
 
     def __init__(self, run: Run, tables: list[Table], choices: list[Choice], count: int) -> None:
         self._rows = [np.sort(choose(count)) for choose in choices]
-        self.tables = [
-            head(table, count) if rows[-1] < count else checkpoint(run, Taken(table, rows))
-            for table, rows in zip(tables, self._rows, strict=True)
-        ]
+        self.tables = [as_table(run, *side) for side in zip(tables, self._rows, strict=True)]
 
     def numbered(self, pairs: learning.Rows) -> np.ndarray:
         return np.stack([rows[side] for rows, side in zip(self._rows, pairs, strict=True)])
@@ -64,9 +62,12 @@ def _spread_rows(table: Table, count: int) -> np.ndarray:
 
 
 def refine(
-    run: Run, solver: Solver, source: Table, target: Table, seed: Pairing | None, rounds: int
+    run: Run, solver: Solver, source: Table, target: Table, seed: Pairing | None, rounds: int | None
 ) -> Refined:
-    """Induce pairs among frequent words for some rounds, starting from the `seed`'s if any."""
+    """Induce pairs among frequent words for some rounds, starting from the `seed`'s if any.
+
+    With None for `rounds`, it goes on while the pairs' margin grows.
+    """
     dims = source.header.dim, target.header.dim
     hold, trusted = np.empty(0, np.int64), np.empty((2, 0), np.int64)
     evidence = sums = agreement = None
@@ -97,7 +98,7 @@ def refine(
         pairing = with_trusted(induced, trusted[:, ~np.isin(trusted[0], hold)])
         return reduce(run, pairing.gathered, [solver]).sums[solver.summation]
 
-    if seed and sums and sums.count >= max(dims):
+    if seed and sums and 2 * sums.count >= max(dims):
         judgement = judge_alone(run, seed, are_listed=True)
     else:  # So few pairs fix only part of a map, and a full round would go astray.
         few = seed and sums and sums.count and first_pairs(run, seed.gathered, sums.count, hold)
@@ -106,18 +107,18 @@ def refine(
         induced, agreement = learning.self_learn(run, top.tables[0], top.tables[1], start)
         sums = training_sums(top.numbered(induced))
 
-    frequent = _FrequentRows(run, tables, choices, FREQUENT_ROWS)
-    for remaining in reversed(range(rounds or _UNSUPERVISED_ROUNDS)):
-        solution = solver.closed_form(sums)
-        found = frequent.numbered(
-            learning.induce(run, frequent.tables[0], frequent.tables[1], solution)
+    margin, count = 0.0, _MOST_ROUNDS if rounds is None else rounds or _UNSUPERVISED_ROUNDS
+    for remaining in reversed(range(count)):
+        frequent = _FrequentRows(run, tables, choices, FREQUENT_ROWS)
+        latest = learning.induce(
+            run, frequent.tables[0], frequent.tables[1], solver.closed_form(sums)
         )
-        if remaining:
-            sums = training_sums(found)
-            for n in np.flatnonzero(unordered):
-                choices[n] = partial(learning.frequent_rows, run, tables[n], found[n])
-                frequent = _FrequentRows(run, tables, choices, FREQUENT_ROWS)
-    test = evidence.held if evidence else None
-    return Refined(
-        with_trusted(found, trusted), test, agreement, seed.count if seed else 0, judgement
-    )
+        found, has_grown = frequent.numbered(latest.rows), latest.margin > _LEAST_GROWTH * margin
+        margin = latest.margin
+        if not (remaining and (has_grown or rounds is not None)):
+            break
+        sums = training_sums(found)
+        choices = [partial(learning.frequent_rows, run, tables[n], found[n]) for n in (0, 1)]
+    test, given = evidence.held if evidence else None, seed.count if seed else 0
+    pairing = with_trusted(found, trusted)
+    return Refined(pairing, test, agreement, given, bool(trusted.size), margin, judgement)

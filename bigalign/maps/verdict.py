@@ -36,6 +36,8 @@ class Statistics:
     dictionary_pairs: int | None = None  # Listed, whether or not both words were found.
     seed_pairs: int | None = None  # Where pairs were induced: how many were given.
     agreement: float | None = None  # Between two runs of self-learning.
+    margin: float | None = None  # By which frequent words' mutual nearest neighbours stand out.
+    is_cross_lingual: bool = False  # Two languages were paired by spelling, which is a poor test.
     settings: dict[str, float] = field(default_factory=dict)  # Chosen on the held-out pairs.
     method: str | None = None
     tried: list[Trial] = field(default_factory=list)  # By --method auto.
@@ -88,6 +90,13 @@ def verdict(statistics: Statistics) -> str:
             f"{statistics.arbitrary_share:.0%} of the other rows' squared length lies where no "
             "pair fixes the map."
         )
+    if statistics.margin is not None:
+        lines.append(
+            f"Margin {statistics.margin:.0%}: frequent words are so much closer to their "
+            "counterparts than to other neighbours. Good maps between languages have 18% or more."
+        )
+    if statistics.is_cross_lingual:
+        return "\n".join([*lines, "P@1 needs a dictionary: words spelt alike are a poor test."])
     return "\n".join([*lines, *_held_out_lines(statistics), *_method_lines(statistics)])
 
 

@@ -11,7 +11,7 @@ from bigalign.engine.running.memory import MB, Needs
 from bigalign.engine.running.run import Run
 from bigalign.fitting.fit_map import Fitted
 from bigalign.fitting.methods import contrastive
-from bigalign.fitting.pair_rules import PairRule, join_pairs
+from bigalign.fitting.pair_rules import PairRule, join_pairs, pair_rows
 from bigalign.geometry.affine import IDENTITY, Affine
 from bigalign.lists.dictionary import Dictionary
 from bigalign.model.table import Header, Table
@@ -51,7 +51,7 @@ def found_hub(
     with run.on_client("Solving"):
         common = common_hub(sides)
     learners = [n for n, (_, _, fit) in enumerate(founders) if _gained_from_training(fit)]
-    if len(learners) < 2 or options.induces_pairs:
+    if len(learners) < 2:
         return common, {}
     spokes = [(_kept_pairs(run, hub, founders[n], options), solutions[n]) for n in learners]
     common, *moves = descend_together(run, hub, common, spokes)
@@ -67,6 +67,11 @@ def _gained_from_training(fit: Fitted) -> bool:
 
 def _kept_pairs(run: Run, hub: Table, founder: Founder, options: FitOptions) -> Gathered:
     table, dictionary, fit = founder
-    rule = PairRule(dictionary, options.ignore_case, options.fit_top)
-    gathered = replace(join_pairs(run, table, hub, rule), only_fitted=True).gathered
+    if fit.induced is None:
+        pairing = join_pairs(
+            run, table, hub, PairRule(dictionary, options.ignore_case, options.fit_top)
+        )
+    else:
+        pairing = pair_rows(run, table, hub, fit.induced)
+    gathered = replace(pairing, only_fitted=True).gathered
     return Filtered(gathered, fit.admits) if fit.admits else gathered

@@ -19,7 +19,8 @@ from bigalign.geometry.topk import ForEach, tiles
 MOST_PAIRS = 10_000
 POOL_ROWS = 20_000
 _CHECK_EVERY = 5  # Steps between looks at the held-out pairs.
-_TOLERANCE = 0.015  # About the noise in the difference of two held-out scores.
+_TOLERANCE = 0.015  # About the noise in the difference of two held-out scores,
+_USUAL_HELD_OUT = 300  # on so many pairs.
 _STAGE_STEPS = 20
 _MINE_EVERY = 10
 _LAST_STEPS = 10  # They come after the trial, and take the held-out pairs too.
@@ -80,6 +81,7 @@ def solve_contrastive(
     """
     start = whitened(np.empty((2, 0), np.int64))
     record = _held_out_score(training, start, each)
+    tolerance = _TOLERANCE * max(1, _USUAL_HELD_OUT / max(1, training.held_out.shape[1])) ** 0.5
 
     def holds_up(solution: Solution) -> bool:
         """Return whether the held-out score is about as good as the best so far.
@@ -88,7 +90,7 @@ def solve_contrastive(
         """
         nonlocal record
         record = max(record, score := _held_out_score(training, solution, each))
-        return score >= record - _TOLERANCE
+        return score >= record - tolerance
 
     if settings.induces:
         grown = whitened(_induced(training, start, each))

@@ -1,6 +1,7 @@
 """Finding pairs without a dictionary, after Artetxe, Labaka and Agirre's self-learning (2018)."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -25,10 +26,26 @@ def standardised(rows: np.ndarray, centre_of: np.ndarray | None = None) -> np.nd
     return unit(Affine(None, -centre).of_words(rows))
 
 
+@dataclass(frozen=True)
+class Induced:
+    """Rows that are each other's best by CSLS."""
+
+    rows: tuple[np.ndarray, np.ndarray]  # Those of the source, and the target's row for each.
+    cosine: float  # Their mean.
+    # How much closer they are to each other than to their ten nearest, as a share of the latter's
+    # cosine distance. It needs no known pair, and tells a good map from a dead one.
+    margin: float
+
+
 def mutual_neighbours(
     source: np.ndarray, target: np.ndarray, each: ForEach = map
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the source and target row numbers of unit rows that are each other's best by CSLS.
+    """Return the source and target row numbers of unit rows that are each other's best by CSLS."""
+    return induced_pairs(source, target, each).rows
+
+
+def induced_pairs(source: np.ndarray, target: np.ndarray, each: ForEach = map) -> Induced:
+    """Find the unit rows that are each other's best by CSLS.
 
     A pair is a candidate if either row is among the other's ten nearest, which CSLS finds anyway.
     """
@@ -42,7 +59,11 @@ def mutual_neighbours(
     pairs = pairs[:, order[(pairs != NO_ID).all(axis=0)[order]]]
     of_source, of_target = (np.unique(side, return_index=True)[1] for side in pairs)
     rows, partners = pairs[:, of_source[np.isin(of_source, of_target)]]
-    return rows, partners
+    if not len(rows):
+        return Induced((rows, partners), 0, 0)
+    cosine = float(np.vecdot(source[rows], target[partners]).mean())
+    density = float(forward.density()[rows].mean() + backward.density()[partners].mean()) / 2
+    return Induced((rows, partners), cosine, (cosine - density) / max(1 - density, 1e-6))
 
 
 def rotation_from_shapes(source: np.ndarray, target: np.ndarray) -> np.ndarray:
