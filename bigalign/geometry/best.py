@@ -8,6 +8,7 @@ import numpy as np
 
 CSLS_NEIGHBOURS = 10
 NO_ID = -1
+_MOST_CANDIDATES = 2**18  # In one step of a merge, where each takes about 100 bytes.
 Candidates = tuple[np.ndarray, np.ndarray, np.ndarray]  # Each one's query, score and id.
 
 
@@ -28,7 +29,11 @@ class Best:
             if self.ids.shape[1] == 1 and (np.diff(ids) > 0).all():
                 self._keep_top(scores, ids)
                 continue
-            pending.append(self._passing(scores, ids))
+            passing = self._passing(scores, ids)
+            if np.count_nonzero(passing) > _MOST_CANDIDATES:
+                self._accept_crowd(passing, scores, ids)
+                continue
+            pending.append(_candidates(passing, scores, ids))
             if 2 * sum(len(queries) for queries, _, _ in pending) >= self.ids.size:
                 self._accept(pending)
                 pending = []
@@ -40,8 +45,8 @@ class Best:
         wins = (top > old_scores) | ((top == old_scores) & (ids[columns] < old_ids))
         old_scores[wins], old_ids[wins] = top[wins], ids[columns[wins]]
 
-    def _passing(self, scores: np.ndarray, ids: np.ndarray) -> Candidates:
-        """Return the candidates in a tile that may be among their query's k best.
+    def _passing(self, scores: np.ndarray, ids: np.ndarray) -> np.ndarray:
+        """Flag the candidates in a tile that may be among their query's k best.
 
         Few beat the k-th best, so one comparison discards the rest, far faster than a partition.
         """
@@ -50,9 +55,14 @@ class Best:
             # The best of each of k groups are k candidates, so the k-th best is no lower.
             groups = [group.max(axis=1) for group in np.array_split(scores, k, axis=1)]
             threshold = np.maximum(threshold, np.min(groups, axis=0))
-        passing = scores >= threshold[:, None]
-        queries, columns = np.divmod(np.flatnonzero(passing), width)
-        return queries, scores[queries, columns], ids[columns]
+        return scores >= threshold[:, None]
+
+    def _accept_crowd(self, passing: np.ndarray, scores: np.ndarray, ids: np.ndarray) -> None:
+        """Merge a tile a few queries at a time, when ties or a large k let much of it pass."""
+        for some in _strips(*scores.shape):
+            part = self[some]
+            can_win = (scores[some] > part.scores[:, -1:]) | (ids < part.ids[:, -1:])
+            part._accept([_candidates(passing[some] & can_win, scores[some], ids)])
 
     def _accept(self, pending: list[Candidates]) -> None:
         if not any(len(queries) for queries, _, _ in pending):
@@ -60,11 +70,15 @@ class Best:
         queries, scores, ids = map(np.concatenate, zip(*pending, strict=True))
         order = np.argsort(queries, kind="stable")
         counts = np.bincount(queries)
-        touched = np.flatnonzero(counts)
-        is_filled = np.arange(counts.max()) < counts[touched, None]
-        found = Best(len(touched), counts.max(), self.scores.dtype)
-        found.scores[is_filled], found.ids[is_filled] = scores[order], ids[order]
-        self._merge(touched, found)
+        touched, ends = np.flatnonzero(counts), np.cumsum(counts)
+        # Every query is padded to the longest list, which one query among ties can make very long.
+        for strip in _strips(len(touched), self.ids.shape[1] + counts.max()):
+            some = touched[strip]
+            own = order[ends[some[0]] - counts[some[0]] : ends[some[-1]]]
+            is_filled = np.arange(counts[some].max()) < counts[some, None]
+            found = Best(len(some), is_filled.shape[1], self.scores.dtype)
+            found.scores[is_filled], found.ids[is_filled] = scores[own], ids[own]
+            self._merge(some, found)
 
     def _merge(self, queries: np.ndarray | slice, other: Best) -> None:
         scores = np.hstack([self.scores[queries], other.scores])
@@ -100,6 +114,17 @@ class Best:
         return nearest.sum(axis=1, where=found) / np.maximum(found.sum(axis=1), 1).astype(
             nearest.dtype
         )
+
+
+def _candidates(passing: np.ndarray, scores: np.ndarray, ids: np.ndarray) -> Candidates:
+    queries, columns = np.divmod(np.flatnonzero(passing), scores.shape[1])
+    return queries, scores[queries, columns], ids[columns]
+
+
+def _strips(queries: int, width: int) -> list[slice]:
+    """Cut queries with `width` candidates each into runs that one step of a merge can take."""
+    step = max(1, _MOST_CANDIDATES // width)
+    return [slice(start, start + step) for start in range(0, queries, step)]
 
 
 def stacked(parts: list[Best]) -> Best:
