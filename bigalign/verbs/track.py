@@ -25,6 +25,7 @@ from bigalign.messages.errors import Error
 from bigalign.model.keys import listed_words
 from bigalign.model.table import Table
 from bigalign.searching.searcher import search_needs
+from bigalign.tabular.kept_table import KeptTable
 from bigalign.tabular.result_tables import ResultTable
 from bigalign.tracking.change import Significance
 from bigalign.tracking.eras import Eras
@@ -72,13 +73,13 @@ class Timeline:
     trajectories: list[Trajectory]  # Of the words asked for, and with a report of the top ones.
     fits: list[dict[str, Any]]  # The verdict of each era onto the next.
     warnings: list[str]
-    _table: pa.Table | None = field(default=None, repr=False, compare=False)
+    _table: KeptTable | None = field(default=None, repr=False, compare=False)
 
     def to_pandas(self) -> Any:
         """Return every word's line as a pandas frame."""
         if self._table is None:
-            raise Error(f"Over {_HELD_WORDS:,} words aren't kept in memory. Read the output.")
-        return self._table.to_pandas()
+            raise Error(f"Over {_HELD_WORDS:,} words aren't kept with the result. Read the output.")
+        return self._table.read().to_pandas()
 
 
 @verb(TrackArgs)
@@ -129,7 +130,7 @@ def track(args: TrackArgs) -> Timeline:
             trajectories=_follow(run, args, shown, tables, measured, records, control),
             fits=[asdict(each.contents.statistics) for each in maps],
             warnings=job.warnings,
-            _table=pa.concat_tables(lines(scored.records)) if is_held else None,
+            _table=_kept(run, lines(scored.records)) if is_held else None,
         )
         if page:
             cloud = pa.concat_tables([records.drop_columns("hash"), scoring(measured.sample)])
@@ -156,6 +157,11 @@ def _eras(job: Job, args: TrackArgs, named: list[NamedInput], first: int) -> Era
     )
     counts = [Counts(each.file) if each.file else None for each in named]
     return Eras(job.inputs[first : first + len(named)], counts, options, not args.no_align)
+
+
+def _kept(run: Run, lines: Iterable[pa.Table]) -> KeptTable:
+    parent = run.scratch_parent
+    return KeptTable(_SCHEMA, lines, parent.url if parent.is_local and parent.exists() else None)
 
 
 def _first(tables: Iterable[pa.Table], count: int) -> pa.Table:
