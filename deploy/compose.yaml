@@ -6,7 +6,7 @@
 # No port is published: the client runs inside the cluster's network.
 
 x-process: &process
-  image: bigalign
+  image: bigalign:0.3.0
   pull_policy: never  # The scheduler's service builds it.
   user: "${BIGALIGN_UID:-1000}"  # The owner of the certificates.
   working_dir: /tmp

@@ -21,7 +21,7 @@ spec:
           secret: {secretName: bigalign-tls, defaultMode: 288}  # 0440
       containers:
         - name: job
-          image: &image bigalign:0.1.0
+          image: &image bigalign:0.3.0
           args: [bigalign, align, "s3://bucket/new.zarr", "s3://bucket/old.zarr",
                  -o, "s3://bucket/aligned.zarr", --workers, "4"]
           volumeMounts: &mounts
