@@ -25,7 +25,7 @@ lint: $(VENV)/installed-$(EXTRAS) $(VENV)/installed-lint
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(PIP) install --quiet --editable .
+	$(PIP) install --quiet --editable ".[search]"
 	touch $@
 
 $(VENV)/installed-%: $(VENV)/installed

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from bigalign.geometry.best import CSLS_NEIGHBOURS, Best, stacked
+from bigalign.kernels.byte_products import has_onnxruntime
 
 TILE_ROWS = 2048
 SOFTMAX_BETA = 30.0
 LEAST_SCREENED_WORK = 2e10  # Multiplications.
 _LEAST_QUERIES, _LEAST_DIM = 96, 32  # With fewer, coding a row costs more than it saves.
+_MOVE_COST = 40  # Of moving one result down a list, in multiplications that screening saves.
 # A penalised score is gain × cosine − the candidate's penalty.
 GAINS = {"csls": 2.0, "inverted-softmax": SOFTMAX_BETA}
 
@@ -22,20 +25,29 @@ def tiles(count: int) -> Iterator[slice]:
     return (slice(start, start + TILE_ROWS) for start in range(0, count, TILE_ROWS))
 
 
-def pays_to_screen(queries: int, rows: int, dim: int) -> bool:
-    """Return whether a search is large enough to repay loading the kernel of 8 bits."""
-    return dim >= _LEAST_DIM and queries * rows * dim >= LEAST_SCREENED_WORK
+def pays_to_screen(queries: int, rows: int, dim: int, k: int, scanned: float = 1) -> bool:
+    """Return whether the kernel of 8 bits saves a search more than it costs to load and to use.
+
+    A query meets the share `scanned` of the rows. About k·ln(rows/k) of those enter its sorted
+    list, where each moves up to k others. So a large k uses up what the products save.
+    """
+    met = rows * scanned
+    moves = k * k * math.log(1 + met / max(1, k))
+    is_large = dim >= _LEAST_DIM and queries * rows * dim >= LEAST_SCREENED_WORK
+    return is_large and _MOVE_COST * moves < met * dim
 
 
 class Ranker:
     """Keeps the k rows with the highest inner product for each query, of all that it is offered.
 
     With `screens`, products in 8 bits rule out what they can first. The results are the same.
+    Each process decides for itself, since a worker may lack the onnxruntime that its client has.
     """
 
     def __init__(self, queries: np.ndarray, k: int, screens: bool = False) -> None:
         self.queries, self.best, self._coded = queries, Best(len(queries), k, queries.dtype), None
-        if screens and queries.dtype == np.float32 and len(queries) >= _LEAST_QUERIES:
+        screens = screens and queries.dtype == np.float32 and len(queries) >= _LEAST_QUERIES
+        if screens and has_onnxruntime():
             from bigalign.geometry.screening import CodedQueries
 
             self._coded = CodedQueries(queries)
@@ -75,7 +87,7 @@ class Ranker:
 
 def top_k(queries: np.ndarray, rows: np.ndarray, k: int, each: ForEach = map) -> Best:
     """Find the k rows with the highest inner product for each query, in memory."""
-    screens = pays_to_screen(len(queries), *rows.shape)
+    screens = pays_to_screen(len(queries), len(rows), rows.shape[1], k)
 
     def of_block(block: slice) -> Best:
         ranker = Ranker(queries[block], k, screens)

@@ -1,4 +1,7 @@
-"""Matrix products of bytes, by onnxruntime, which picks the processor's best instructions."""
+"""Matrix products of bytes, by onnxruntime, which picks the processor's best instructions.
+
+onnxruntime is optional. Without it, NumPy computes the same products in float32.
+"""
 
 import os
 from functools import cache
@@ -8,6 +11,7 @@ from typing import Any
 import numpy as np
 
 ZERO = 128  # Of the queries' codes, which are unsigned.
+_EXACT_DIM = 1024  # Float32 holds every sum of so many products of bytes exactly.
 
 
 @cache
@@ -26,9 +30,26 @@ def _session() -> Any:
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
+@cache
+def has_onnxruntime() -> bool:
+    """Return whether any build of onnxruntime is installed, and loads."""
+    try:
+        _session()
+    # Removing one of two builds leaves an empty package, and a GPU build may lack its libraries.
+    except (ImportError, AttributeError, OSError):
+        return False
+    return True
+
+
 def byte_products(queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Return the int32 product of each uint8 query, less ZERO, with each int8 row."""
-    return _session().run(["products"], {"queries": queries, "rows": rows})[0]
+    if has_onnxruntime():
+        return _session().run(["products"], {"queries": queries, "rows": rows})[0]
+    products = np.zeros((len(queries), len(rows)), np.int32)
+    for part in (slice(n, n + _EXACT_DIM) for n in range(0, rows.shape[1], _EXACT_DIM)):
+        centred = np.subtract(queries[:, part], ZERO, dtype=np.float32)
+        products += (centred @ rows[:, part].T.astype(np.float32)).astype(np.int32)
+    return products
 
 
 @cache

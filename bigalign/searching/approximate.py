@@ -23,6 +23,7 @@ BLOCK_BYTES = 64 * 2**20  # Of the queries that share one pass over the lists.
 LEAST_QUERIES = 10_000  # For fewer, an index costs more than it saves.
 LEAST_ROWS = 10_000
 _SAMPLE = 2048
+_SCANNED_SHARE = 0.1  # Of the rows, roughly, that lie in the lists that a query scans.
 _PENALISED_SAMPLE = 256  # An exact answer costs a pass over the reference for each contender.
 
 
@@ -40,7 +41,7 @@ class ApproximateSearch(Search):
     def prepare(self, queries: Table, k: int, skip: int = 0, count: int = 0) -> None:
         count, k, self._bound = count or len(queries), min(k, len(self.table)), None
         uses_index = count >= LEAST_QUERIES and len(self.table) >= LEAST_ROWS and k > skip
-        self._choose_kernel(count)
+        self._choose_kernel(count, k, _SCANNED_SHARE if uses_index else 1)
         self._exact._screens = self._screens
         if uses_index:
             most = CHUNK_BYTES * 4 // (k * self.table.header.row_bytes) + 1

@@ -45,15 +45,16 @@ class Search:
 
         The first `skip` of a query's `k` results will be the query itself.
         """
-        self._choose_kernel(count or len(queries))
+        self._choose_kernel(count or len(queries), k)
         is_many = (count or len(queries)) > 2 * TILE_ROWS  # Then few rows could be pruned.
         if self._retrieval in GAINS and is_many and self._hubness is None:
             self._hubness = self._hubness_of(self.table)
 
-    def _choose_kernel(self, queries: int) -> None:
-        queries += len(self._reference) * (self._retrieval in GAINS)
-        is_large = topk.pays_to_screen(queries, len(self.table), self.table.header.dim)
-        self._screens = is_large and self._run.has_room_for_screening
+    def _choose_kernel(self, queries: int, k: int, scanned: float = 1) -> None:
+        if self._retrieval in GAINS:
+            queries, k = queries + len(self._reference), _SHORTLIST * k
+        pays = topk.pays_to_screen(queries, len(self.table), self.table.header.dim, k, scanned)
+        self._screens = pays and self._run.has_room_for_screening
 
     def batch_rows(self, k: int) -> int:
         """Return how many queries to pass to `nearest` at once."""

@@ -101,3 +101,22 @@ largest_row_code()
 sys.exit(1)
 """
     assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0
+
+
+@pytest.mark.parametrize("recall", [1, 0.9])
+@pytest.mark.parametrize(("k", "is_screened"), [(2, True), (400, False)])
+def test_long_lists_of_results_are_not_screened(rng, monkeypatch, recall, k, is_screened):
+    monkeypatch.setattr(topk, "LEAST_SCREENED_WORK", 1)
+    monkeypatch.setattr("bigalign.searching.approximate.LEAST_ROWS", 100)
+    monkeypatch.setattr("bigalign.searching.approximate.LEAST_QUERIES", 100)
+    lengths, offer = set(), screening.CodedQueries.offer
+
+    def watched(self, best, *others):
+        lengths.add(best.ids.shape[1])
+        return offer(self, best, *others)
+
+    monkeypatch.setattr(screening.CodedQueries, "offer", watched)
+    queries, rows = (rng.normal(size=(count, 64)).astype(np.float32) for count in (300, 2000))
+    topk.top_k(queries, rows, k)
+    bigalign.neighbors(rows, vectors=queries, k=k, recall=recall)
+    assert (k in lengths) == is_screened
