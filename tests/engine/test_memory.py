@@ -169,3 +169,54 @@ def test_drift_that_is_all_ties_is_sorted_within_the_budget(rng):
     )
     least, peak = least_and_peak("compare a.zarr a.zarr --no-align --drift drift.parquet")
     assert peak <= least and pq.read_table("drift.parquet")["word"].to_pylist() == keys
+
+
+def long_keys(count, size):
+    """Keys that share no order with their rows, so that a few of them touch all of an index."""
+    return [f"{n * 7919 % count:x}".ljust(size, "/") for n in range(count)]
+
+
+@pytest.mark.slow
+def test_keys_that_outweigh_the_budgets_room_are_updated_in_place(rng):
+    lance = pytest.importorskip("lance")
+    keys, rows = long_keys(100_000, 2000), rng.normal(size=(100_000, 4)).astype(np.float32)
+    bigalign.convert(bigalign.from_arrays(keys, rows), "t.lance")
+    bigalign.convert(bigalign.from_arrays(keys, 1.01 * rows), "night.parquet")
+    least, peak = least_and_peak("update t.lance night.parquet --existing replace --no-align")
+    table = lance.dataset("t.lance")
+    assert peak <= least
+    assert [index.num_rows_indexed for index in table.describe_indices()] == [len(keys)]
+    found = table.to_table(filter=f"word = '{keys[77]}'")["vector"].to_pylist()
+    assert np.allclose(found, 1.01 * rows[77:78]) and table.count_rows() == len(keys)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("file_format", ["2.0", "2.1"])
+def test_wide_cells_of_another_writers_lance_table_stay_within_the_budget(rng, file_format):
+    lance = pytest.importorskip("lance")
+    cells = [rng.bytes(30_000) for _ in range(12_000)]
+    vectors = pa.FixedSizeListArray.from_arrays(rng.random(4 * len(cells), np.float32), 4)
+    table = pa.table({"id": np.arange(len(cells)), "vector": vectors, "audio": cells})
+    lance.write_dataset(table.to_reader(1000), "t.lance", data_storage_version=file_format)
+    least, peak = least_and_peak("convert t.lance#key=id -o out.parquet")
+    assert peak <= least
+    assert pq.read_table("out.parquet")["audio"].to_pylist() == cells
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("distinct", "k"), [(1, 10), (9000, 500)], ids=["ties", "large k"])
+def test_a_search_in_which_most_rows_contend_stays_within_the_budget(rng, distinct, k):
+    rows = rng.normal(size=(distinct, 6)).astype(np.float32)
+    np.save("a.npy", np.resize(rows, (9000, 6)))
+    least, peak = least_and_peak(f"neighbors a.npy --all -k {k} -o out.parquet")
+    assert peak <= least and pq.read_metadata("out.parquet").num_rows == 9000 * k
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("output", ["", "-o out.parquet"], ids=["no output", "output"])
+def test_tracks_table_of_long_keys_stays_within_the_budget(rng, output):
+    keys, rows = long_keys(190_000, 1500), rng.normal(size=(190_000, 4))
+    for name in ("a.zarr", "b.zarr"):
+        bigalign.convert(bigalign.from_arrays(keys, rows + rng.normal(0, 0.05, rows.shape)), name)
+    least, peak = least_and_peak(f"track a.zarr b.zarr --no-align {output}")
+    assert peak <= least

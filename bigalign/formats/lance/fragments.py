@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from bigalign.engine.running.run import Run
 from bigalign.files.location import Location
+from bigalign.formats.lance.frugality import returning_freed_blocks
 from bigalign.formats.lance.versions import Version, is_blob, lance_errors, library
 from bigalign.messages.errors import Error
 from bigalign.model.table import Table, split
@@ -20,6 +21,7 @@ from bigalign.tabular import records
 
 FRAGMENT_BYTES = 128 * 2**20
 _MERGE_BYTES = 16 * 2**20  # Lance holds the rows of a merge in memory, several times over.
+_KEY_COPIES = 4  # Its keys take so many times more again, as it looks them up and joins them.
 _QUERY_BYTES = 2**19  # Of the keys in one filter.
 _FOUND = pa.schema({"place": pa.int64(), "id": pa.uint64(), "address": pa.uint64()})
 _OFFSET_BITS = 32  # A row's address is its fragment's number, and then its offset.
@@ -37,7 +39,9 @@ def write_fragments(
 def merge_rows(run: Run, table: Table, version: Version, key: str) -> list[Any]:
     """Run Lance's `merge_insert` on each piece of a table, without committing any."""
     work = partial(_merge, table, version, key)
-    return run.map(f"Merging into {version.location.name}", work, _pieces(table, _MERGE_BYTES))
+    pieces = _pieces(table, _MERGE_BYTES, _KEY_COPIES)
+    with returning_freed_blocks(run.memory_bytes):
+        return run.map(f"Merging into {version.location.name}", work, pieces)
 
 
 def check_rows(run: Run, table: Table, version: Version) -> None:
@@ -55,9 +59,9 @@ def _merged_schema(table: Table, version: Version) -> pa.Schema:
     return pa.schema([column for column in version.dataset.schema if column.name in names])
 
 
-def _pieces(table: Table, size: int) -> list[range]:
+def _pieces(table: Table, size: int, key_copies: int = 1) -> list[range]:
     header = table.header
-    rows = max(1, size // (header.row_bytes + header.word_bytes + table.extra_bytes))
+    rows = max(1, size // (header.row_bytes + key_copies * header.word_bytes + table.extra_bytes))
     return list(split(range(len(table)), rows - rows % table.step or rows))
 
 

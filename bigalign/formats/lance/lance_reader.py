@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -12,7 +12,13 @@ import pyarrow as pa
 
 from bigalign.arguments.options import ReadOptions
 from bigalign.files.location import Location
-from bigalign.formats.lance.versions import LIBRARY_MEGABYTES, Version, is_lance, lance_errors
+from bigalign.formats.lance.versions import (
+    BUFFER_BYTES,
+    LIBRARY_MEGABYTES,
+    Version,
+    is_lance,
+    lance_errors,
+)
 from bigalign.formats.shared.arrow_reader import ArrowReader
 from bigalign.formats.shared.source import Request, Source
 from bigalign.maps import mapfile
@@ -22,9 +28,10 @@ from bigalign.tabular.records import Decoded
 from bigalign.tabular.schemas import find_columns
 from bigalign.tabular.weight_column import WEIGHT
 
-_BUFFER_BYTES = 16 * 2**20
 _SCAN_BYTES = 4 * 2**20
 _IDS_PER_QUERY = 2**12
+_UNEVEN_ROWS = 256  # In a batch with cells of any size, where the large ones may lie together.
+_SIZES_BATCHES = 2, 1  # The first file format in which Lance heeds `batch_size_bytes`.
 
 
 class LanceSource(Source):
@@ -58,7 +65,7 @@ class LanceSource(Source):
 
 
 class LanceReader(ArrowReader):
-    task_bytes = 2 * _BUFFER_BYTES
+    task_bytes = 2 * BUFFER_BYTES
 
     def __init__(self, version: Version, settings: dict[str, str], options: ReadOptions) -> None:
         self._version, label = version, str(version)
@@ -73,7 +80,7 @@ class LanceReader(ArrowReader):
 
     def tables(self, part: int, names: list[str] | None, most_rows: int) -> Iterator[pa.Table]:
         fragment = self._version.dataset.get_fragment(self._fragments[part])
-        return _scan(self._version, names, most_rows, fragments=[fragment])
+        return _scan(self._version, names, self._used, most_rows, fragments=[fragment])
 
 
 class LanceRowsReader(ArrowReader):
@@ -97,7 +104,7 @@ class LanceRowsReader(ArrowReader):
         assert self._header.columns is not None
         wanted = f"_rowid IN ({','.join(map(str, self._ids[part].tolist()))})"
         names = self._header.columns.schema.names + [WEIGHT.name] * self._header.weighted
-        return _scan(self._version, names, most_rows, filter=wanted)
+        return _scan(self._version, names, self._used, most_rows, filter=wanted)
 
     def finite_only(
         self, decoded: Decoded, first_row: int, cause: Callable[[int], str | None] = lambda _: None
@@ -109,16 +116,62 @@ class LanceRowsReader(ArrowReader):
 
 
 def _scan(
-    version: Version, names: list[str] | None, most_rows: int, **which: Any
+    version: Version, names: list[str] | None, used: list[str], most_rows: int, **which: Any
 ) -> Iterator[pa.Table]:
+    """Yield tables of at most `most_rows` rows, and of a few megabytes.
+
+    `used` names the columns of the key and the vector.
+    """
     with lance_errors(version.location):
+        fragments = which.get("fragments") or version.dataset.get_fragments()
+        old = [each.metadata for each in fragments if _has_old_files(each.metadata)]
+        rows = min(most_rows, _rows_per_batch(old))
+        others = [f for f in version.schema if f.name in (names or [f.name]) and f.name not in used]
+        if not all(_is_fixed(each.type) for each in others):  # Lance, too, goes by a mean size.
+            rows = min(rows, _UNEVEN_ROWS)
         scanner = version.dataset.scanner(
             names,
-            batch_size=most_rows,
-            batch_size_bytes=_SCAN_BYTES,
+            batch_size=rows,
+            batch_size_bytes=None if old else _SCAN_BYTES,
             batch_readahead=2,
-            io_buffer_size=_BUFFER_BYTES,
+            io_buffer_size=BUFFER_BYTES,
             blob_handling="all_binary",
             **which,
         )
-        yield from map(pa.table, scanner.to_batches())
+        tables = map(pa.table, scanner.to_batches())
+        yield from _joined(tables, most_rows - rows) if rows < most_rows else tables
+
+
+def _has_old_files(fragment: Any) -> bool:
+    return any(
+        (file.file_major_version, file.file_minor_version) < _SIZES_BATCHES
+        for file in fragment.files
+    )
+
+
+def _rows_per_batch(fragments: list[Any]) -> int:
+    """Return how many rows of these fragments make a batch, judging by the sizes of their files."""
+    widths = [
+        sum(file.file_size_bytes or 0 for file in each.files) // max(1, each.physical_rows or 0)
+        for each in fragments
+    ]
+    return max(1, _SCAN_BYTES // max([1, *widths]))
+
+
+def _is_fixed(kind: pa.DataType) -> bool:
+    if pa.types.is_fixed_size_list(kind):
+        return _is_fixed(kind.value_type)
+    return pa.types.is_primitive(kind)
+
+
+def _joined(tables: Iterable[pa.Table], enough_rows: int) -> Iterator[pa.Table]:
+    """Join small tables until they pass `enough_rows` or fill a batch, since each costs time."""
+    held, rows, size = [], 0, 0
+    for table in tables:
+        held.append(table)
+        rows, size = rows + len(table), size + table.nbytes
+        if rows > enough_rows or 2 * size > _SCAN_BYTES:
+            yield pa.concat_tables(held).combine_chunks()
+            held, rows, size = [], 0, 0
+    if held:
+        yield pa.concat_tables(held).combine_chunks()

@@ -11,6 +11,7 @@ import pyarrow as pa
 from bigalign.engine.running.run import Run
 from bigalign.files.location import Location
 from bigalign.formats.lance.fragments import FRAGMENT_BYTES
+from bigalign.formats.lance.frugality import returning_freed_blocks, sort_on_disk
 from bigalign.formats.lance.versions import RECORD_KEY, Version, lance_errors
 from bigalign.messages.errors import Error, TryLater
 from bigalign.messages.feedback import warn
@@ -21,13 +22,16 @@ from bigalign.tabular.schemas import OUR_COLUMNS
 MOST_SMALL_FRAGMENTS = 24  # Each update adds at least one.
 _MOST_DELETED = 0.25  # Of a table's rows, which a full read still pays for.
 _TRIES = 3  # Against another writer's commits.
+# A look-up loads many pages of an index at once, and Lance sizes a page in keys, not in bytes.
+_PAGE_BYTES, _LEAST_PAGE_KEYS, _USUAL_PAGE_KEYS = 2**17, 16, 4096
 
 
 def keep_fit_to_serve(run: Run, location: Location, header: Header) -> None:
     """Do whatever upkeep is due. The rows are committed, so a failure is only a warning."""
     for tries_left in reversed(range(_TRIES)):
         try:
-            run.call(f"Indexing {location.name}", partial(_maintain, location, header))
+            with returning_freed_blocks(run.memory_bytes):
+                run.call(f"Indexing {location.name}", partial(_maintain, location, header))
             return
         except Error as error:
             if not (tries_left and isinstance(error, TryLater)):
@@ -45,15 +49,18 @@ def _maintain(location: Location, header: Header) -> None:
         dataset = version.dataset
         if not lasting.items() <= dataset.schema_metadata.items():
             dataset.update_schema_metadata(lasting)
-        _compact_if_due(dataset, max(1, FRAGMENT_BYTES // header.row_bytes))
+        _compact_if_due(dataset, max(1, FRAGMENT_BYTES // (header.row_bytes + header.word_bytes)))
         if columns.key and columns.key in dataset.schema.names:
-            _index_key(dataset, columns.key)
+            sort_on_disk(
+                partial(_index_key, dataset, columns.key, header.word_bytes), header.word_bytes
+            )
         rows, indexes = dataset.count_rows(), dataset.describe_indices()
         if any(index.num_rows_indexed < rows for index in indexes):
             # Without a number, Lance also splits partitions, which takes much time and memory and
             # changes what the service's `nprobes` covers.
             segments = max(len(index.segments) for index in indexes)
-            dataset.optimize.optimize_indices(num_indices_to_merge=segments)
+            extend = partial(dataset.optimize.optimize_indices, num_indices_to_merge=segments)
+            sort_on_disk(extend, header.word_bytes)
 
 
 def _compact_if_due(dataset: Any, fragment_rows: int) -> None:
@@ -69,7 +76,7 @@ def _compact_if_due(dataset: Any, fragment_rows: int) -> None:
         )
 
 
-def _index_key(dataset: Any, key: str) -> None:
+def _index_key(dataset: Any, key: str, key_bytes: int) -> None:
     """Give the key column an index for look-ups, unless it has one, under a name not yet used."""
     indexes = dataset.describe_indices()
     has_one = any(i.field_names == [key] and i.index_type in ("BTree", "Bitmap") for i in indexes)
@@ -77,4 +84,8 @@ def _index_key(dataset: Any, key: str) -> None:
         name = f"{key}_idx"
         while any(index.name == name for index in indexes):
             name += "_btree"
-        dataset.create_scalar_index(key, "BTREE", name, replace=False)
+        from lance.indices import IndexConfig
+
+        keys = min(_USUAL_PAGE_KEYS, max(_LEAST_PAGE_KEYS, _PAGE_BYTES // max(1, key_bytes)))
+        kind = IndexConfig("btree", {"zone_size": keys})
+        dataset.create_scalar_index(key, kind, name, replace=False)

@@ -27,7 +27,9 @@ OUR_FOLDER = "_bigalign"  # In the table's. It holds the maps, which are too lar
 _PROPERTY = "bigalign"  # Of a transaction.
 RECORD_KEY = "bigalign.record"  # Of the schema, whose copy outlives a clean-up of old versions.
 LIBRARY_MEGABYTES = 170  # Lance's code, caches and buffers, which it keeps once it has them.
-_CACHE_BYTES = 64 * 2**20
+_CACHE_BYTES = 16 * 2**20  # A job may have several versions open, and each has two caches.
+BUFFER_BYTES = 16 * 2**20  # Of a scan.
+_SCANNED_KEYS = 2**10
 _KEEPS_ROWS = ("CreateIndex", "Rewrite", "UpdateConfig", "BaseOperation")
 
 
@@ -281,7 +283,15 @@ class Version:
             wanted = f"`{key}` IN ('" + "','".join(quoted) + "')"
         found = []  # Keys of other types have no literals in a filter, so their column is scanned.
         with lance_errors(self.location):
-            scanner = self.dataset.scanner([key], wanted, with_row_id=True, with_row_address=True)
+            scanner = self.dataset.scanner(
+                [key],
+                wanted,
+                batch_size=_SCANNED_KEYS,
+                batch_readahead=2,
+                io_buffer_size=BUFFER_BYTES,
+                with_row_id=True,
+                with_row_address=True,
+            )
             for batch in scanner.to_batches():
                 found.append(_having(pa.table(batch), key, words))
             return pa.concat_tables(
@@ -329,6 +339,6 @@ def _kind(transaction: Any) -> str:
 
 def _having(rows: pa.Table, key: str, words: pa.Array) -> pa.Table:
     places = pc.index_in(as_words(rows[key]), words).cast(pa.int64())
-    return pa.table(
-        {"place": places, "id": rows["_rowid"], "address": rows["_rowaddr"]}
-    ).drop_null()
+    found = pa.table({"place": places, "id": rows["_rowid"], "address": rows["_rowaddr"]})
+    # This copies them. A column of Lance's would keep its whole batch alive, with all the keys.
+    return found.take(np.flatnonzero(places.is_valid()))
