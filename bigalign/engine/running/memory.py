@@ -5,7 +5,9 @@ import math
 import os
 import sys
 from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 
@@ -26,6 +28,7 @@ _LEAST_WINDOW, _AMPLE_WINDOW = 20 * MB, 160 * MB  # For a chunk's ranges; for si
 _WINDOW_SHARE = 0.4  # Of what a task has to spare.
 _SPILL_SHARE = 0.05  # Of the budget, for shuffles small enough to skip the disk.
 _REUSED_BLOCK = 32 * 2**20  # The most that glibc allows.
+_RETURNED_BLOCK = 2**20
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # From malloc.h.
 _MARKER_BYTES = 2**16  # Freeing a smaller block never makes glibc shrink an arena.
 _arena_markers: deque[bytearray] = deque(maxlen=64)
@@ -88,6 +91,25 @@ def keep_freed_blocks() -> None:
     """
     _call_glibc("mallopt", _M_MMAP_THRESHOLD, _REUSED_BLOCK)
     _call_glibc("mallopt", _M_TRIM_THRESHOLD, 2 * _REUSED_BLOCK)
+
+
+@contextmanager
+def returning_freed_blocks(budget: int) -> Iterator[None]:
+    """Make glibc give large blocks back at once, if this process is near its budget.
+
+    That is slower, but suits a library whose blocks have all sizes, so that few get reused.
+    """
+    if not is_near(budget):
+        yield
+        return
+    release_freed_blocks()
+    for threshold in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+        _call_glibc("mallopt", threshold, _RETURNED_BLOCK)
+    try:
+        yield
+    finally:
+        keep_freed_blocks.cache_clear()
+        keep_freed_blocks()
 
 
 def limit_arenas(cores: int) -> None:
