@@ -42,6 +42,9 @@ from .verbs.restore import restore as restore
 from .verbs.track import Change as Change
 from .verbs.track import Timeline as Timeline
 from .verbs.track import track as track
+from .verbs.translate import Lexicon as Lexicon
+from .verbs.translate import Translated as Translated
+from .verbs.translate import translate as translate
 from .verbs.unify import Unified as Unified
 from .verbs.unify import unify as unify
 from .verbs.update import update as update

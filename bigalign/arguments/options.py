@@ -19,6 +19,7 @@ CheckName = Literal[
     "swapped-columns",
     "not-converged",
     "dead-map",
+    "other-language",
     "arbitrary-rows",
     "exploded-rows",
     "filler-rows",
@@ -40,7 +41,7 @@ _SWITCH_WORDS = ("", "1", "true", "yes")  # Python's truth would make "no" and "
 
 
 def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "--" + name.rstrip("_").replace("_", "-")  # Python can't name a keyword `from`.
 
 
 def option(default: Any, help: str, **rules: Any) -> Any:

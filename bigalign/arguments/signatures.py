@@ -58,23 +58,32 @@ def _words_to_show() -> Any:
     return option(None, help, metavar="W", action="append")
 
 
+def _words_to_ask() -> Any:
+    return option(None, "a word of the source; may be repeated", metavar="W", action="append")
+
+
+def _list_to_ask() -> Any:
+    return option(None, "words of the source, one to a line", metavar="FILE", reads=True)
+
+
+def _map_on_the_fly() -> Any:
+    return option(None, "a map to apply on the fly, to both sides if it has two", reads=True)
+
+
+def _recall() -> Any:
+    help = "the share of the exact neighbours to find; less is quicker"
+    return option(1, help, least=0.01, most=1, metavar="R")
+
+
 class SearchOptions(Options):
     """Search options"""
 
     _: KW_ONLY
-    map: Map | PathName | None = option(
-        None, "a map to apply on the fly, to both sides if it has two", reads=True
-    )
+    map: Map | PathName | None = _map_on_the_fly()
     retrieval: Literal["cosine", "dot", "euclidean", "csls", "inverted-softmax"] = option(
         "cosine", "how nearness is scored"
     )
-    recall: float = option(
-        1,
-        "the share of the exact neighbours to find; less is quicker",
-        least=0.01,
-        most=1,
-        metavar="R",
-    )
+    recall: float = _recall()
     density_rows: int = option(
         200_000, "take CSLS and softmax penalties over the source's first N rows", least=1
     )
@@ -274,7 +283,7 @@ class UnifyArgs(FitOptions, CheckOptions, OutputOptions, Verb):
     """put any number of embeddings into one space"""
 
     inputs: Sequence[Any] | Mapping[str, Any] = required(
-        "the hub and the others, each perhaps with #dictionary=FILE and #name=NAME",
+        "the hub and the others, each perhaps with #name=NAME, #dictionary=FILE and #to=NAME",
         metavar="INPUT",
         nargs="+",
     )
@@ -438,12 +447,8 @@ class NeighborsArgs(SearchOptions, CheckOptions, Verb):
     target: Any = option(None, "the one to search (the source)")
     output: PathName | None = option(None, "write a table here", metavar="FILE")
     _: KW_ONLY
-    word: str | list[str] | None = option(
-        None, "a word of the source; may be repeated", metavar="W", action="append"
-    )
-    words: PathName | list[str] | None = option(
-        None, "words of the source, one to a line", metavar="FILE", reads=True
-    )
+    word: str | list[str] | None = _words_to_ask()
+    words: PathName | list[str] | None = _list_to_ask()
     all: bool = option(False, "every word of the source")
     k: int = option(10, "neighbors for each word", least=1, most=MAX_K)
     both: bool = option(False, "search both vocabularies together")
@@ -474,6 +479,41 @@ class NeighborsArgs(SearchOptions, CheckOptions, Verb):
         return None
 
 
+class TranslateArgs(CheckOptions, Verb):
+    """translate words, each with the probability that it is right"""
+
+    source: Any = required("the embedding of the words to translate, or a folder of unify")
+    target: Any = option(None, "the embedding of the other language")
+    output: PathName | None = option(None, "write a table here", metavar="FILE")
+    _: KW_ONLY
+    word: str | list[str] | None = _words_to_ask()
+    words: PathName | list[str] | None = _list_to_ask()
+    all: bool = option(False, "every word of the source")
+    k: int = option(1, "translations for each word", least=1, most=10)
+    min_confidence: float = option(
+        0, "keep a pair only from this confidence up", least=0, most=1, metavar="P"
+    )
+    map: Map | PathName | None = _map_on_the_fly()
+    dictionary: Any = option(
+        None, "known pairs, to learn from beside those induced", metavar="FILE", reads=True
+    )
+    recall: float = _recall()
+    ignore_case: bool = option(False, "of rows that differ in case only, look up the first")
+    from_: str | None = option(None, "in a folder, the language of the words", metavar="NAME")
+    to: str | list[str] | None = option(
+        None, "in a folder, a language to translate into (all)", metavar="NAME", action="append"
+    )
+
+    def _conflict(self) -> str | None:
+        if self.all == (self.word is not None or self.words is not None):
+            return "Name the words with --word or --words, or ask for --all."
+        if self.target is not None and (self.from_ is not None or self.to is not None):
+            return "--from and --to name languages in a folder of unify. Drop them, or the TARGET."
+        if self.target is None and (self.map is not None or self.dictionary is not None):
+            return "--map and --dictionary are for a SOURCE and a TARGET. Name both, or drop them."
+        return None
+
+
 class EvaluateArgs(SearchOptions, CheckOptions, Verb):
     """score on similarity, analogy or translation tests"""
 
@@ -491,8 +531,13 @@ class EvaluateArgs(SearchOptions, CheckOptions, Verb):
     details: PathName | None = option(
         None, "write each item with its gold answer, prediction and rank", metavar="FILE"
     )
+    retrieval: Literal["cosine", "dot", "euclidean", "csls", "inverted-softmax", "translate"] = (
+        option("cosine", "how nearness is scored; translate scores that command")  # type: ignore[assignment]
+    )
 
     def _conflict(self) -> str | None:
+        if self.retrieval == "translate" and (self.kind != "translation" or self.target is None):
+            return "--retrieval translate is for a translation test, with a TARGET."
         if self.kind == "similarity" and self.retrieval not in ("cosine", "dot", "euclidean"):
             return "A pair's similarity is by cosine, dot or euclidean. Drop --retrieval."
         return None

@@ -49,11 +49,15 @@ MIXED_UP_BY_NOISE = 0.25
 # either way.
 GAIN_FROM_SWAPPING = 3
 
+# other-language: how many times as many of a dictionary's translations must be another member's
+# common words as the hub's. Even close languages share under half of theirs.
+GAIN_FROM_OTHER_MEMBER = 2
+
 # not-converged: searches that converge agree on most frequent words, and ones that fail on few.
 LEAST_AGREEMENT = 0.6
 
 # dead-map: how much closer frequent words are to their mutual nearest neighbours than to the next
-# ten. Maps that translate a quarter of the words or fewer stay below 0.1, and usable ones pass 0.13.
+# ten. Maps that translate up to a quarter of the words stay below 0.1, and usable ones pass 0.13.
 LEAST_MARGIN = 0.115
 
 # arbitrary-rows: the share of a row's squared length in directions that the pairs don't fix. At a

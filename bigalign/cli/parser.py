@@ -1,4 +1,4 @@
-"""The command line's parser, made from `bigalign.signatures`."""
+"""The command line's parser, made from `bigalign.arguments.signatures`."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def _add(group: argparse._ActionsContainer, declared: Field) -> None:
         group.add_argument("-o", "--output", **rules)
     elif declared.kw_only:
         rules.setdefault("required", is_required)
-        group.add_argument(f"-{name}" if len(name) == 1 else flag(name), **rules)
+        group.add_argument(f"-{name}" if len(name) == 1 else flag(name), dest=name, **rules)
     else:
         rules.setdefault("metavar", None if choices else name.upper())
         rules.setdefault("nargs", None if is_required else "?")
@@ -104,7 +104,7 @@ def parse(arguments: Sequence[str] | None) -> Command:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
     options = vars(known)
     command = Command(options.pop("verb"), options, options.pop("json", False))
-    if command.verb == "neighbors" and not command.as_json:
+    if command.verb in ("neighbors", "translate") and not command.as_json:
         options.setdefault("output", "-")  # Lines are streamed as they are found.
     if command.verb == "update" and "output" not in options:
         options["in_place"] = True

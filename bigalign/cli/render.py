@@ -142,7 +142,8 @@ def _info(info: Info, command: Command) -> Rendered:
 
 def _neighbors(found: Any, command: Command) -> Rendered:
     output = command.options.get("output", "-")
-    lines = [f"{redact(output)}: the neighbors of {counted(found.words, 'word')}."]
+    kind = "translations" if command.verb == "translate" else "neighbors"
+    lines = [f"{redact(output)}: the {kind} of {counted(found.words, 'word')}."]
     return asdict(found), lines * (output != "-")
 
 
@@ -172,6 +173,12 @@ def _evaluation(evaluation: Any, command: Command) -> Rendered:
             yield "A cross test: each item's last word comes from TARGET, and the rest from SOURCE."
         for result in evaluation.results:
             yield line(result)
+            if evaluation.kind == "translation" and result.mean_confidence is not None:
+                yield (
+                    f"  Mean confidence {result.mean_confidence:.1%}. It is 0.9 or more for "
+                    f"{result.confident_share:.1%} of the words, and "
+                    f"{percent(result.confident_precision)} of those are right."
+                )
             parts = (result.semantic, result.syntactic) if evaluation.kind == "analogy" else ()
             yield from (f"  {line(part)}" for part in parts if part.items)
 
@@ -262,6 +269,7 @@ _RENDERERS: dict[str, Any] = {
     "JointEmbeddings": _joint,
     "Info": _info,
     "Neighbors": _neighbors,
+    "Lexicon": _neighbors,
     "Evaluation": _evaluation,
     "Comparison": _comparison,
     "Timeline": _timeline,

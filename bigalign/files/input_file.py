@@ -19,7 +19,7 @@ from bigalign.files.unsupported import MAP_MEMBERS, OTHER_ARCHIVES
 from bigalign.messages.errors import Error, UsageError, quote
 
 HEAD_BYTES = 2**21
-SERIES_SETTINGS = ("name", "dictionary", "counts")  # Of the inputs of `unify` and `track`.
+SERIES_SETTINGS = ("name", "dictionary", "to", "counts")  # Of the inputs of `unify` and `track`.
 SETTINGS = (
     "member",
     "words",

@@ -27,6 +27,7 @@ from bigalign.formats.shared.source import Source
 from bigalign.formats.text import GloveEncoder, VecEncoder
 from bigalign.formats.word2vec import Word2vecEncoder
 from bigalign.formats.zarr import zarr_reader
+from bigalign.formats.zarr.hub_store import HubSource
 from bigalign.formats.zarr.zarr_writer import StoreSink
 from bigalign.messages.errors import UsageError
 
@@ -35,6 +36,7 @@ FOLDER_SOURCES: list[type[Source]] = [
     delta.DeltaSource,
     lance_reader.LanceSource,
     zarr_reader.ZarrSource,
+    HubSource,
 ]
 
 

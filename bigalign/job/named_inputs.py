@@ -23,6 +23,7 @@ class NamedInput:
     name: str
     given: Any  # Without the settings that these fields hold.
     file: str | None = None  # Its dictionary or its counts.
+    to: str | None = None  # The input that its dictionary leads to, if not the hub.
 
 
 def named_inputs(inputs: Sequence[Any] | Mapping[Any, Any], setting: str) -> list[NamedInput]:
@@ -34,17 +35,18 @@ def named_inputs(inputs: Sequence[Any] | Mapping[Any, Any], setting: str) -> lis
     items = inputs.items() if isinstance(inputs, Mapping) else enumerate(inputs, 1)
     found = []
     for key, given in items:
-        name, file = str(key), None
+        name, file, to = str(key), None, None
         if isinstance(given, str | os.PathLike):
             path, settings = _path_and_settings(os.fspath(given), setting)
             own = settings.pop("name", _EXTENSIONS.sub("", Location.of(path).name))
             name, file = name if is_dict else own, settings.pop(setting, None)
             file = file and here_or_beside(file, Location.of(path))
+            to = settings.pop("to", None) if setting == "dictionary" else None
             given = with_settings(path, **settings) if settings else path
         elif isinstance(given, Embeddings) and not is_dict:
             stem, count = _EXTENSIONS.subn("", Location.of(given.table.header.name).name)
             name = stem if count else name
-        found.append(NamedInput(name, given, file))
+        found.append(NamedInput(name, given, file, to))
     return found
 
 

@@ -20,6 +20,7 @@ def with_keywords(message: str) -> str:
 
     def keyword(found: re.Match[str]) -> str:
         name, following = found[1].replace("-", "_"), found[2]
+        name += "_" * (f"{name}_" in KEYWORDS)
         if name not in KEYWORDS:
             return found[0]
         if following and following.replace(".", "").isdigit():

@@ -61,6 +61,10 @@ class Analogies(AnalogyPart):
 @dataclass(frozen=True)
 class Translation(Score):
     precision_at: dict[str, float | None]
+    # Only for `translate`: of the best translations, and of those from a confidence of 0.9 up.
+    mean_confidence: float | None = None
+    confident_share: float | None = None
+    confident_precision: float | None = None
 
 
 def _coverage(name: str, covered: np.ndarray) -> tuple[str, int, int, float]:
@@ -183,11 +187,16 @@ def score_analogies(
 
 
 def score_translation(
-    searcher: Searcher, name: str, dictionary: Dictionary, depth: int
+    searcher: Searcher,
+    name: str,
+    dictionary: Dictionary,
+    depth: int,
+    translations_of: Callable[[np.ndarray, int], Iterator[list[str]]] | None = None,
 ) -> tuple[Translation, pa.Table]:
     """Score translation precision on a test dictionary.
 
     As in MUSE: a source word is right if any of its translations is among its nearest.
+    `translations_of` some source rows, k of each, take the place of those nearest.
     """
     words, translations = dictionary.source.to_pylist(), dictionary.target.to_pylist()
     rows, key = searcher.rows_of(searcher.source, words), _key(searcher)
@@ -201,9 +210,11 @@ def score_translation(
     queries, k = rows[firsts[covered]], max(*RANKS, depth)
     ranks = np.zeros(len(items), np.int64)
     predictions: list[str | None] = [None] * len(items)
-    ranked = _ranked_words(
-        searcher, searcher.queries_at(queries), k + (own_row := searcher.own_rows > 0), own_row
-    )
+    if translations_of:
+        ranked = translations_of(queries, k)
+    else:
+        own_row = searcher.own_rows > 0
+        ranked = _ranked_words(searcher, searcher.queries_at(queries), k + own_row, own_row)
     for index, found in zip(np.flatnonzero(covered), ranked, strict=True):
         own = key(words[firsts[index]]) if searcher.own_rows else None
         others = [word for word in found if key(word) != own][:k]

@@ -26,11 +26,13 @@ def plan_search(
     *,
     both: bool = False,
     one_pass: bool = False,
+    more: Needs | None = None,
 ) -> tuple[Searcher, list[Table]]:
     """Plan a search, read its inputs, and return the searcher with the mapped tables.
 
     `sides` says which side of the map each input is on. Without a target, the source plays both
-    parts. Every input is returned too, after the map. `one_pass` promises a single scan.
+    parts. Every input is returned too, after the map. `one_pass` promises a single scan,
+    and `more` is what the verb needs beyond its search.
     """
     headers = [each.header for each in job.inputs]
     target = sides.index("target") if "target" in sides else 0
@@ -45,7 +47,7 @@ def plan_search(
         for header in headers:
             require_same_dim(headers[0], header)
     needs = search_needs(options, mapping.dim if mapping else headers[0].dim, headers[target].rows)
-    needs |= Needs(8 * mapping.matrix.nbytes if mapping else 0)
+    needs |= Needs(8 * mapping.matrix.nbytes if mapping else 0) | (more or Needs())
     plan = make_plan(job, needs, read_once=[e for e in job.inputs if one_pass and not e.reader])
     tables = plan.read_all(job.inputs)
     if mapping:

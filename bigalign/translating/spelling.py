@@ -18,7 +18,7 @@ _COMPARED_LETTERS = 40  # Comparing takes the product of two lengths.
 
 @dataclass(frozen=True)
 class Endings:
-    """How much more often than by chance two endings go together in known pairs, as -mente and -ly."""
+    """How far beyond chance two endings go together in known pairs, as -mente and -ly do."""
 
     letters: int
     sides: tuple[pa.Array, pa.Array]

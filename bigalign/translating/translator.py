@@ -42,10 +42,11 @@ _BLOCK_WORDS = 4096  # A task's arrays of features take about 10 kB a word.
 _CENTRING_ROWS = 4000
 
 
-def translation_needs(target: Header, dim: int) -> Needs:
+def translation_needs(targets: list[Header]) -> Needs:
     """Return the memory that translating takes beyond that of its searches."""
-    frequent = 2 * 4 * dim * min(FREQUENT_ROWS, target.rows)
-    return Needs(held=LOOKING_BACK.itemsize * target.rows, alone=3 * frequent, compiles=True)
+    rows, dim = max(each.rows for each in targets), max(each.dim for each in targets)
+    frequent = 2 * 4 * dim * min(FREQUENT_ROWS, rows)
+    return Needs(held=LOOKING_BACK.itemsize * rows, alone=3 * frequent, compiles=True)
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Translator:
         endings = Endings.learned(*known)
         self._pair = LanguagePair(are_ordered, endings, words[0], induced.cosine, induced.margin)
 
-        self.forward = Searcher(run, tables[0], tables[1], SearchOptions(recall=recall))
+        self._forward = Searcher(run, tables[0], tables[1], SearchOptions(recall=recall))
         self._backward = Searcher(run, tables[1], frequent[0], SearchOptions())
         self._looking_back = np.zeros(len(target), LOOKING_BACK)
         self._looking_back["density"] = np.nan  # Until that row has been searched from.
@@ -108,13 +109,18 @@ class Translator:
                 ),
             )
 
+    @property
+    def recall(self) -> float:
+        """That of the search for candidates, as measured so far."""
+        return self._forward.search.recall
+
     def candidates(self, rows: np.ndarray) -> Iterator[Candidates]:
         """Describe the candidates of some source rows, as a model is trained on them."""
         for _, blocks in self._searched(rows, 0):
             yield from (candidates_of(block, self._pair) for block in blocks)
 
     def _searched(self, rows: np.ndarray | None, start: int) -> Iterator[tuple[range, list[Found]]]:
-        run, forward = self._run, self.forward
+        run, forward = self._run, self._forward
         queries = forward.source if rows is None else forward.queries_at(rows)
         if (len(queries) - start) * SEARCHED > 4 * len(forward.target):  # Nearly all will be found.
             self._look_back(None)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from typing import Any
 from uuid import uuid4
 
 from bigalign.arguments.options import CheckedFit, FitOptions
-from bigalign.checks.refusal import all_passed, catching_refusals
+from bigalign.checks.refusal import all_passed, catching_refusals, refuse
 from bigalign.engine.pairing.bundle import Bundle
 from bigalign.engine.running import memory
 from bigalign.engine.running.lanes import side_by_side
@@ -29,6 +29,7 @@ from bigalign.job.outcome import JOINT, space_after
 from bigalign.job.plan import Plan
 from bigalign.lists.dictionary import Dictionary
 from bigalign.messages.errors import PoorFit
+from bigalign.messages.finding import Finding
 from bigalign.model.table import Header, Table
 from bigalign.results.derived_maps import (
     fitted_on,
@@ -39,6 +40,7 @@ from bigalign.results.derived_maps import (
 from bigalign.results.mapping import Map
 from bigalign.unifying.consensus import consensus_needs, find_consensus
 from bigalign.unifying.founding import FOUNDERS, found_hub, founding_needs
+from bigalign.unifying.routes import in_order_of_fitting, other_language
 from bigalign.unifying.saved_maps import SavedMaps
 
 
@@ -56,6 +58,7 @@ class Spoke:
     input: Input
     output: Sink
     dictionary: Dictionary | None
+    to: str | None = None  # The member that it is fitted onto, if not the hub.
 
 
 def unify_needs(options: CheckedFit, hub: Header, spokes: Sequence[Spoke]) -> Needs:
@@ -73,7 +76,7 @@ def unify_needs(options: CheckedFit, hub: Header, spokes: Sequence[Spoke]) -> Ne
 
 def _seeks_consensus(options: FitOptions, spokes: Sequence[Spoke]) -> bool:
     """Return whether the inputs are rotated by shared words, so that each can learn from all."""
-    is_by_words = not (options.induces_pairs or any(each.dictionary for each in spokes))
+    is_by_words = not (options.induces_pairs or any(e.dictionary or e.to for e in spokes))
     return len(spokes) > 1 and is_by_words and options.method == "orthogonal"
 
 
@@ -87,7 +90,9 @@ class Hub:
         given: Input,
         output: Sink | None,
         spokes: list[Spoke],
+        members: Mapping[str, Table],
     ) -> None:
+        self._members = members  # Those that the folder holds already, beside the hub.
         self._plan, self._run, self._given, self._output = plan, plan.run, given, output
         self._spokes, self._saved = spokes, SavedMaps(plan.job)
         self._may_move = options.method != "orthogonal" and not options.fixed_target
@@ -113,7 +118,7 @@ class Hub:
             is_afresh = is_joint or self._plan.job.lacks_outliers
             wanted = [each for each in self._spokes if is_afresh or not known[each]]
             try:
-                fitted = self._fit(wanted, is_joint)
+                fitted = self._fit(wanted, is_joint, known)
             except PoorFit:
                 self._saved.remove()
                 raise
@@ -130,9 +135,12 @@ class Hub:
         name = self._identity(self._moves)["space"]
         return {"name": name, "left": sorted(left - {name, None})}
 
-    def _fit(self, spokes: list[Spoke], is_joint: bool) -> dict[Spoke, Map]:
+    def _fit(
+        self, spokes: list[Spoke], is_joint: bool, known: Mapping[Spoke, Map | None]
+    ) -> dict[Spoke, Map]:
         run, plan = self._run, self._plan
         hub, *tables = plan.read_all([self._given, *(each.input for each in spokes)])
+        refuse((self._misdirected(each, hub, spokes) for each in spokes), self._options)
         done: dict[Spoke, Fitted] = {}
         if self._output and not self._own:
             self._own, done = self._found(hub) if self._may_move else (self._own_map(hub), {})
@@ -140,7 +148,7 @@ class Hub:
                 self._saved.save(self._output, self._own)
             for spoke, fit in done.items():
                 self._saved.save(spoke.output, fit.map)
-        rest = [each for each in spokes if each not in done]
+        rest = [each for each in spokes if each not in done and not each.to]
         if rest and self._own and self._moves:
             move = replace(self._own.solution.source, normalize_output=False)
             hub = checkpoint(run, mapped(hub, move))
@@ -148,6 +156,9 @@ class Hub:
         onto = self._identity(self._moves)
         later = self._fit_each("Fitting", rest, hub, self._options, onto, saves=not is_joint)
         done |= zip(rest, later, strict=True)
+        done |= self._fit_onto_members(
+            spokes, {**known, **{s: f.map for s, f in done.items()}}, onto
+        )
         fits = [done[each] for each in spokes]
         write_outliers(plan, fits, [each.name for each in spokes])
         maps = [fit.map for fit in fits]
@@ -160,11 +171,37 @@ class Hub:
             self._own = maps.pop(0)
         return dict(zip(spokes, maps, strict=True))
 
+    def _fit_onto_members(
+        self, spokes: list[Spoke], maps: dict[Spoke, Map | None], onto: dict[str, Any]
+    ) -> dict[Spoke, Fitted]:
+        """Fit each spoke that has a `to` onto that member's rows, as the hub's space has them."""
+        by_name, done = {each.name: each for each in self._spokes}, {}
+        routes = {each.name: each.to for each in spokes if each.to}
+        for name in in_order_of_fitting(routes, [*by_name, *self._members]):
+            spoke, member = by_name[name], by_name.get(routes[name])
+            if member and (its_map := maps[member]):
+                rows = mapped(self._plan.read(member.input), its_map.solution.source)
+                rows = checkpoint(self._run, rows)
+            else:
+                rows = self._members[routes[name]]
+            (done[spoke],) = self._fit_each("Fitting", [spoke], rows, self._options, onto, True)
+            maps[spoke] = done[spoke].map
+        return done
+
+    def _misdirected(self, spoke: Spoke, hub: Table, among: list[Spoke]) -> Finding | None:
+        """Find that a spoke's dictionary leads to another member, though nothing says so."""
+        if not spoke.dictionary or spoke.to:
+            return None
+        others = {e.name: self._plan.read(e.input) for e in among if e is not spoke} | {
+            **self._members
+        }
+        return other_language(self._run, spoke.name, spoke.dictionary, hub, others)
+
     def _found(self, hub: Table) -> tuple[Map, dict[Spoke, Fitted]]:
         """Return the hub's map, and the fits of the first inputs that were trained with it."""
         changes: Any = self._options.changed(CheckedFit) | {"fixed_target": False}
         options = _TwoSided(**changes)
-        spokes = self._spokes[:FOUNDERS]
+        spokes = [each for each in self._spokes if not each.to][:FOUNDERS]
         tables = self._plan.read_all([each.input for each in spokes])
         fits = self._fit_each("Shaping the hub", spokes, hub, options, self._given.identity)
         founders = list(zip(tables, (each.dictionary for each in spokes), fits, strict=True))

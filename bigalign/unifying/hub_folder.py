@@ -9,7 +9,8 @@ from typing import Any
 from bigalign.arguments.options import PathName
 from bigalign.engine.running.owner import new_token, own_cleanup
 from bigalign.files.location import Location
-from bigalign.formats.zarr.store import record_of
+from bigalign.formats.zarr.hub_store import members_of
+from bigalign.formats.zarr.store import Store, record_of
 from bigalign.job.job import Job
 from bigalign.job.lease import SUFFIX, Lease, require_unlocked
 from bigalign.messages.errors import Error, quote
@@ -57,7 +58,7 @@ class HubFolder:
 
     def hub(self) -> tuple[str, str]:
         """Return the name of the hub, and the method that made its space."""
-        members = self._members().items()
+        members = self.members().items()
         hubs = [(name, each["method"]) for name, each in members if each["hub"] == name]
         if len(hubs) != 1:
             raise Error(
@@ -73,7 +74,7 @@ class HubFolder:
                 require_unlocked(self._space, self._location)
                 return
             self._lease.confirm()
-            if not is_up_to_date and (others := self._members().keys() - set(names)):
+            if not is_up_to_date and (others := self.members().keys() - set(names)):
                 raise Error(
                     f"{self._location} holds {quote(min(others))} from another run, in a space of "
                     "its own. Pass --add to join that space, or choose another folder."
@@ -84,20 +85,18 @@ class HubFolder:
         job.last_checks.append(check)  # A run that was paused may have had its locks ignored.
 
     def _require_no_additions(self) -> None:
-        for name in self._location.children() if self._members() else ():
+        for name in self._location.children() if self.members() else ():
             if name.endswith(f".zarr{SUFFIX}"):
                 require_unlocked(self._location / name.removesuffix(SUFFIX))
 
-    def _members(self) -> dict[str, dict[str, Any]]:
+    def members(self) -> dict[str, dict[str, Any]]:
         """Return the summary of each finished store that `unify` has written here."""
-        folder = self._location
-        names = [name for name in folder.children() if name.endswith(".zarr")]
-        records = {name.removesuffix(".zarr"): record_of(folder / name) or {} for name in names}
-        return {
-            name: record["summary"]
-            for name, record in records.items()
-            if record.get("complete") and "hub" in record.get("summary", {})
-        }
+        return {name: each["summary"] for name, each in members_of(self._location).items()}
+
+    def stores(self, names: Collection[str]) -> dict[str, Store]:
+        """Open some of the members."""
+        records = members_of(self._location) if names else {}
+        return {name: Store(self._location / f"{name}.zarr", records[name]) for name in names}
 
     def _remove_if_empty(self) -> None:
         with suppress(OSError):

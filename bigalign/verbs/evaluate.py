@@ -1,11 +1,12 @@
 import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
-from bigalign.arguments.signatures import EvaluateArgs
+from bigalign.arguments.signatures import EvaluateArgs, SearchOptions
 from bigalign.engine.running.list_memory import TEST_ITEM_BYTES
 from bigalign.files.location import Location
 from bigalign.fitting.too_few_pairs import ENOUGH, causes_of_few_usable
@@ -23,6 +24,8 @@ from bigalign.searching.evaluation import (
 from bigalign.searching.search_plan import plan_search, search_inputs
 from bigalign.searching.searcher import Searcher
 from bigalign.tabular.result_tables import ResultTable
+from bigalign.translating.precision import score_translator
+from bigalign.translating.translator import Translator, translation_needs
 from bigalign.verbs import verb
 
 _KINDS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
@@ -62,7 +65,14 @@ def evaluate(args: EvaluateArgs) -> Evaluation:
             )
             for given in args.tests
         ]
-        searcher, _ = plan_search(job, args, ["source", "target"][: len(job.inputs)])
+        if args.retrieval == "translate":
+            looking_up = SearchOptions(recall=args.recall, ignore_case=args.ignore_case)
+            needs = translation_needs([job.inputs[1].header])
+            searcher, tables = plan_search(job, looking_up, ["source", "target"], more=needs)
+            translator = Translator(job.run, tables[0], tables[1], args, args.recall)
+            score = partial(score_translator, translator)
+        else:
+            searcher, _ = plan_search(job, args, ["source", "target"][: len(job.inputs)])
         if args.kind == "translation":
             sides = searcher.vocabulary(searcher.source), searcher.vocabulary(searcher.target)
             tests = [(name, pairs.without_headings(*sides)) for name, pairs in tests]
@@ -82,9 +92,8 @@ def evaluate(args: EvaluateArgs) -> Evaluation:
                 warn(f"{result.test}: only {result.coverage:.0%} of it is covered. {why}")
             elif args.kind == "translation" and args.map is None and _is_chance(result):
                 warn(f"{result.test}: next to nothing is right. Align the two, or pass --map.")
-        return Evaluation(
-            args.kind, results, job.warnings, args.target is not None, searcher.search.recall
-        )
+        recall = translator.recall if args.retrieval == "translate" else searcher.search.recall
+        return Evaluation(args.kind, results, job.warnings, args.target is not None, recall)
 
 
 def _causes(args: EvaluateArgs, searcher: Searcher, items: Any) -> list[str]:

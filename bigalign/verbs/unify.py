@@ -22,6 +22,7 @@ from bigalign.results.embeddings import Embeddings
 from bigalign.results.mapping import Map
 from bigalign.unifying.hub import Hub, Spoke, unify_needs
 from bigalign.unifying.hub_folder import HubFolder
+from bigalign.unifying.routes import in_order_of_fitting
 from bigalign.verbs import verb
 
 
@@ -43,25 +44,36 @@ def unify(args: UnifyArgs) -> Unified:
         reserve = Lists(Budget.of(args.memory, 1).most).reserve(PAIR_BYTES)
         dictionaries = {e.name: load_dictionary(e.file, reserve) for e in named if e.file}
         inputs = {f"input {each.name}": each.given for each in named}
+        earlier = list(folder.members()) if folder and args.add else []
+        earlier = [name for name in earlier if name != hub_name and name not in names]
+        routes = {each.name: each.to for each in named if each.to and each.to != hub_name}
+        in_order_of_fitting(routes, dict.fromkeys([hub_name, *names, *earlier]))  # Or refuse them.
+        members = {
+            f"member {name}": _store(args, name) for name in earlier if name in routes.values()
+        }
         with start(
             args,
-            {"hub": _store(args, hub_name)} | inputs if args.add else inputs,
+            {"hub": _store(args, hub_name)} | inputs | members if args.add else inputs,
             [_store(args, name) for name in names],
             reads=[each.file for each in named],
             digests={"names": " ".join(names)}
+            | {f"to {name}": str(to) for name, to in routes.items()}
             | {f"dictionary {name}": each.fingerprint() for name, each in dictionaries.items()},
         ) as job:
             if folder and not args.dry_run:
                 folder.keep_one_space(job, names)
             chosen: Any = args.changed(FitOptions) | {"method": args.method or method}
             options = CheckedFit(**chosen, **args.changed(CheckOptions))
-            given = job.inputs[args.add :]
+            given = job.inputs[args.add :][: len(names)]
             spokes = [
-                Spoke(name, each, output, dictionaries.get(name))
+                Spoke(name, each, output, dictionaries.get(name), routes.get(name))
                 for name, each, output in zip(names, given, job.outputs, strict=True)
             ][not args.add :]
             plan = _plan(job, options, given, spokes)
-            hub = Hub(plan, options, job.inputs[0], None if args.add else job.outputs[0], spokes)
+            own = None if args.add else job.outputs[0]
+            hub = Hub(
+                plan, options, job.inputs[0], own, spokes, folder.stores(earlier) if folder else {}
+            )
 
             maps, summary = hub.maps(), {"hub": hub_name, "method": options.method}
             outcomes = [Outcome([job.save_map(m)], summary, hub.space_after(m)) for m in maps]
@@ -95,8 +107,8 @@ def _require_usable(args: UnifyArgs, named: list[NamedInput], hub_name: str) -> 
             raise UsageError(f"{quote(each.name)} can't name a store. Give another with #name=.")
         if each.file and args.unsupervised:
             raise UsageError("--unsupervised uses no pairs. Drop it, or #dictionary=.")
-    if named[0].file and not args.add:
+    if (named[0].file or named[0].to) and not args.add:
         raise UsageError(
             f"The first input, {quote(hub_name)}, is the hub, with which the others' dictionaries "
-            "pair. Put the hub first, without #dictionary=."
+            "pair. Put the hub first, without #dictionary= or #to=."
         )

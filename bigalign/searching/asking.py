@@ -1,0 +1,86 @@
+"""The words that a user asks about, and the way in which the answers reach them."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+
+from bigalign.arguments.options import PathName
+from bigalign.arguments.signatures import NeighborsArgs, TranslateArgs
+from bigalign.engine.pairing.join import NO_ROW
+from bigalign.engine.pairing.spelling import with_suggestions
+from bigalign.engine.running.list_memory import WORD_BYTES
+from bigalign.files.location import Location
+from bigalign.job.job import Job
+from bigalign.lists.key_lists import KeyList
+from bigalign.messages.errors import Error, UsageError
+from bigalign.messages.feedback import warn
+from bigalign.model.keys import listed_words
+from bigalign.searching.checkpoints import Batches, resumable
+from bigalign.searching.searcher import Searcher
+from bigalign.tabular.result_tables import ResultTable
+
+_RESULT_BYTES = 250  # As Python objects.
+
+
+class AskedWords:
+    """The words of --word and --words. Making it reserves memory for results that will be held."""
+
+    def __init__(self, job: Job, args: NeighborsArgs | TranslateArgs, results_each: int) -> None:
+        self._job, self.unknown = job, list[str]()
+        self._named, self._listed = listed_words(args.word).to_pylist(), _open_list(job, args.words)
+        if args.output is None:
+            count = len(self._named) + self._listed.entries
+            count = count or job.inputs[0 if args.all else -1].header.rows
+            reserve = job.lists.reserve(_RESULT_BYTES, "name an --output")
+            reserve("The result", results_each * count, 0)
+
+    def rows(self, searcher: Searcher) -> np.ndarray:
+        """Return the rows of the words that the source has, and note the others as `unknown`."""
+        source = searcher.source
+        listed = self._listed.read(searcher.vocabulary(source, self._job.inputs[0].key_column))
+        if not (words := list(dict.fromkeys(self._named + listed.to_pylist()))):
+            raise UsageError("The list of words is empty.")
+        rows = searcher.rows_of(source, words)
+        self.unknown = [word for word, row in zip(words, rows, strict=True) if row == NO_ROW]
+        if self.unknown:
+            lacking = with_suggestions(searcher.run, source, self.unknown)
+            message = f"{source.header.name} doesn't have {lacking}."
+            if source.header.is_limited:
+                message += " Only the rows within --limit were searched."
+            if len(self.unknown) == len(words):
+                raise Error(message)
+            warn(message)
+        return rows[rows != NO_ROW]
+
+
+def _open_list(job: Job, name: Any) -> KeyList:
+    if name is None:
+        return KeyList(())
+    if isinstance(name, str) and name.isalpha() and not Location.of(name).exists():
+        raise Error(f"{name}: no such file. --words takes a file, and --word takes a word.")
+    return KeyList(name, job.lists.reserve(WORD_BYTES))
+
+
+def results_file(output: PathName | None) -> PathName | None:
+    """Return the file that an output names, or None for standard output."""
+    return None if output == "-" else output
+
+
+def deliver(
+    job: Job, form: ResultTable, find: Batches, output: PathName | None, *, is_long: bool
+) -> list[dict[str, Any]]:
+    """Write the results to the job's file or to standard output, or else return their rows.
+
+    A search that `is_long` keeps its finished batches, so that it can resume.
+    """
+    (file,) = job.files
+    with resumable(job, file if is_long else None, find) as found:
+        if output is None:
+            return [row for table in found for row in table.to_pylist()]
+        with file.draft.create() if file else nullcontext(sys.stdout.buffer) as stream:
+            form.write(stream, (table.select(form.schema.names) for table in found))
+    return []
