@@ -12,7 +12,7 @@ from bigalign.files import transfers
 from bigalign.files.location import Location
 from bigalign.files.transfers import Read, map_together
 
-_RANGE_BYTES = 3 * 2**20  # One connection takes about as long to carry this as to answer.
+_RANGE_BYTES = 5 * 10**6  # Smaller ranges arrive little sooner, and each costs processor time.
 _CACHED_BYTES = 2**19
 
 

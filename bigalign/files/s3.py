@@ -10,12 +10,15 @@ import errno
 import io
 import os
 import re
+from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from threading import Lock
 from typing import Any
+
+from isal.isal_zlib import crc32
 
 from bigalign.files import survey, transfers
 from bigalign.files.faults import errno_of_status, with_retries
@@ -58,6 +61,9 @@ def _call(operation: str, path: str, **parameters: Any) -> Any:
         parameters["Key"] = key
     if not operation.startswith(("get", "head", "list")):
         survey.outdate()
+    if "Body" in parameters and own.meta.config.request_checksum_calculation == "when_supported":
+        checksum = crc32(parameters["Body"]).to_bytes(4)  # botocore's own is ten times as slow.
+        parameters["ChecksumCRC32"] = b64encode(checksum).decode()
     try:
         return getattr(own, operation)(Bucket=bucket, **parameters)
     except own.exceptions.ClientError as error:

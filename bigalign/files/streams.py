@@ -59,7 +59,7 @@ class RangeReader(io.RawIOBase):
     def _block(self, number: int) -> bytes:
         if number not in self._blocks:
             run = self._blocks.get(number - 1, (b"", 0))[1] + 1
-            reach = min(2 * (run - 1), self._transfers.reading_bytes // RANGE_BYTES)
+            reach = min(2 * (run - 1), self._transfers.reading_bytes // RANGE_BYTES // 2)
             ahead = range(number + 1, min(number + reach, self._last_block) + 1)
             self._transfers.expect(self, map(self._read_of, [number, *ahead]))
             self._blocks[number] = self._transfers.read(self, self._read_of(number)), run

@@ -20,7 +20,8 @@ from typing import Any, NamedTuple, TypeVar
 T = TypeVar("T")
 
 _MOST_AT_ONCE = 16  # Requests of one kind from one task. A large one may split into more.
-_READING_SHARE = 1 / 3  # Of a window. An object is read in ranges, and so sooner than written.
+# Of the window of a task that also writes. An object is read in ranges, so reads need less of it.
+_READING_SHARE = 1 / 3
 _PASSED_BY = 4  # Helper threads read out of order, but a read this far behind won't come.
 
 
@@ -60,7 +61,7 @@ class Transfers:
 
     def __init__(self, window: int) -> None:
         self.traffic, self.window = Traffic(), window
-        self.reading_bytes = int(window * _READING_SHARE)
+        self.reading_bytes = window  # Until the task writes.
         self._streams: defaultdict[Hashable, _Stream] = defaultdict(_Stream)
         self._writes: deque[tuple[int, Future]] = deque()
         self._pool = ThreadPoolExecutor(2 * _MOST_AT_ONCE)  # It starts threads on demand.
@@ -112,9 +113,13 @@ class Transfers:
 
     def write_behind(self, write: Callable[[], Any], size: int) -> None:
         """Start a write of so many bytes, once earlier ones have left room for it."""
-        room = self.window - self.reading_bytes - size
+        with self._lock:
+            self.reading_bytes = int(self.window * _READING_SHARE)
+            reading = [each for each in self._streams.values() if each.started or each.waiting]
+            held = max(sum(e.held_bytes for e in reading), self.reading_bytes * bool(reading))
+        room = self.window - held - size
         while self._writes and (
-            len(self._writes) >= _MOST_AT_ONCE or sum(held for held, _ in self._writes) > room
+            len(self._writes) >= _MOST_AT_ONCE or sum(each for each, _ in self._writes) > room
         ):
             self._writes.popleft()[1].result()
         if room < 0:

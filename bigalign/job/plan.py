@@ -52,14 +52,20 @@ class Plan:
     def __init__(self, job: Job, lineages: Sequence[Lineage], in_place: Sequence[Input]) -> None:
         self.job, self.run, self.lineages = job, job.run, lineages
         self._tables: dict[Input, Table] = {}
-        self._in_place, self._copies = in_place, list[Scratch]()
+        self._in_place, self._copies = in_place, dict[Store, Scratch]()
 
     def keep_local_copies(self, store: Store) -> None:
         """Have a remote store's chunks kept in scratch space, until the job ends."""
         scratch = self.run.scratch()
         assert scratch is not None
-        self._copies.append(scratch)
+        self._copies[store] = scratch
         store.keep_local_copies(scratch.location)
+
+    def _drop_local_copies(self, but_for: Sequence[Lineage] = ()) -> None:
+        """Delete copies as soon as they have served, while the job waits for something else."""
+        for store in self._copies.keys() - {each.input.contents for each in but_for}:
+            store.keep_local_copies(None)
+            del self._copies[store]
 
     def read(self, given: Input, *, extras: bool = False, expect_repeats: bool = False) -> Table:
         return self.read_all([given], extras=extras, expect_repeats=expect_repeats)[0]
@@ -98,6 +104,7 @@ class Plan:
     ) -> list[Embeddings]:
         """Write each output's table and outcome, and end the job. None is a whole store."""
         job, results = self.job, []
+        self._drop_local_copies(but_for=self.lineages)
         for output, table, found in zip(job.outputs, tables, outcomes, strict=True):
             if table is not None:
                 if (
@@ -109,6 +116,7 @@ class Plan:
                 table = self.finished(output, self._checked(output, table))
                 output.write(table, *self._stored_with_rows(output, found))
             results.append(None if isinstance(output, StoreSink) else table)
+        self._drop_local_copies()
         job.commit()
         return [_result(job, *each) for each in zip(job.outputs, results, outcomes, strict=True)]
 
@@ -117,6 +125,7 @@ class Plan:
         (output,) = self.job.outputs
         changes = changes.through(partial(self.finished, output))
         output.apply(changes, *self._stored_with_rows(output, outcome))
+        self._drop_local_copies()
         self.job.commit()
         return _result(self.job, output, View(changes.table, rows=rows), outcome)
 

@@ -17,7 +17,7 @@ def test_expected_reads_are_open_together_and_made_once():
     def read_of(number):
         return Read(number, 10, lambda: (made.append(number), all_open.wait(), number)[-1])
 
-    with transferring(3 * 50) as transfers:
+    with transferring(50) as transfers:
         transfers.expect("chunks", map(read_of, range(10)))
         assert [transfers.read("chunks", read_of(n)) for n in range(10)] == list(range(10))
     assert sorted(made) == list(range(10))
@@ -25,7 +25,7 @@ def test_expected_reads_are_open_together_and_made_once():
 
 def test_no_more_is_read_ahead_than_the_window_holds():
     made = []
-    with transferring(3 * 30) as transfers:
+    with transferring(30) as transfers:
         reads = [Read(n, 10, lambda n=n: made.append(n)) for n in range(100)]
         transfers.expect("chunks", reads)
         transfers.read("chunks", reads[0])

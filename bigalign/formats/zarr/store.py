@@ -152,11 +152,12 @@ class Store(Table):
         if member := self.members.get("word" if reading == "words" else reading):
             member.expect(rows)
 
-    def keep_local_copies(self, folder: Location) -> None:
-        """Keep each chunk in a folder once it is read, so that none is fetched twice."""
+    def keep_local_copies(self, folder: Location | None) -> None:
+        """Keep each chunk in a folder once it is read, or with None no longer."""
         for name, member in self.members.items():
-            (folder / name).make_folder()
-            self._arrays[name] = self.members[name] = replace(member, local_copies=folder / name)
+            if copies := folder and folder / name:
+                copies.make_folder()
+            self._arrays[name] = self.members[name] = replace(member, local_copies=copies)
 
     @property
     def has_random_access(self) -> bool:
