@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support import cli, process, related
+import bigalign
+from tests.support import cli, process, related, shrunk
 
 
 @pytest.fixture(autouse=True)
@@ -75,3 +76,10 @@ def test_json_has_each_stages_seconds_and_bytes():
     assert stages["Reading b.vec"]["bytes_read"] == Path("b.vec").stat().st_size
     assert stages["Writing b.bin"]["bytes_written"] == Path("b.bin").stat().st_size
     assert stages["Reading b.vec"]["seconds"] > 0
+
+
+def test_no_other_user_can_read_scratch_space():
+    with shrunk():
+        spilled = bigalign.open("b.vec", scratch="shared", memory="100kB")
+    modes = {folder.stat().st_mode & 0o777 for folder in Path("shared").iterdir()}
+    assert modes == {0o700} and len(spilled) == 500

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import operator
+import os
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import copy_context
 from copy import copy
 from dataclasses import dataclass, replace
@@ -239,6 +240,10 @@ class Run:
             return None
         if self._scratch is None:
             self._scratch = Scratch(self.scratch_parent / f"{PREFIX}{self.token}")
+            if not self.cluster and self._scratch.location.is_local:
+                # It may hold copies of a private bucket, in a folder that all users share.
+                with suppress(OSError):  # Some file systems have no modes.
+                    os.chmod(self._scratch.location.url, 0o700)
             if self.cluster:
                 remedy = "Pass --scratch with such a place."
                 self.cluster.require_writable(self._scratch.location, remedy)
