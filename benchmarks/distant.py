@@ -63,8 +63,8 @@ def distant(bench):
     bench.make("small-a.zarr", "small-b.zarr", rows=5000)
     bench.make("large-a.zarr", "large-b.zarr", rows=4 * ROWS)
     bench.make("night.zarr", rows=ROWS, kind="night")
-    bench.once("bigalign convert a.zarr -o a.parquet --overwrite --quiet")
-    bench.once("bigalign fit a.zarr b.zarr -o map.npz --overwrite --quiet")
+    bench.once("bigalign convert a.zarr -o a.parquet --overwrite")
+    bench.once("bigalign fit a.zarr b.zarr -o map.npz --overwrite")
     with bucket(bench) as (cluster, traffic):
         commands = [distant_job(ALIGN), "distant.py a.zarr b.zarr out.zarr"]
         larger = distant_job(ALIGN.replace("@", "@large-", 2))

@@ -77,6 +77,9 @@ class Bench:
     def once(self, command, stdout=subprocess.DEVNULL):
         program, *arguments = command.split()
         start = [HERE / program] if program.endswith(".py") else ["-m", "bigalign"]
+        arguments += ["--quiet"] * (
+            program in ("bigalign", "release") and "--help" not in arguments
+        )
         environment = {name: value for name, value in os.environ.items() if name not in UNSET}
         environment |= {"PYTHONPATH": RELEASE} if program == "release" else {}
         os.sync()  # Nobody pays for writing back another's output.

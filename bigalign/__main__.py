@@ -1,4 +1,4 @@
-from bigalign.cli import main
+from bigalign.cli import run
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    run()

@@ -242,6 +242,11 @@ class FitOptions(PairOptions):
         return self.unsupervised or self.refine > 0
 
     @property
+    def pairs_all_over(self) -> bool:
+        """Whether the pairs are all shared words, and not a few that may lie in a few chunks."""
+        return self.dictionary is None and self.fit_top is None and not self.unsupervised
+
+    @property
     def one_sided_advice(self) -> str:
         if self.method in _CENTRING_METHODS:
             return f"{self.method} moves the target too; --method whitened --fixed-target doesn't."

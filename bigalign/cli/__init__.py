@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
+from typing import NoReturn
 
 import bigalign
 from bigalign.cli.console import Console
@@ -73,3 +75,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, handler)
         listener.reset(token)
+
+
+def run() -> NoReturn:
+    """Run the command of this process, and end it."""
+    status = main()
+    gc.freeze()  # Collecting every library's objects on the way out takes a fifth of a second.
+    sys.exit(status)

@@ -48,7 +48,8 @@ class Extent:
         return content, checksum
 
     def as_read(self) -> Read:
-        return Read((self.file, self.start, self.size), self.size, self._fetch)
+        """Describe the request. Ranges take memory twice for a moment, while they are joined."""
+        return Read((self.file, self.start, self.size), self.size * 3 // 2, self._fetch)
 
     def _fetch(self) -> np.ndarray:
         count = max(1, self.size // _RANGE_BYTES) if self.file.is_object_store else 1

@@ -379,8 +379,11 @@ class Location:
                 file.writelines(parts)
         else:
             filesystem, path = self._resolve()
-            filesystem.pipe_file(path, content := b"".join(parts))
-            transfers.current().count(written=len(content))
+            if filesystem is _S3:
+                _S3.put_parts(path, parts)
+            else:
+                filesystem.pipe_file(path, b"".join(parts))
+            transfers.current().count(written=sum(map(len, parts)))
 
     @_retried
     def write_new(self, content: bytes) -> None:
@@ -396,6 +399,16 @@ class Location:
             if self.exists():
                 raise FileExistsError(errno.EEXIST, "File exists", self.label) from None
             raise
+
+    @_retried
+    def download_to(self, copy: Location) -> None:
+        """Copy a remote file to a local one that needn't outlast a power loss."""
+        filesystem, path = self._resolve()
+        with copy.create(sync="never") as file:
+            if filesystem is _S3:
+                _S3.download(path, file)
+            else:
+                file.write(filesystem.cat_file(path))
 
     @_retried
     def copy_to(self, destination: Location, expected_bytes: int = 0) -> None:

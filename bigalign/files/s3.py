@@ -10,13 +10,16 @@ import errno
 import io
 import os
 import re
+import shutil
 from base64 import b64encode
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import cache, partial, reduce
+from itertools import accumulate
 from threading import Lock
-from typing import Any
+from typing import IO, Any
 
 from isal.isal_zlib import crc32
 
@@ -28,6 +31,7 @@ from bigalign.messages.extras import optional_library
 Info = dict[str, Any]
 
 _CONNECTIONS = 256
+_CACHED_BYTES = 2**20
 _DELETED_AT_ONCE = 1000  # S3's limit.
 _METADATA = r"(/\w+)?/zarr\.json"
 _making_client: defaultdict[int, Lock] = defaultdict(Lock)  # By process, to outlast a fork.
@@ -55,15 +59,19 @@ def _client(process: int, settings: tuple[tuple[str, str], ...]) -> Any:
 
 
 def _call(operation: str, path: str, **parameters: Any) -> Any:
-    """Make one request about `bucket/key`, and raise a refusal as an OSError."""
+    """Make one request about `bucket/key`, and raise a refusal as an OSError.
+
+    A `Body` is a list of buffers.
+    """
     own, (bucket, _, key) = client(), path.partition("/")
     if operation not in ("list_objects_v2", "delete_objects"):
         parameters["Key"] = key
+    if "Body" in parameters:
+        parameters["Body"] = _Body(parameters["Body"])
     if not operation.startswith(("get", "head", "list")):
         survey.outdate()
     if "Body" in parameters and own.meta.config.request_checksum_calculation == "when_supported":
-        checksum = crc32(parameters["Body"]).to_bytes(4)  # botocore's own is ten times as slow.
-        parameters["ChecksumCRC32"] = b64encode(checksum).decode()
+        parameters["ChecksumCRC32"] = parameters["Body"].checksum()
     try:
         return getattr(own, operation)(Bucket=bucket, **parameters)
     except own.exceptions.ClientError as error:
@@ -73,6 +81,39 @@ def _call(operation: str, path: str, **parameters: Any) -> Any:
         )
         number = errno.ERANGE if status == 416 else errno_of_status(status)
         raise OSError(number, fault.get("Message") or str(status), f"s3://{path}") from None
+
+
+class _Body(io.RawIOBase):
+    """Some buffers as the one file that botocore sends, without a copy of them all."""
+
+    def __init__(self, parts: Iterable[Any]) -> None:
+        self._parts = [memoryview(part).cast("B") for part in parts if len(part)]
+        self._bounds, self._position = [0, *accumulate(map(len, self._parts))], 0
+
+    def __len__(self) -> int:
+        return self._bounds[-1]
+
+    def checksum(self) -> str:
+        """Return the CRC32 as S3 takes it. botocore's own is several times as slow."""
+        return b64encode(
+            reduce(lambda crc, part: crc32(part, crc), self._parts, 0).to_bytes(4)
+        ).decode()
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, len(self))[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if self._position >= len(self):
+            return 0
+        number = bisect_right(self._bounds, self._position) - 1
+        piece = self._parts[number][self._position - self._bounds[number] :][: len(buffer)]
+        buffer[: len(piece)] = piece
+        self._position += len(piece)
+        return len(piece)
 
 
 def _pages(path: str, prefix: str, **parameters: Any) -> Iterator[dict[str, Any]]:
@@ -165,8 +206,14 @@ class S3FileSystem:
 
     def pipe_file(self, path: str, content: bytes, mode: str = "overwrite") -> None:
         _call(
-            "put_object", path, Body=content, **({"IfNoneMatch": "*"} if mode == "create" else {})
+            "put_object", path, Body=[content], **({"IfNoneMatch": "*"} if mode == "create" else {})
         )
+
+    def put_parts(self, path: str, parts: Iterable[Any]) -> None:
+        _call("put_object", path, Body=parts)
+
+    def download(self, path: str, file: IO[bytes]) -> None:
+        shutil.copyfileobj(_call("get_object", path)["Body"], file, _CACHED_BYTES)
 
     def cp_file(self, path: str, new_path: str, size: int, part_bytes: int) -> None:
         """Copy an object on the server, and a large one in parts side by side."""
@@ -265,14 +312,14 @@ class _Upload(io.RawIOBase):
 
     def _send_part(self) -> None:
         self._multipart = self._multipart or _Multipart(self._path)
-        body, self._pieces = b"".join(self._pieces), []
+        body, self._pieces = self._pieces, []
         send = partial(self._multipart.send, "upload_part", self._parts, Body=body)
         self._parts += 1
-        self._transfers.write_behind(send, len(body))
+        self._transfers.write_behind(send, sum(map(len, body)))
 
     def commit(self) -> None:
         if self._multipart is None:
-            _call("put_object", self._path, Body=b"".join(self._pieces))
+            _call("put_object", self._path, Body=self._pieces)
             return
         if self._pieces:
             self._send_part()

@@ -17,6 +17,7 @@ from bigalign.engine.running.list_memory import PAIR_BYTES, Lists
 from bigalign.engine.running.owner import own_cleanup
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import sweep
+from bigalign.files.downloads import Downloads
 from bigalign.files.faults import explained
 from bigalign.files.input_file import split_settings
 from bigalign.files.location import Location
@@ -117,6 +118,7 @@ class Job:
         self.last_checks: list[Callable[[], None]] = []  # Made just before the commit.
         self.how_to_resume: str | None = None  # In place of its outputs' advice.
         self._writing = OutputOptions(**args.changed(OutputOptions))
+        self.downloads = Downloads()
         self._leases: list[Lease] = []
         self._is_committed = False
 
@@ -189,6 +191,7 @@ class Job:
         cleanup.push(self._close)
 
     def _close(self, kind: object, stop: BaseException | None, traceback: object) -> None:
+        self.downloads.close()
         is_lazy = any(each.location is None for each in self.outputs)
         self.run.close(keep_scratch=is_lazy and stop is None)
         offered = self.how_to_resume, *(each.how_to_resume for each in self._written)

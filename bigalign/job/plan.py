@@ -165,11 +165,13 @@ def make_plan(
     *lineages: Lineage,
     looked_up: Sequence[Input] = (),
     read_once: Sequence[Input] = (),
+    read_whole: Sequence[Input] = (),
 ) -> Plan:
     """Refuse a job that wouldn't fit in memory or on disk, before any row is read.
 
     `needs` are the algorithm's own. Of the inputs in `looked_up`, only a few rows will be read.
-    Those in `read_once` get a single pass, and so are not worth a copy. A dry run ends here.
+    Those in `read_once` get a single pass, and so are not worth a copy. Every row of those in
+    `read_whole` will be wanted, so they can be fetched at once. A dry run ends here.
     """
     for each in lineages:
         # An output has the columns of its first input.
@@ -202,6 +204,9 @@ def make_plan(
     plan = Plan(job, lineages, _left_in_place(job, read_once))
     for store in kept:
         plan.keep_local_copies(store)
+    for whole in read_whole:
+        if isinstance(whole.contents, Store) and whole.contents in kept and not whole.options.limit:
+            whole.contents.download_vectors(job.downloads)
     return plan
 
 

@@ -24,7 +24,9 @@ def align(args: AlignArgs) -> Embeddings:
         source, target = job.inputs
         moving = list(zip(job.outputs, job.inputs, strict=False))
         lineages = [Lineage(*each, dim=target.header.dim) for each in moving]
-        plan = make_plan(job, fit_needs(args, source.header, target.header), *lineages)
+        needs = fit_needs(args, source.header, target.header)
+        whole = job.inputs if args.pairs_all_over else [source] * (args.output is not None)
+        plan = make_plan(job, needs, *lineages, read_whole=whole)
 
         keep_only_fitted_rows(plan, target, args)
         mapping = job.save_map(fitted_map(plan, args, source, target))

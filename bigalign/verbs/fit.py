@@ -37,7 +37,8 @@ def fit(args: FitArgs) -> Map:
             _check_extension(previous, args)
             previous.transform_of("source", source.header.dim, source.name)
             previous.transform_of("target", target.header.dim, target.name)
-        plan = make_plan(job, fit_needs(args, source.header, target.header))
+        needs = fit_needs(args, source.header, target.header)
+        plan = make_plan(job, needs, read_whole=job.inputs if args.pairs_all_over else ())
         if previous:
             require_side(job, previous, "source", source, plan.read(source))
             require_side(job, previous, "target", target, plan.read(target))

@@ -11,13 +11,14 @@ import json
 import math
 import os
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from fastcrc import crc32
 
+from bigalign.files.downloads import Downloads
 from bigalign.files.extents import Extent, expect
 from bigalign.files.location import Location, Sync
 from bigalign.formats.zarr.decoding import PACKING
@@ -111,6 +112,7 @@ class Member:
     chunk_rows: int
     data_type: str
     local_copies: Location | None = None  # A folder that keeps each remote chunk once it is read.
+    downloads: Downloads | None = None  # Which bring all its chunks there.
 
     @classmethod
     def open(cls, location: Location) -> Member | None:
@@ -178,14 +180,24 @@ class Member:
         return self.local_copies / str(index) if self.local_copies else None
 
     def _extent(self, index: int) -> Extent:
-        copy = self._copy_of(index)
+        if (copy := self._copy_of(index)) and self.downloads:
+            self.downloads.wait_for(copy)
         file = copy if copy and os.path.exists(copy.url) else self.chunk(index)
         size = _WORDS_BYTES * self.chunk_rows if self.data_type == "string" else self._chunk_bytes
         return Extent(self.location, file, 0, size, to_end=True)
 
     def expect(self, rows: range) -> None:
         """Have the chunks that hold these rows fetched ahead, if they are remote."""
-        expect(self._extent(part.start // self.chunk_rows) for part in split(rows, self.chunk_rows))
+        if not self.downloads:
+            numbers = (part.start // self.chunk_rows for part in split(rows, self.chunk_rows))
+            expect(map(self._extent, numbers))
+
+    def downloading(self, downloads: Downloads) -> Member:
+        """Start to fetch every chunk into `local_copies`, and return a member that waits."""
+        assert self.local_copies is not None
+        for index, chunk in enumerate(self.chunks()):
+            downloads.add(chunk, self.local_copies / str(index))
+        return replace(self, downloads=downloads)
 
     def _verified(self, index: int) -> np.ndarray:
         extent = self._extent(index)

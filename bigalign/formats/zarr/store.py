@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from bigalign.files.downloads import Downloads
 from bigalign.files.location import Location
 from bigalign.formats.zarr.coordinates import find_keys
 from bigalign.formats.zarr.decoding import arrays_in
@@ -157,7 +158,14 @@ class Store(Table):
         for name, member in self.members.items():
             if copies := folder and folder / name:
                 copies.make_folder()
-            self._arrays[name] = self.members[name] = replace(member, local_copies=copies)
+            self._arrays[name] = self.members[name] = replace(
+                member, local_copies=copies, downloads=None
+            )
+
+    def download_vectors(self, downloads: Downloads) -> None:
+        """Fetch all the vectors into the folder of `keep_local_copies`, in the background."""
+        if member := self.members.get("vectors"):
+            self._arrays["vectors"] = self.members["vectors"] = member.downloading(downloads)
 
     @property
     def has_random_access(self) -> bool:
