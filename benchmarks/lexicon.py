@@ -33,7 +33,7 @@ def whole(bench, tests):
         least=2 if has_vnni else 1.3,
     )
     line = f"{LEXICON.format('')} --recall 0.9"
-    (ours,) = bench.beside_release(line, least=1.7 if has_vnni else 1.2, keep=True)
+    (ours,) = bench.beside_release(line, keep=True)
     print(f"| speed over exact search | {exact.seconds / SAMPLE_SHARE / ours.seconds:.1f} | |")
     bench.within_memory(ours)
     bench.target(

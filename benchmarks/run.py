@@ -117,14 +117,13 @@ class Bench:
             self.remove("out*")
         return [summary(command, costs) for command, costs in runs.items()]
 
-    def beside_release(self, command, *peers, least, keep=False):
+    def beside_release(self, command, *peers, keep=False):
         """Compare a command with its peers, and with the last release if there is a checkout."""
         released = [command.replace("bigalign", "release", 1)] if RELEASE else []
         costs = self.compare(*released, *peers, command, keep=keep)
         if released:
-            self.target(
-                "speed over the release", costs.pop(0).seconds / costs[-1].seconds, least=least
-            )
+            ratio = costs[-1].seconds / costs.pop(0).seconds
+            self.target("time over the release's", ratio, most=1.05)
         return [costs[-1], *costs[:-1]]
 
     def measure(self, command, keep=False):

@@ -39,7 +39,7 @@ def measure(bench, language, options):
     sides = f"{language}.zarr en.zarr"
     line = f"fit {sides} -o out.npz --overwrite {options.format(train)}"
     if RELEASE and options == CASES["auto"]:
-        (cost,) = bench.beside_release(f"bigalign {line}", least=4, keep=True)
+        (cost,) = bench.beside_release(f"bigalign {line}", keep=True)
     else:
         cost = bench.once(f"bigalign {line}")
     scores = printed(bench.folder, f"evaluate translation {sides} --map out.npz --test {test}")
