@@ -52,14 +52,20 @@ class Plan:
     def __init__(self, job: Job, lineages: Sequence[Lineage], in_place: Sequence[Input]) -> None:
         self.job, self.run, self.lineages = job, job.run, lineages
         self._tables: dict[Input, Table] = {}
-        self._in_place, self._copies = in_place, list[Scratch]()
+        self._in_place, self._copies = in_place, dict[Store, Scratch]()
 
     def keep_local_copies(self, store: Store) -> None:
         """Have a remote store's chunks kept in scratch space, until the job ends."""
         scratch = self.run.scratch()
         assert scratch is not None
-        self._copies.append(scratch)
+        self._copies[store] = scratch
         store.keep_local_copies(scratch.location)
+
+    def _drop_local_copies(self, but_for: Sequence[Lineage] = ()) -> None:
+        """Delete copies as soon as they have served, while the job waits for something else."""
+        for store in self._copies.keys() - {each.input.contents for each in but_for}:
+            store.keep_local_copies(None)
+            del self._copies[store]
 
     def read(self, given: Input, *, extras: bool = False, expect_repeats: bool = False) -> Table:
         return self.read_all([given], extras=extras, expect_repeats=expect_repeats)[0]
@@ -98,6 +104,7 @@ class Plan:
     ) -> list[Embeddings]:
         """Write each output's table and outcome, and end the job. None is a whole store."""
         job, results = self.job, []
+        self._drop_local_copies(but_for=self.lineages)
         for output, table, found in zip(job.outputs, tables, outcomes, strict=True):
             if table is not None:
                 if (
@@ -109,6 +116,7 @@ class Plan:
                 table = self.finished(output, self._checked(output, table))
                 output.write(table, *self._stored_with_rows(output, found))
             results.append(None if isinstance(output, StoreSink) else table)
+        self._drop_local_copies()
         job.commit()
         return [_result(job, *each) for each in zip(job.outputs, results, outcomes, strict=True)]
 
@@ -117,6 +125,7 @@ class Plan:
         (output,) = self.job.outputs
         changes = changes.through(partial(self.finished, output))
         output.apply(changes, *self._stored_with_rows(output, outcome))
+        self._drop_local_copies()
         self.job.commit()
         return _result(self.job, output, View(changes.table, rows=rows), outcome)
 
@@ -156,11 +165,13 @@ def make_plan(
     *lineages: Lineage,
     looked_up: Sequence[Input] = (),
     read_once: Sequence[Input] = (),
+    read_whole: Sequence[Input] = (),
 ) -> Plan:
     """Refuse a job that wouldn't fit in memory or on disk, before any row is read.
 
     `needs` are the algorithm's own. Of the inputs in `looked_up`, only a few rows will be read.
-    Those in `read_once` get a single pass, and so are not worth a copy. A dry run ends here.
+    Those in `read_once` get a single pass, and so are not worth a copy. Every row of those in
+    `read_whole` will be wanted, so they can be fetched at once. A dry run ends here.
     """
     for each in lineages:
         # An output has the columns of its first input.
@@ -193,6 +204,9 @@ def make_plan(
     plan = Plan(job, lineages, _left_in_place(job, read_once))
     for store in kept:
         plan.keep_local_copies(store)
+    for whole in read_whole:
+        if isinstance(whole.contents, Store) and whole.contents in kept and not whole.options.limit:
+            whole.contents.download_vectors(job.downloads)
     return plan
 
 

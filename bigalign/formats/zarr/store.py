@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from bigalign.files.downloads import Downloads
 from bigalign.files.location import Location
 from bigalign.formats.zarr.coordinates import find_keys
 from bigalign.formats.zarr.decoding import arrays_in
@@ -152,11 +153,19 @@ class Store(Table):
         if member := self.members.get("word" if reading == "words" else reading):
             member.expect(rows)
 
-    def keep_local_copies(self, folder: Location) -> None:
-        """Keep each chunk in a folder once it is read, so that none is fetched twice."""
+    def keep_local_copies(self, folder: Location | None) -> None:
+        """Keep each chunk in a folder once it is read, or with None no longer."""
         for name, member in self.members.items():
-            (folder / name).make_folder()
-            self._arrays[name] = self.members[name] = replace(member, local_copies=folder / name)
+            if copies := folder and folder / name:
+                copies.make_folder()
+            self._arrays[name] = self.members[name] = replace(
+                member, local_copies=copies, downloads=None
+            )
+
+    def download_vectors(self, downloads: Downloads) -> None:
+        """Fetch all the vectors into the folder of `keep_local_copies`, in the background."""
+        if member := self.members.get("vectors"):
+            self._arrays["vectors"] = self.members["vectors"] = member.downloading(downloads)
 
     @property
     def has_random_access(self) -> bool:
