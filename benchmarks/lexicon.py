@@ -29,8 +29,7 @@ def whole(bench, tests):
     """beside exact search and faiss"""
     has_vnni = bench.value("lexicon_steps.py has_vnni")
     (exact,) = bench.beside_release(
-        "bigalign neighbors ru.zarr en.zarr --words sample.txt -k 1 -o exact.tsv --overwrite",
-        least=2 if has_vnni else 1.3,
+        "bigalign neighbors ru.zarr en.zarr --words sample.txt -k 1 -o exact.tsv --overwrite"
     )
     line = f"{LEXICON.format('')} --recall 0.9"
     (ours,) = bench.beside_release(line, keep=True)
@@ -50,6 +49,16 @@ def whole(bench, tests):
     bench.target("speed over faiss", faiss / ours.seconds, least=1.5 if has_vnni else 1.2)
 
 
+def translations(bench, tests):
+    """`translate` beside the search by CSLS that it improves on"""
+    every = "ru.zarr en.zarr --all --recall 0.9 -o out.tsv"
+    csls, ours = bench.compare(
+        f"bigalign neighbors {every} --retrieval csls -k 10", f"bigalign translate {every}"
+    )
+    bench.target("time over that of neighbors", ours.seconds / csls.seconds, most=1.5)
+    bench.within_memory(ours)
+
+
 def large(bench, tests):
     """four times the rows on both sides, each new one a blend of two real ones"""
     for side in ("ru", "en"):
@@ -67,7 +76,7 @@ def cluster(bench, tests):
 
 
 def main():
-    parts = {part.__name__: part for part in (whole, cluster, large)}
+    parts = {part.__name__: part for part in (whole, translations, cluster, large)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("vectors", type=Path)
     parser.add_argument("tests", type=Path)

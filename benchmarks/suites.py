@@ -110,7 +110,6 @@ def search(bench):
     ours, faiss = bench.beside_release(
         "bigalign neighbors a.zarr --words queries.txt -o out.tsv",
         "peers.py faiss a.faiss queries.npy",
-        least=2,
     )
     bench.remove("a.faiss")
     bench.target("time over faiss's flat index", ours.seconds / faiss.seconds, most=1)

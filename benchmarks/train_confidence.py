@@ -73,16 +73,21 @@ def without_words(target, words, path):
     return path
 
 
-def cached_examples(vectors, cache, language, condition):
+def make_stores(vectors, cache):
+    cache.mkdir(exist_ok=True)
+    for name in ("en", *LANGUAGES):
+        if not (store := cache / f"{name}.zarr").exists():
+            rows = ENGLISH_WORDS if name == "en" else None
+            bigalign.convert(vectors / f"{name}.bin", store, limit=rows)
+
+
+def cached_examples(cache, language, condition):
     if not (path := cache / f"{language}-{condition}.npz").exists():
         lines = (HERE / f"word_lists/{language}.txt").read_text("utf-8").splitlines()
         entries = [(word, translations) for word, *translations in map(str.split, lines)]
         pairs = [(word, each) for word, own in entries[:FITTED_WORDS] for each in own]
         answers, options = dict(entries[FITTED_WORDS:]), CONDITIONS[condition][0]
         source, target = cache / f"{language}.zarr", cache / "en.zarr"
-        for store, name, rows in ((source, language, None), (target, "en", ENGLISH_WORDS)):
-            if not store.exists():
-                bigalign.convert(vectors / f"{name}.bin", store, limit=rows)
         if not (mapping := cache / f"{language}-{options.get('method')}.map.npz").exists():
             known = {"dictionary": pairs, "ignore_case": True}
             bigalign.fit(source, target, mapping, **known, **options, force=True)
@@ -136,9 +141,9 @@ def trained(parts):
     return {"features": list(features)} | {k: v.round(4).tolist() for k, v in weights.items()}
 
 
-def weights_from(vectors, cache, languages):
+def weights_from(cache, languages):
     parts = [
-        (cached_examples(vectors, cache, language, condition), share)
+        (cached_examples(cache, language, condition), share)
         for language in languages
         for condition, (_, share) in CONDITIONS.items()
     ]
@@ -154,9 +159,9 @@ def main():
     parser.add_argument("-o", "--output", type=Path, default=shipped)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    arguments.cache.mkdir(exist_ok=True)
+    make_stores(arguments.vectors, arguments.cache)
     languages = [each for each in LANGUAGES if each != arguments.without]
-    weights = weights_from(arguments.vectors, arguments.cache, languages)
+    weights = weights_from(arguments.cache, languages)
     arguments.output.write_text(json.dumps(weights) + "\n")
 
 

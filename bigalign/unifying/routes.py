@@ -55,8 +55,8 @@ def other_language(
     if share <= max(limit, limits.LEAST_SHARE_FOUND):
         return None
     cause = (
-        f"{dictionary.name} seems to lead from {name} to {best}, and not to the hub: {share:.0%} of "
-        f"its translations are common words of {best}, and {own:.0%} of {hub.header.name}."
+        f"{dictionary.name} seems to lead from {name} to {best}, and not to the hub: {share:.0%} "
+        f"of its translations are common words of {best}, and {own:.0%} of {hub.header.name}."
     )
     way_out = f"Add to={best} to the settings of {name}, as in #to={best},dictionary=FILE."
     return Finding("other-language", (name,), cause, way_out, share, limit)

@@ -1,0 +1,45 @@
+"""Fits between the example languages, with few known pairs or none."""
+
+import numpy as np
+import pytest
+
+import bigalign
+from tests.support import ROOT, Data, unit
+
+DATA = ROOT / "examples/data"
+PAIRS = [tuple(line.split()) for line in (DATA / "es-en.txt").read_text("utf-8").splitlines()]
+
+
+@pytest.fixture(scope="module")
+def languages():
+    opened = (bigalign.open(DATA / f"{name}.vec.gz") for name in ("es", "en"))
+    return [Data(list(each.words), each.to_numpy()) for each in opened]
+
+
+def precision(mapping, es, en, pairs):
+    words, answers = zip(*pairs, strict=True)
+    scores = unit(mapping.transform(es.rows_of(words))) @ unit(mapping.transform(en.vectors, side="target")).T
+    return np.mean([en.words[row].lower() for row in scores.argmax(axis=1)] == np.char.lower(answers))
+
+
+@pytest.mark.slow
+def test_auto_learns_from_a_small_dictionary_by_itself(languages):
+    sides, few, rest = [each.embeddings for each in languages], PAIRS[::4], PAIRS[1::2]
+    plain, auto = (bigalign.fit(*sides, dictionary=few, method=m) for m in ("whitened", "auto"))
+    assert precision(auto, *languages, rest) > max(0.85, precision(plain, *languages, rest) + 0.1)
+
+
+@pytest.mark.slow
+def test_without_a_dictionary_the_verdict_is_the_margin(languages):
+    mapping = bigalign.fit(*(each.embeddings for each in languages), method="auto")
+    assert precision(mapping, *languages, PAIRS) > 0.85
+    assert "Margin" in str(mapping) and "held-out" not in str(mapping)
+
+
+def test_a_map_that_fits_only_the_words_spelt_alike_is_refused(languages, rng):
+    es, en = languages
+    is_shared = np.isin(es.words, en.words)[:, None]
+    noise = Data(es.words, np.where(is_shared, es.vectors, rng.permuted(es.vectors, axis=1)))
+    with pytest.raises(bigalign.PoorFit) as refusal:
+        bigalign.fit(noise.embeddings, en.embeddings)
+    assert refusal.value.check == "dead-map"
