@@ -1,4 +1,7 @@
 import os
+import shutil
+import subprocess
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -56,3 +59,33 @@ def no_progress_lines(monkeypatch):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def psql():
+    folders = [Path(folder) for folder in os.get_exec_path()]
+    needed = ("initdb", "pg_ctl", "psql")
+    tools = next((f for f in folders if all((f / name).exists() for name in needed)), None)
+    if tools is None:
+        pytest.skip("PostgreSQL is not on PATH")
+    user = "nobody" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def server(tool, *arguments):
+            command = [tools / tool, "-D", f"{folder}/data", *arguments]
+            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+        def run(sql):
+            command = [tools / "psql", "-XAtq", "-h", folder, "-U", "test", "postgres", "-c", sql]
+            return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+        server("initdb", "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+        server("pg_ctl", "-o", f"-k {folder} -h '' -F", "-l", f"{folder}/log", "start")
+        try:
+            if not run("select 1 from pg_available_extensions where name = 'vector'"):
+                pytest.skip("PostgreSQL has no pgvector")
+            yield run
+        finally:
+            server("pg_ctl", "-m", "immediate", "stop")

@@ -427,9 +427,14 @@ class RestoreArgs(Verb):
 
     table: PathName = required("a Lance table")
     _: KW_ONLY
-    version: int = required("the version to go back to, as info lists it", least=1)
+    version: int | str = required("the number or tag of the version to go back to", metavar="V")
+    changes: PathName | None = option(
+        None, "write the rows that a copy of the table must add, change and remove", metavar="FILE"
+    )
 
     def _conflict(self) -> str | None:
+        if self.changes is not None and self.limit:
+            return "--changes compares whole versions. Drop --limit."
         return _NO_ROWS if self.dry_run else None
 
 

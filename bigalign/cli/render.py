@@ -72,6 +72,9 @@ def _embeddings(embeddings: Embeddings, command: Command) -> Rendered:
     elif command.verb == "restore":
         fields |= summary
         lines.append(f"Restored version {summary['restored']}.")
+        if "changed" in summary:
+            rows = "Rows: {added:,} added, {changed:,} changed, {removed:,} removed."
+            lines.append(rows.format(**summary))
     if "version" in summary:
         fields["version"] = summary["version"]
         output = with_settings(output, version=str(summary["version"]))

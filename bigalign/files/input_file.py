@@ -51,10 +51,6 @@ def split_settings(name: str) -> tuple[str, dict[str, str]]:
             f"{Location.of(path)}: unknown setting {quote(min(unknown))} after '#'. "
             f"Choose from {', '.join(SETTINGS)}."
         )
-    if not re.fullmatch(r"[0-9]{1,18}", version := settings.get("version", "0")):
-        raise UsageError(
-            f"{Location.of(path)}: {quote(version)} is no version. Give a number, as in #version=1."
-        )
     return path, settings
 
 

@@ -63,15 +63,18 @@ class Pairing:
         """How many distinct rows of the source, and of the target, have a pair."""
         return [self.count] * 2 if self.rows is None else [len(np.unique(r)) for r in self.rows]
 
+    @property
+    def nothing_shared(self) -> str:
+        """What to tell the user if there is no pair."""
+        both = f"{_with_examples(self.source)} and {_with_examples(self.target)}"
+        return f"{both} share no words. {self.causes or 'Pass --dictionary with pairs of words.'}"
+
     @cached_property
     def gathered(self) -> Gathered:
         if self.index is None:
             return InOrder(self.run, self.source, self.target)
         if not self.count:
-            raise Error(
-                f"{_with_examples(self.source)} and {_with_examples(self.target)} share no words. "
-                + (self.causes or "Pass --dictionary with pairs of words.")
-            )
+            raise Error(self.nothing_shared)
         return Shuffled(
             self.run, self.index, self.target, extras=self.extras, by_group=self.only_fitted
         )

@@ -23,7 +23,7 @@ from bigalign.files.faults import redact
 from bigalign.files.location import Location
 from bigalign.formats.shared.arrow_reader import SAMPLE_ROWS, ArrowReader
 from bigalign.formats.shared.source import Request, Source
-from bigalign.messages.errors import Error, quote
+from bigalign.messages.errors import Error, UsageError, quote
 from bigalign.messages.extras import optional_library
 from bigalign.tabular.parquet_file import ParquetStream
 from bigalign.tabular.schemas import find_columns
@@ -217,6 +217,10 @@ def _load(location: Location, version: str | None) -> Any:
         raise Error(
             f"{location}: deltalake takes % and two hex digits in a Delta table's path for an "
             "escape, and would open another folder. Move the table to a path without them."
+        )
+    if version is not None and not re.fullmatch(r"[0-9]{1,18}", version):
+        raise UsageError(
+            f"{location}: {quote(version)} is no version. Give a number, as in #version=1."
         )
     number = None if version is None else int(version)
     remedy = "Check the table and its storage"

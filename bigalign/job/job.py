@@ -232,6 +232,7 @@ class Job:
         for each in self.inputs:
             likely_key = self.inputs[0].key_column if each.role in ("update", "anchor") else None
             each.open(self.run, options, dtype, likely_key)
+            _require_same_order(self.inputs[0], each)
 
     def _connect(self) -> None:
         run, written = self.run, self.places
@@ -308,6 +309,16 @@ class Job:
             file.commit()
         for sink in self.outputs:
             sink.maintain()
+
+
+def _require_same_order(first: Input, other: Input) -> None:
+    """Refuse two keys of the same columns in different orders, which would pair the wrong rows."""
+    own, its = (each.header.columns.keys if each.header.columns else [] for each in (first, other))
+    if own != its and set(own) == set(its):
+        raise Error(
+            f"The key of {first.name} is {first.key_column}, and that of {other.name} is "
+            f"{other.key_column}. Give both #key={first.key_column}."
+        )
 
 
 def _require_unchanged(given: Input) -> None:

@@ -19,6 +19,7 @@ from bigalign.lists.typed_tables import (
     open_table,
 )
 from bigalign.messages.errors import Error, quote
+from bigalign.model.compound_keys import JOINT, as_word, joined_key, key_columns
 from bigalign.model.keys import Vocabulary
 
 
@@ -34,7 +35,7 @@ class KeyList:
             self.table = table = open_table(given, 1, reserve)
             self.name, self.entries, self._items = str(table), table.entries, None
         else:
-            self._items = pa.array(map(str, given if is_many(given) else [given]), pa.string())
+            self._items = pa.array(map(as_word, given if is_many(given) else [given]), pa.string())
             self.entries = len(self._items)
             if reserve:
                 reserve(self.name, self.entries, self._items.nbytes)
@@ -48,13 +49,15 @@ class KeyList:
     def stream(self, vocabulary: Vocabulary) -> partial[Iterator[pa.Array]]:
         """Settle how the table is read, and return a function that yields its keys in batches."""
         layout = list_layout(table := self.table, vocabulary.column)
+        if places := _places_of_parts(layout, vocabulary):
+            return partial(_keys, layout, places, layout.heading.line if layout.heading else 0)
         if isinstance(table, TextTable) and self._is_by_line(table, layout, vocabulary):
-            return partial(_keys, list_layout(table.as_lines()), 0, 0)
+            return partial(_keys, list_layout(table.as_lines()), [0], 0)
         place = key_column(layout, vocabulary).place if layout.columns else 0
         if not (layout.heading and _is_heading(layout, place, vocabulary)):
-            return partial(_keys, layout, place, 0)
+            return partial(_keys, layout, [place], 0)
         note_headings(table, layout.top)
-        return partial(_keys, layout, place, layout.heading.line)
+        return partial(_keys, layout, [place], layout.heading.line)
 
     def _is_by_line(self, table: TextTable, layout: Layout, vocabulary: Vocabulary) -> bool:
         """Return whether each line is a key. In a plain file it is, unless no line is one."""
@@ -90,7 +93,25 @@ def _is_heading(layout: Layout, place: int, vocabulary: Vocabulary) -> bool:
     return wanted is None
 
 
-def _keys(layout: Layout, place: int, after: int) -> Iterator[pa.Array]:
-    for rows in layout.table.columns([place], after):
+def _places_of_parts(layout: Layout, vocabulary: Vocabulary) -> list[int]:
+    """Return the places of a key's columns, if the list spreads each key over several."""
+    table, names = layout.table, [each.name for each in layout.columns if each.name]
+    parts = key_columns(table.settings.get("column", vocabulary.column), names)
+    if len(parts) < 2:
+        return []
+    if "column" in table.settings or set(parts) <= set(names):
+        return [layout.named("column", part).place for part in parts]
+    if len(layout.columns) < 2 or any(JOINT in cell for c in layout.columns for cell in c.cells):
+        return []
+    example = JOINT.join(each.label for each in layout.columns[: len(parts)])
+    raise Error(
+        f"{table} doesn't say which of its columns hold {' and '.join(parts)}. Give them those "
+        f"headings, or name them in that order, as in #column={example}."
+    )
+
+
+def _keys(layout: Layout, places: list[int], after: int) -> Iterator[pa.Array]:
+    for rows in layout.table.columns(places, after):
         refuse_split_keys(layout, rows, "#")
-        yield rows.columns[0].filter(pc.not_equal(rows.columns[0], ""))
+        words = joined_key(rows.columns)
+        yield words.filter(pc.not_equal(words, JOINT * (len(places) - 1)))

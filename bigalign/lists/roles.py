@@ -16,6 +16,7 @@ from itertools import zip_longest
 from bigalign.lists.delimited import Row, Rows, as_number
 from bigalign.lists.typed_tables import TypedTable
 from bigalign.messages.errors import Error, quote
+from bigalign.model.compound_keys import JOINT
 from bigalign.model.keys import KEY_NAME, Vocabulary
 from bigalign.tabular.schemas import UNNAMED_INDEX
 
@@ -268,7 +269,8 @@ def _columns(rows: list[Row], names: Sequence[str] | None) -> list[Column]:
 def list_layout(table: TypedTable, key: str | None = None) -> Layout:
     """Find the layout of a list of keys. `key` is the name that they have in the embedding."""
     wanted = table.settings.get("column", "")
-    known = {key, None if wanted.isdigit() and wanted != "0" else wanted} - {None, ""}
+    named = (each for each in (wanted, *wanted.split(JOINT)) if each == "0" or not each.isdigit())
+    known = {key, *(key or "").split(JOINT), *named} - {None, ""}
 
     def has_names(cells: list[str]) -> bool:
         is_series = cells == ["0"]  # As pandas heads a column without a name.

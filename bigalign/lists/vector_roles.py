@@ -10,7 +10,9 @@ from bigalign.lists.delimited import as_number
 from bigalign.lists.roles import Column, Layout, counts_up, find_layout, values_in
 from bigalign.lists.typed_tables import TypedTable
 from bigalign.messages.errors import Error, choose_one
+from bigalign.model.compound_keys import key_columns
 from bigalign.model.keys import KEY_NAME
+from bigalign.tabular.schemas import choose_several
 
 
 def vector_layout(table: TypedTable) -> Layout:
@@ -59,7 +61,8 @@ def _choose(
 
 def vector_columns(layout: Layout) -> list[Column]:
     """Return the one column of lists, or else a column for each dimension, in their order."""
-    columns = [c for c in layout.columns if label(c) != layout.table.settings.get("key")]
+    keys = key_columns(layout.table.settings.get("key"), list(map(label, layout.columns)))
+    columns = [each for each in layout.columns if label(each) not in keys]
     numeric = [each for each in columns if each.is_numeric and not _has_words(each)]
     if lists := [c for c in columns if c.list_length and not c.is_named(KEY_NAME)]:
         # A word such as `1 2 3` is no rival to more columns of numbers than that.
@@ -112,14 +115,18 @@ def whole_numbers_alone(name: object) -> Error:
     )
 
 
-def vector_key(layout: Layout, others: list[Column], has_lists: bool) -> Column | None:
-    """Return which of the other columns is the key, or None if rows pair by position."""
-    settings = layout.table.settings
+def vector_key(layout: Layout, others: list[Column], has_lists: bool) -> list[Column]:
+    """Return which of the other columns make up the key. With none, rows pair by position."""
+    settings, noun = layout.table.settings, "column that could hold the words"
+    named = {label(each): each for each in others}
+    if len(parts := key_columns(settings.get("key"), named)) > 1:
+        choose_several(str(layout.table), settings, noun, list(named), parts)
+        return [named[part] for part in parts]
     keys = [c for c in others if not (c.is_row_numbers and not c.name)]
     if not keys and "words" not in settings:  # Unless pandas numbered them, they could be ids.
         keys = [c for c in others[:1] if c.name is None or c.cells[0] != "0"]
     if not settings.get("key", keys):
-        return None
+        return []
     texts = [each for each in keys if None in map(as_number, each.cells)]
     likely = texts if len(texts) == 1 and not has_lists else keys
-    return _choose(layout, "key", "column that could hold the words", others, likely)
+    return [_choose(layout, "key", noun, others, likely)]

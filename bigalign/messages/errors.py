@@ -124,4 +124,7 @@ def choose_one(
     )
     listed = ", ".join(map(quote, candidates[:20]))
     joint = "," if settings.keys() - {setting} else "#"
-    raise Error(f"{name} {problem}. Add {joint}{setting}=NAME to the path, with one of: {listed}.")
+    advice = f"Add {joint}{setting}=NAME to the path, with one of: {listed}."
+    if setting == "key" and noun.startswith("column") and len(candidates) > 1:
+        advice += " If only several together tell the rows apart, join their names with +."
+    raise Error(f"{name} {problem}. {advice}")

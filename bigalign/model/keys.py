@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.messages.errors import Error, UsageError, quote, unescaped
+from bigalign.model.compound_keys import as_word, joined_key
 from bigalign.model.table import KeyType
 
 KEY_NAME = re.compile(r"(?i)(.*[ _])?(word|token|term|key|(uu)?id|index|name|label|text)s?")
@@ -52,6 +53,11 @@ def as_words(keys: pa.Array | pa.ChunkedArray) -> pa.Array:
         raw = [key and key.replace(b"\\x", b"\\x5cx") for key in keys.to_pylist()]
         return pa.array([key and key.decode(errors="backslashreplace") for key in raw], pa.string())
     return keys.cast(pa.string())
+
+
+def words_of(table: pa.Table, keys: Sequence[str]) -> pa.Array:
+    """Return the word of each row, from the columns of its key."""
+    return joined_key([as_words(table[name]) for name in keys])
 
 
 def as_keys(words: pa.Array, kind: pa.DataType) -> pa.Array:
@@ -157,4 +163,4 @@ def listed_words(given: object) -> pa.Array:
         raise UsageError("Words can't be floats. Give a vector to search for as --vectors.")
     is_several = isinstance(given, Iterable) and not isinstance(given, str)
     words = given if is_several else [] if given is None else [given]
-    return pa.array(map(str, words), pa.string())  # type: ignore[call-overload]
+    return pa.array(map(as_word, words), pa.string())  # type: ignore[call-overload]

@@ -6,12 +6,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from bigalign.messages.errors import Error, quote
+from bigalign.model.compound_keys import key_columns
 
 MAX_DIM = 4096
 CHUNK_BYTES = 16 * 2**20
@@ -27,7 +29,7 @@ class Columns:
     """The columns of an input table, which an output table keeps."""
 
     schema: pa.Schema
-    key: str | None
+    key: str | None  # As `#key=` names it.
     vector: str
     dimensions: tuple[str, ...] = ()  # If each has a column; `vector` is then the group's name.
     headings: tuple[str, ...] = ()  # Of a CSV's dimensions, which other formats hold as one column.
@@ -36,9 +38,14 @@ class Columns:
     stored: tuple[str, ...] = ()  # The columns, before unnesting, that hold the key and the vector.
     has_weights: bool = False  # The input has a column of weights too, which `schema` leaves out.
 
+    @cached_property
+    def keys(self) -> list[str]:
+        """The columns that make up the key."""
+        return key_columns(self.key, self.schema.names)
+
     @property
     def used(self) -> list[str]:
-        return [*([] if self.key is None else [self.key]), *(self.dimensions or [self.vector])]
+        return [*self.keys, *(self.dimensions or [self.vector])]
 
     @property
     def others(self) -> list[str]:

@@ -18,6 +18,7 @@ from bigalign.engine.tables.arrays import as_dask_array, is_dask_array
 from bigalign.engine.tables.views import InMemory, View, take
 from bigalign.files.location import Location
 from bigalign.messages.errors import Error, UnknownWord, quote
+from bigalign.model.compound_keys import as_word
 from bigalign.model.keys import KEY_NAME, as_words, key_type_of
 from bigalign.model.table import Header, KeyType, Table, float_type, integer_type, within
 from bigalign.report.rendering import render
@@ -138,7 +139,7 @@ class Embeddings:
         asked.
         """
         is_one = isinstance(words, str) or not isinstance(words, Iterable)
-        asked = list(map(str, [words] if is_one else words))
+        asked = list(map(as_word, [words] if is_one else words))
         rows = self.words.first_rows(asked)
         if len(unknown := np.flatnonzero(rows == NO_ROW)):
             more = f", nor are {len(unknown) - 1:,} more" * (len(unknown) > 1)

@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike
 
 from bigalign.messages.errors import Error, counted, quote
-from bigalign.model.keys import as_keys, as_words, key_type_of
+from bigalign.model.compound_keys import key_parts
+from bigalign.model.keys import as_keys, key_type_of, words_of
 from bigalign.model.table import (
     MAX_WORD_BYTES,
     Batch,
@@ -89,7 +90,8 @@ def header_of(
     items = [schema.field(n).type for n in columns.dimensions]
     items = items or [item_type(schema.field(columns.vector).type) or printed]
     size = max(item.bit_width // 8 if pa.types.is_floating(item) else 4 for item in items)
-    key_type = None if columns.key is None else key_type_of(schema.field(columns.key).type)
+    kinds = [key_type_of(schema.field(each).type) for each in columns.keys]
+    key_type = "text" if len(kinds) > 1 else next(iter(kinds), None)
     for table in sample:
         lists = vector_lists(name, columns, unnested(name, table, columns.used))
         if lengths := Counter(filter(None, pc.list_value_length(lists).to_pylist())):
@@ -116,7 +118,7 @@ def decode(
     assert columns is not None
     table = unnested(header.name, table, columns.used) if vectors else table
     rows = range(first_row, first_row + count)
-    words = positions(rows) if columns.key is None else as_words(table[columns.key])
+    words = positions(rows) if columns.key is None else words_of(table, columns.keys)
     lists = (
         vector_lists(header.name, columns, table) if vectors else as_lists(np.zeros((count, dim)))
     )
@@ -230,11 +232,11 @@ def encode(name: str, columns: Columns, batch: Batch) -> pa.Table:
         values[columns.vector] = pa.StructArray.from_arrays(children, fields=list(kind))
     else:
         values[columns.vector] = as_lists(batch.vectors).cast(kind)
-    if columns.key is not None:
-        try:
-            values[columns.key] = as_keys(batch.words, schema.field(columns.key).type)
-        except ValueError as error:
-            raise Error(f"{name}: {error}. Write a format whose keys are text.") from None
+    try:
+        parts = key_parts(batch.words, columns.keys).items()
+        values |= {key: as_keys(words, schema.field(key).type) for key, words in parts}
+    except ValueError as error:
+        raise Error(f"{name}: {error}. Write a format whose keys are text.") from None
     return pa.table([values[name] for name in schema.names], schema=schema)
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigalign.messages.errors import Error, choose_one, quote
+from bigalign.model.compound_keys import key_columns
 from bigalign.model.keys import KEY_NAME, key_type_of
 from bigalign.model.table import Columns
 from bigalign.tabular.weight_column import WEIGHT, has_weights, without_weights
@@ -20,6 +21,7 @@ UNNAMED_INDEX = "__index_level_0__"  # As pandas stores it.
 
 LIKELY_KEY = "likely key"  # A setting that no path can have: the key of the table being updated.
 
+_KEY_NOUN = "column of strings, integers, UUIDs or bytes"
 _NUMBER = r"\s*[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)\s*"
 PRINTED_LIST = rf"(?i)^\s*[\[({{]{_NUMBER}(,{_NUMBER})*[\])}}]\s*$"  # As in "[0.1, 0.2]".
 
@@ -121,7 +123,8 @@ def _find_vector(
     if any(field.name == settings.get("vector") and is_text(field.type) for field in fields):
         return settings["vector"], ()
     items = {field.name: item for field in fields if (item := item_type(field.type))}
-    groups = numbered_columns([field for field in fields if field.name != settings.get("key")])
+    keys = key_columns(settings.get("key"), [field.name for field in fields])
+    groups = numbered_columns([field for field in fields if field.name not in keys])
     if not items and not groups and "*" not in (settings.get("vector"), recorded):
         items = dict.fromkeys(_printed_lists(name, fields, sample), pa.float64())
     if not items and not groups:
@@ -146,6 +149,16 @@ def _find_vector(
     return vector, () if vector in items else groups[vector]
 
 
+def choose_several(
+    name: str, settings: dict[str, str], noun: str, candidates: list[str], parts: list[str]
+) -> None:
+    """Refuse a key of several columns unless each is a different one of the candidates."""
+    for part in parts:
+        choose_one(name, settings | {"key": part}, "key", noun, candidates)
+        if parts.count(part) > 1:
+            raise Error(f"{name}: its key names {quote(part)} twice. Name each column once.")
+
+
 def find_key(
     name: str,
     settings: dict[str, str],
@@ -160,6 +173,11 @@ def find_key(
     types = {field.name: field.type for field in leaves_of(fields)}
     keys = [column for column, kind in types.items() if key_type_of(kind)]
     recorded = recorded or settings.get(LIKELY_KEY)
+    wanted = settings.get(setting, recorded)
+    parts = key_columns(wanted, types) if setting == "key" else []
+    if len(parts) > 1 and (setting in settings or set(parts) <= set(keys)):
+        choose_several(name, settings, _KEY_NOUN, keys, parts)
+        return wanted
     likely = [f.name for f in fields if f.name in keys and f.name not in partitions]
     if len(likely) > 1 and key_type_of(types.get(UNNAMED_INDEX, pa.null())) == "integer":
         likely.remove(UNNAMED_INDEX)  # Row numbers, left by a filter or a shuffle.
@@ -173,8 +191,7 @@ def find_key(
     rivals = [column for column in unfit if column not in keys and KEY_NAME.fullmatch(column)]
     default = recorded if recorded in keys else likely[0] if len(likely) == 1 else None
     if setting in settings or recorded in keys or (likely and not rivals):
-        noun = "column of strings, integers, UUIDs or bytes"
-        return choose_one(name, settings, setting, noun, keys, default)
+        return choose_one(name, settings, setting, _KEY_NOUN, keys, default)
     if unfit and "words" not in settings:
         listed = ", ".join(f"{quote(n)} ({types[n]})" for n in [*likely, *unfit][:20])
         raise Error(
@@ -208,8 +225,10 @@ def find_columns(
     paths = dimensions or (vector,)
     rest = [field for field in schema if field.name not in paths]
     settings = {"key": ""} | settings if key == "null" else settings
-    found = find_key(name, settings, rest, names.get(key), partitions)
-    used = {found, *paths}
+    recorded = json.loads(key) if key.startswith('"') else None
+    is_there = set(key_columns(recorded, names.values())) <= set(names.values())
+    found = find_key(name, settings, rest, recorded if is_there else None, partitions)
+    used = {*key_columns(found, [field.name for field in leaves]), *paths}
     stored = tuple(column for column in schema.names if column in used or leads_to(column, used))
     stored += (WEIGHT.name,) * is_weighted
     schema = unnested(name, _no_rows(schema), used).schema

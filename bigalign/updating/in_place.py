@@ -22,7 +22,7 @@ _FIRST_ROWS = 1000  # Read beside those named, to judge the lengths of new rows 
 class KeyedTable:
     """A Lance table whose rows can be fetched by key."""
 
-    def __init__(self, run: Run, given: Input, version: Version, key: str) -> None:
+    def __init__(self, run: Run, given: Input, version: Version, key: list[str]) -> None:
         self._run, self._given, self._version, self._key = run, given, version, key
 
     def find(self, words: pa.Array) -> np.ndarray:
@@ -53,7 +53,7 @@ def keyed_table(run: Run, given: Input) -> KeyedTable | None:
     if not (isinstance(source, LanceSource) and columns and columns.key) or given.options.limit:
         return None
     is_flat = columns.schema.names == without_weights(source.version.dataset.schema).names
-    return KeyedTable(run, given, source.version, columns.key) if is_flat else None
+    return KeyedTable(run, given, source.version, columns.keys) if is_flat else None
 
 
 def table_to_change(run: Run, base: Input) -> KeyedTable:

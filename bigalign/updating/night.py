@@ -28,11 +28,8 @@ from bigalign.model.changes import Changes
 from bigalign.model.table import Table
 from bigalign.results.embeddings import table_of
 from bigalign.results.mapping import Map
-from bigalign.tabular.records import output_columns
 from bigalign.updating.folding import new_words
 from bigalign.updating.revise import Movement, Revised, Revision
-
-CHANGE = "change"
 
 
 @dataclass(frozen=True)
@@ -41,17 +38,6 @@ class Update(Changes):
 
     summary: dict[str, Any]
     movement: Movement
-
-    def feed(self) -> Table:
-        """Return the three kinds of row as one table, with a column that names each row's kind."""
-        header = self.table.header
-        columns = header.columns or output_columns(header)
-        if CHANGE in columns.schema.names:
-            raise Error(f"{header.name} has a column {CHANGE!r}, which --changes needs. Rename it.")
-        columns = replace(columns, schema=columns.schema.append(pa.field(CHANGE, pa.string())))
-        parts = {"changed": self.changed, "added": self.added, "removed": self.removed}
-        labelled = (Conformed(part, columns, change=name) for name, part in parts.items())
-        return View(Appended(*labelled), weighted=False, batches=())
 
 
 def no_rows(table: Table) -> Table:
@@ -77,6 +63,14 @@ def pair_update(run: Run, new: Table, base: Table) -> Pairing:
     has_extras = bool(columns and columns.others and new.header.columns)
     pairing = join_pairs(run, Conformed(new, columns), base)
     return replace(pairing, extras=has_extras)
+
+
+def no_shared_keys(pairing: Pairing) -> Error:
+    """Return the error for a night that has nothing to fit a map on."""
+    return Error(
+        f"{pairing.nothing_shared} If the new rows are in the same space as the old, add "
+        "--no-align. If they come from a new training, export some of the old keys with them."
+    )
 
 
 def apply_update(

@@ -22,6 +22,7 @@ from bigalign.lists.key_lists import KeyList
 from bigalign.lists.typed_tables import is_many, is_table
 from bigalign.messages.errors import Error, quote
 from bigalign.messages.feedback import warn
+from bigalign.model.compound_keys import as_word
 from bigalign.model.keys import Vocabulary
 from bigalign.model.table import Table
 from bigalign.updating.in_place import KeyedTable
@@ -34,7 +35,9 @@ class Removal:
         if isinstance(given, str | os.PathLike):
             given = open_file(given)
         elif not is_table(given):
-            given = list(map(str, given if is_many(given) else [] if given is None else [given]))
+            given = list(
+                map(as_word, given if is_many(given) else [] if given is None else [given])
+            )
         self._given = given
 
     @cached_property

@@ -13,6 +13,8 @@ from bigalign.engine.tables.views import read_nonzero, read_rows, take
 from bigalign.fitting.pair_rules import Pairing, pair_rows
 from bigalign.messages.errors import Error, counted, quote
 from bigalign.messages.feedback import warn
+from bigalign.model.compound_keys import JOINT, joined_key
+from bigalign.model.keys import as_words, key_type_of
 from bigalign.model.table import Table, split
 from bigalign.tabular.schemas import UNNAMED_INDEX
 from bigalign.updating.revise import differ
@@ -48,7 +50,7 @@ def pairs_to_revise(pairing: Pairing, *, only_fills: bool, may_copy: bool) -> Pa
     # A new row of zeros changes nothing.
     at_stake = old_rows[is_unclear][_are_live(pairing, new, new_rows[is_unclear])]
     if len(at_stake) and not only_fills:
-        raise _unclear_key(base, new, int(at_stake[0]), may_copy)
+        raise _unclear_key(base, new, at_stake, may_copy)
     if empty := int(np.sum(~_are_live(pairing, base, at_stake))):
         warn(f"{base.header.name}: {counted(empty, 'row')} with a repeated key got no vector.")
     if is_unclear.all():
@@ -88,11 +90,32 @@ def _are_live(pairing: Pairing, table: Table, rows: np.ndarray) -> np.ndarray:
     return np.concatenate(live)[rows]
 
 
-def _unclear_key(base: Table, new: Table, row: int, may_copy: bool) -> Error:
-    key = quote(base.words(range(row, row + 1))[0].as_py())
+def _unclear_key(base: Table, new: Table, rows: np.ndarray, may_copy: bool) -> Error:
+    key, names = quote(base.words(range(rows[0], rows[0] + 1))[0].as_py()), _wider_key(base, rows)
+    advice = "Name columns that tell the rows apart with #key=NAME or #key=A+B"
+    if names:
+        advice = f"One more column tells them apart, so give both inputs #key={names}"
     return Error(
         f"{base.header.name} has several rows with the key {key}{', which differ' * may_copy}, "
-        f"and {new.header.name} doesn't say which one it means. Name a column that tells the rows "
-        "apart with #key=NAME, --remove the key in an update of its own first, or merge its rows "
-        "with `bigalign pool`."
+        f"and {new.header.name} doesn't say which one it means. "
+        f"{advice}. Or --remove the key in an update of its own first, or merge its rows with "
+        "`bigalign pool`."
     )
+
+
+def _wider_key(base: Table, rows: np.ndarray) -> str | None:
+    """Return the key with one more column, if that tells these rows apart.
+
+    Of several such columns, the one with the fewest values is a group, such as a tenant.
+    """
+    if not ((columns := base.header.columns) and columns.others):
+        return None
+    rows = np.unique(rows)
+    words, found = read_rows(base, rows, base.words), []
+    for name in (
+        f.name for f in columns.carried if key_type_of(f.type) and f.name != UNNAMED_INDEX
+    ):
+        part = as_words(read_rows(base, rows, base.extras)[name])
+        if len(joined_key([part, words]).drop_null().unique()) == len(rows):
+            found.append((len(part.unique()), name))
+    return JOINT.join([min(found)[1], *columns.keys]) if found else None

@@ -24,10 +24,17 @@ from bigalign.updating.batches import (
     BatchedJob,
     PendingFile,
 )
-from bigalign.updating.change_feed import feed_writer
+from bigalign.updating.change_feed import feed_of, feed_writer
 from bigalign.updating.folding import with_nullable_columns
 from bigalign.updating.in_place import keyed_table
-from bigalign.updating.night import Update, anchor_cosine, apply_update, pair_update, split_off
+from bigalign.updating.night import (
+    Update,
+    anchor_cosine,
+    apply_update,
+    no_shared_keys,
+    pair_update,
+    split_off,
+)
 from bigalign.updating.night_inputs import NightInputs
 from bigalign.updating.removal import Removal
 from bigalign.updating.repeated_keys import pairs_to_revise
@@ -83,7 +90,7 @@ def _apply(night: NightInputs, batch: BatchedJob) -> Embeddings:
     if not len(changes.table) + unread:
         raise Error(f"--remove names every row of {base.name}. Check the keys.")
     if write_feed:
-        write_feed(plan.finished(output, changes.feed()))
+        write_feed(plan.finished(output, feed_of(changes)))
     changes = replace(changes, table=View(changes.table, batches=marks))
     left = changes.summary["left"] + unread
     summary = changes.summary | {"left": left, "batch": batch.name, "applied": not batch.is_in_base}
@@ -112,6 +119,8 @@ def _changes(
     revising = pairs_to_revise(pairing, only_fills=args.existing == "keep", may_copy=may_copy)
     if args.no_align:
         return apply_update(kept, removed, args, pairing, revising), []
+    if not (pairing.count or anchors or job.dictionary or args.induces_pairs or args.ignore_case):
+        raise no_shared_keys(pairing)
     measured = {}
     if anchors:
         keyed = keyed_table(run, anchors[0])

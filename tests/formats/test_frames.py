@@ -2,10 +2,6 @@
 
 import csv
 import json
-import os
-import shutil
-import subprocess
-import tempfile
 from pathlib import Path
 
 import dask
@@ -153,36 +149,6 @@ def test_a_csv_with_a_column_to_a_dimension():
 def test_no_changes_are_headings_alone():
     bigalign.update(ITEMS, ITEMS, existing="keep", no_align=True, changes="c.csv")
     assert Path("c.csv").read_text() == "id,emb,price,change\n"
-
-
-@pytest.fixture
-def psql():
-    folders = [Path(folder) for folder in os.get_exec_path()]
-    needed = ("initdb", "pg_ctl", "psql")
-    tools = next((f for f in folders if all((f / name).exists() for name in needed)), None)
-    if tools is None:
-        pytest.skip("PostgreSQL is not on PATH")
-    user = "nobody" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def server(tool, *arguments):
-            command = [tools / tool, "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-        def run(sql):
-            command = [tools / "psql", "-XAtq", "-h", folder, "-U", "test", "postgres", "-c", sql]
-            return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-
-        server("initdb", "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-        server("pg_ctl", "-o", f"-k {folder} -h '' -F", "-l", f"{folder}/log", "start")
-        try:
-            if not run("select 1 from pg_available_extensions where name = 'vector'"):
-                pytest.skip("PostgreSQL has no pgvector")
-            yield run
-        finally:
-            server("pg_ctl", "-m", "immediate", "stop")
 
 
 def test_pgvector_loads_csv(psql):

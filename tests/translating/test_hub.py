@@ -26,7 +26,8 @@ def folder(sample, tmp_path_factory):
 
 def inputs(sample, folder, to="to=es,"):
     es, en = sample.stores
-    return f"{en} {es}#dictionary={folder}/es-en.txt {folder}/fr.zarr#{to}dictionary={folder}/fr-es.txt"
+    fr = f"{folder}/fr.zarr#{to}dictionary={folder}/fr-es.txt"
+    return f"{en} {es}#dictionary={folder}/es-en.txt {fr}"
 
 
 @pytest.fixture(scope="module")
@@ -93,4 +94,6 @@ def test_convert_writes_it_as_one_file(hub):
     whole = bigalign.convert(hub, "all.parquet")
     members = {name: bigalign.open(hub / f"{name}.zarr") for name in ("en", "es", "fr")}
     assert list(whole.words) == [f"{name}:{w}" for name, e in members.items() for w in e.words]
-    np.testing.assert_array_equal(whole.to_numpy(), np.vstack([e.to_numpy() for e in members.values()]))
+    np.testing.assert_array_equal(
+        whole.to_numpy(), np.vstack([e.to_numpy() for e in members.values()])
+    )

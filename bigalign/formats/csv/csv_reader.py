@@ -24,6 +24,7 @@ from bigalign.lists.separators import find_dialect
 from bigalign.lists.typed_tables import LineTable, count_escaped
 from bigalign.lists.vector_roles import label, vector_columns, vector_key, vector_layout
 from bigalign.messages.errors import Error, counted, quote
+from bigalign.model.compound_keys import JOINT, joined_key
 from bigalign.model.table import MAX_WORD_BYTES, Batch, Columns, Header, non_finite_rows
 from bigalign.tabular.records import EMPTY_WORD, Decoded
 from bigalign.tabular.result_tables import quotes_its_headings, unguarded_formulas
@@ -101,9 +102,10 @@ class CsvReader(LineReader):
         self._has_lists = bool(values[0].list_length)
         others = [c for c in layout.columns if c.cells and c.place not in self._values]
         key = vector_key(layout, others, self._has_lists)
-        self._key = key.place if key else None
-        self._key_label = key and label(key)
-        self.ignored_columns = tuple(label(c) for c in others if c != key and not c.is_row_numbers)
+        self._keys, self._key_label = [each.place for each in key], JOINT.join(map(label, key))
+        self.ignored_columns = tuple(
+            label(c) for c in others if c not in key and not c.is_row_numbers
+        )
         is_settled = key or file.settings.keys() & {"key", "words"}
         self._index = others[0].place if others and not is_settled else None
         sample = "".join(cell for each in values for cell in each.cells)
@@ -128,24 +130,23 @@ class CsvReader(LineReader):
         start, dimensions = min(self._values), set(self._values)
         # A column with no heading holds row numbers or nothing, unless it is the key or the vector.
         wanted = {n: name for n, name in enumerate(headings) if name and n not in dimensions}
-        if self._key is not None:
-            wanted.setdefault(self._key, "word")
+        wanted |= {place: "word" for place in self._keys if place not in wanted}
         wanted[start] = (self._has_lists and headings[start]) or "vector"
         names: dict[int, str] = {}
         for place, name in wanted.items():
             while name in names.values():
                 name += "_"
             names[place] = name
-        self._extras = {n: names[n] for n in sorted(names) if n not in (start, self._key)}
+        self._extras = {n: names[n] for n in sorted(names) if n not in (start, *self._keys)}
         kind = pa.list_(pa.from_numpy_dtype(self.precision), self.header.dim)
         schema = pa.schema([(names[n], kind if n == start else pa.string()) for n in sorted(names)])
-        key = None if self._key is None else names[self._key]
+        key = JOINT.join(names[place] for place in self._keys) or None
         each = () if self._has_lists else tuple(headings[n] for n in self._values)
         return Columns(schema, key, names[start], headings=each)
 
     def _words_end_in_values(self, layout: Layout) -> bool:
         """Return whether the word has a separator of its own, as in `cat 0.1,0.2`."""
-        if self._key != 0 or layout.heading or self._has_lists or "key" in self.file.settings:
+        if self._keys != [0] or layout.heading or self._has_lists or "key" in self.file.settings:
             return False
         words = layout.columns[0].cells
         ends = [found["value"] for word in words if (found := re.match(_WORD_AND_VALUE, word))]
@@ -190,10 +191,10 @@ class CsvReader(LineReader):
             cause = self._cause(self._read(line, text, wanted)[0], row)
             raise self.bad_row(f"line {rows.lines[row]}", cause)
 
-        batch = Batch(self._unguarded(words), vectors, self._extra_columns(rows))
+        batch = Batch(words, vectors, self._extra_columns(rows))
         batch = batch.take(np.flatnonzero(~is_bad)) if is_bad.any() else batch
         anomalies = Counter({SKIPPED: int(is_bad.sum()), INVALID_UTF8: count_escaped(words)})
-        if self._key is not None:
+        if self._keys:
             anomalies[EMPTY_WORD] = pc.sum(pc.equal(batch.words, ""), min_count=0).as_py()
         return Decoded(batch, +anomalies)
 
@@ -262,9 +263,9 @@ class CsvReader(LineReader):
         return values
 
     def _words(self, rows: Rows) -> pa.Array:
-        if self._key is None:
+        if not self._keys:
             return pa.repeat("", len(rows.lines))
-        words = rows.columns[self._key]
+        words = joined_key([self._unguarded(rows.columns[place]) for place in self._keys])
         if self._key_has_value:
             words = pc.replace_substring_regex(words, _WORD_AND_VALUE, r"\1")
         # Between two words with a stray quote each, whole rows would vanish into one key.

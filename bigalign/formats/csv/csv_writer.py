@@ -12,6 +12,8 @@ from bigalign.arguments.options import OutputOptions
 from bigalign.engine.running.run import Run
 from bigalign.formats.shared.encoder import Encoder
 from bigalign.formats.text import print_rows
+from bigalign.messages.errors import Error
+from bigalign.model.compound_keys import key_parts
 from bigalign.model.keys import as_words
 from bigalign.model.table import Batch, Header, Table, word_bytes
 from bigalign.tabular.records import output_columns
@@ -78,9 +80,9 @@ class CsvEncoder(Encoder):
         place = next(n for n, name in enumerate(columns.schema.names) if name in vector)
         names = [name for name in columns.schema.names if name not in vector]
         self._before, self._after = names[:place], names[place:]
-        self._key = columns.key
+        self._keys = columns.keys
         if not names:  # Row numbers, under an empty heading as pandas writes them.
-            self._before, self._key = [""], ""
+            self._before = self._keys = [""]
 
     def prepare(self, run: Run, table: Table) -> None:
         if not self.escapes_formulas:  # Then readers must be told to leave apostrophes alone.
@@ -101,7 +103,7 @@ class CsvEncoder(Encoder):
 
     def encode(self, batch: Batch) -> bytes:
         separator, extras = self.separator, batch.extras
-        if self._dimensions and self._before == [self._key] and not self._after:
+        if self._dimensions and self._before == self._keys == self._keys[:1] and not self._after:
             return print_rows(self, _quoted(self._guarded(batch.words)), batch.vectors, separator)
         blank, within = pa.repeat("", len(batch)), separator if self._dimensions else ","
         printed = bytes(print_rows(self, blank, batch.vectors, within)).decode()
@@ -109,11 +111,12 @@ class CsvEncoder(Encoder):
         if not self._dimensions:
             mark = '"' if separator == "," else ""
             values = pc.binary_join_element_wise(f"{mark}[", values, f"]{mark}", "")
+        try:
+            keys = key_parts(batch.words, self._keys)
+        except ValueError as error:
+            raise Error(f"{self.header.name}: {error}. Write a format without columns.") from None
         before, after = (
-            [
-                self._cells(batch.words if n == self._key or extras is None else extras[n])
-                for n in names
-            ]
+            [self._cells(keys[n] if n in keys or extras is None else extras[n]) for n in names]
             for names in (self._before, self._after)
         )
         rows = pc.binary_join_element_wise(*before, values, *after, separator)

@@ -36,7 +36,7 @@ def write_fragments(
     return [fragment for fragments in written for fragment in fragments]
 
 
-def merge_rows(run: Run, table: Table, version: Version, key: str) -> list[Any]:
+def merge_rows(run: Run, table: Table, version: Version, key: list[str]) -> list[Any]:
     """Run Lance's `merge_insert` on each piece of a table, without committing any."""
     work = partial(_merge, table, version, key)
     pieces = _pieces(table, _MERGE_BYTES, _KEY_COPIES)
@@ -76,7 +76,7 @@ def _write(table: Table, location: Location, mode: str, schema: pa.Schema, rows:
     return _flushed(location, _feed(write, table, rows, location, schema))
 
 
-def _merge(table: Table, version: Version, key: str, rows: range) -> Any:
+def _merge(table: Table, version: Version, key: list[str], rows: range) -> Any:
     schema = _merged_schema(table, version)
     merge = version.dataset.merge_insert(key).write_mode("rewrite_rows")
     merge = merge.when_matched_update_all().when_not_matched_insert_all()
@@ -133,7 +133,7 @@ def _flushed(location: Location, fragments: list[Any]) -> list[Any]:
     return fragments
 
 
-def find_rows(run: Run, version: Version, key: str, words: Table | pa.Array) -> pa.Table:
+def find_rows(run: Run, version: Version, key: list[str], words: Table | pa.Array) -> pa.Table:
     """Return `id`, `address` and its key's `place` in `words` for each row with one of them."""
     size = words.header.word_bytes if isinstance(words, Table) else words.nbytes // (len(words) + 1)
     ranges = list(split(range(len(words)), _QUERY_BYTES // max(16, size) or 1))
@@ -141,7 +141,7 @@ def find_rows(run: Run, version: Version, key: str, words: Table | pa.Array) -> 
     return pa.concat_tables([_FOUND.empty_table(), *found])
 
 
-def _find(version: Version, key: str, words: Table | pa.Array, rows: range) -> pa.Table:
+def _find(version: Version, key: list[str], words: Table | pa.Array, rows: range) -> pa.Table:
     wanted = words.words(rows) if isinstance(words, Table) else words[rows.start : rows.stop]
     found = version.find(key, wanted)
     return found.set_column(0, "place", pc.add(found["place"], rows.start))

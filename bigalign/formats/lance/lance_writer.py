@@ -85,7 +85,7 @@ class LanceSink(Sink):
             (location / OUR_FOLDER / "begun").write(b"")
         table = weighted_if_needed(self.run, table)
         ours, columns = self._record(table.header, record, maps), stored_columns(table.header)
-        schema = _with_primary_key(columns.schema, columns.key)
+        schema = _with_primary_key(columns.schema, columns.keys)
         fragments = write_fragments(self.run, table, location, mode, schema)
         schema = schema.with_metadata(schema.metadata | {RECORD_KEY: ours.to_json()})
         self._staged = library(location).LanceOperation.Overwrite(schema, fragments), ours
@@ -150,7 +150,7 @@ class LanceInPlace(LanceSink):
         """Write the files of an update to this version, and return the operation to commit."""
         run, columns = self.run, changes.table.header.columns
         assert columns and columns.key
-        key = columns.key
+        key = columns.keys
         gone = [
             find_rows(run, version, key, rows)["address"].to_numpy()
             for rows in (changes.changed, changes.reweighted, changes.removed)
@@ -167,13 +167,14 @@ class LanceInPlace(LanceSink):
             inserted_rows_filter=_filter_that_always_conflicts(self.location),
         )
 
-    def restore(self, header: Header, made_by: str) -> None:
-        """Prepare a new version that equals the one that the job reads."""
+    def restore(self, header: Header, made_by: str) -> int:
+        """Prepare a new version that equals the one that the job reads, and return its number."""
         number, self.header = self._read.number, header
         record = replace(
             self._read.record, summary={"restored": number}, made_by=made_by, follows=self._latest
         )
         self._staged = library(self.location).LanceOperation.Restore(number), record
+        return number
 
     def commit(self) -> None:
         self._read.require_latest()
@@ -186,13 +187,14 @@ class LanceInPlace(LanceSink):
         super().commit()
 
 
-def _with_primary_key(schema: pa.Schema, key: str | None) -> pa.Schema:
+def _with_primary_key(schema: pa.Schema, key: list[str]) -> pa.Schema:
     """Declare the key to Lance, so that another writer's `merge_insert` notices a night's rows."""
+    kinds = [schema.field(name).type for name in key]
+    is_allowed = all(pa.types.is_integer(kind) or kind in _KEY_TEXT for kind in kinds)
 
     def declared(column: pa.Field) -> pa.Field:
-        kind = column.type
         own = {k: v for k, v in (column.metadata or {}).items() if b"primary-key" not in k}
-        if column.name == key and (pa.types.is_integer(kind) or kind in _KEY_TEXT):
+        if column.name in key and is_allowed:
             return column.with_nullable(False).with_metadata(own | _PRIMARY_KEY)
         return column.with_metadata(own) if column.metadata else column
 

@@ -51,10 +51,8 @@ def _maintain(location: Location, header: Header) -> None:
         if not lasting.items() <= dataset.schema_metadata.items():
             dataset.update_schema_metadata(lasting)
         _compact_if_due(dataset, max(1, FRAGMENT_BYTES // (header.row_bytes + header.word_bytes)))
-        if columns.key and columns.key in dataset.schema.names:
-            sort_on_disk(
-                partial(_index_key, dataset, columns.key, header.word_bytes), header.word_bytes
-            )
+        for key in filter(dataset.schema.names.__contains__, columns.keys):
+            sort_on_disk(partial(_index_key, dataset, key, header.word_bytes), header.word_bytes)
         rows, indexes = dataset.count_rows(), dataset.describe_indices()
         if any(index.num_rows_indexed < rows for index in indexes):
             # Without a number, Lance also splits partitions, which takes much time and memory and

@@ -17,9 +17,10 @@ import pyarrow.compute as pc
 
 from bigalign.files.faults import redact
 from bigalign.files.location import Location
-from bigalign.messages.errors import Error, TryLater
+from bigalign.messages.errors import Error, TryLater, UsageError, quote
 from bigalign.messages.extras import optional_library
-from bigalign.model.keys import as_words
+from bigalign.model.compound_keys import JOINT, key_parts
+from bigalign.model.keys import words_of
 from bigalign.model.table import BatchMark, batch_fields, batch_marks
 from bigalign.tabular.records import batches_in
 
@@ -136,12 +137,14 @@ def commit(location: Location, operation: Any, record: Record) -> Version:
 
 
 class Version:
-    """The `wanted` version of a Lance table, or else its latest. Later commits don't change it."""
+    """A Lance table's version by number or tag, or else its latest. Commits don't change it."""
 
     def __init__(self, location: Location, wanted: str | None = None) -> None:
         self.location = location
         self.dataset = self._open(None)
         self.number = self.latest = self.dataset.version
+        if wanted is not None and not re.fullmatch(r"[0-9]{1,18}", wanted):
+            wanted = self._tagged(wanted)
         if wanted is not None and int(wanted) != self.latest:
             if int(wanted) not in self.numbers:
                 raise Error(
@@ -149,6 +152,17 @@ class Version:
                     "`bigalign info` lists the others."
                 )
             self.number, self.dataset = int(wanted), self._open(int(wanted))
+
+    def _tagged(self, tag: str) -> str:
+        with lance_errors(self.location):
+            tags = self.dataset.tags.list()
+        if tag not in tags:
+            others = "".join(f", or the tag {quote(each)}" for each in sorted(tags)[:10])
+            raise UsageError(
+                f"{self}: {quote(tag)} is no version and no tag. Give a number up to "
+                f"{self.latest}{others}."
+            )
+        return str(tags[tag]["version"])
 
     def __str__(self) -> str:
         return str(self.location)
@@ -270,21 +284,15 @@ class Version:
             )
         return found
 
-    def find(self, key: str, words: pa.Array) -> pa.Table:
+    def find(self, key: list[str], words: pa.Array) -> pa.Table:
         """Return `id`, `address` and its key's `place` for each row that has one of these keys."""
-        kind, wanted = self.dataset.schema.field(key).type, None
-        if pa.types.is_integer(kind):
-            bounds = np.iinfo(kind.to_pandas_dtype())
-            digits = words.filter(pc.match_substring_regex(words, r"^-?\d{1,20}$")).to_pylist()
-            numbers = [str(n) for n in map(int, digits) if bounds.min <= n <= bounds.max]
-            wanted = f"`{key}` IN ({','.join(numbers)})" if numbers else "false"
-        elif kind in (pa.string(), pa.large_string()):
-            quoted = (word.replace("'", "''") for word in words.to_pylist())
-            wanted = f"`{key}` IN ('" + "','".join(quoted) + "')"
-        found = []  # Keys of other types have no literals in a filter, so their column is scanned.
+        shaped = words.filter(pc.equal(pc.count_substring(words, JOINT), len(key) - 1))
+        parts = key_parts(shaped if len(key) > 1 else words, key).items()
+        tests = (_is_among(self.dataset.schema.field(name), own.unique()) for name, own in parts)
+        wanted, found = " AND ".join(filter(None, tests)) or None, []
         with lance_errors(self.location):
             scanner = self.dataset.scanner(
-                [key],
+                key,
                 wanted,
                 batch_size=_SCANNED_KEYS,
                 batch_readahead=2,
@@ -298,13 +306,28 @@ class Version:
                 found or [_having(scanner.projected_schema.empty_table(), key, words)]
             )
 
-    def first_rows(self, key: str, count: int | None) -> pa.Table:
+    def first_rows(self, key: list[str], count: int | None) -> pa.Table:
         """Return the `id` and `address` of the first rows that have a key."""
         with lance_errors(self.location):
+            has_key = " AND ".join(f"`{name}` IS NOT NULL" for name in key)
             rows = self.dataset.to_table(
-                [], f"`{key}` IS NOT NULL", limit=count, with_row_id=True, with_row_address=True
+                [], has_key, limit=count, with_row_id=True, with_row_address=True
             )
         return pa.table({"id": rows["_rowid"], "address": rows["_rowaddr"]})
+
+    def latest_before_restoring(self) -> int:
+        """Return the latest version, or the one before if the latest has just restored this one.
+
+        So a `restore` that is run again finds the same changes, which its first try may have lost.
+        """
+        number = found = self.latest
+        while number - 1 in self.numbers:
+            kind, number = _kind(transaction := self._transaction(number)), number - 1
+            if kind == "Restore" and transaction.operation.version == self.number:
+                found = number
+            elif kind not in _KEEPS_ROWS:
+                break
+        return found
 
     def cleans_up_by_itself(self) -> bool:
         """Return whether the table is set to delete old versions in any writer's commit."""
@@ -337,8 +360,21 @@ def _kind(transaction: Any) -> str:
     return type(transaction.operation).__name__ if transaction else "Unknown"
 
 
-def _having(rows: pa.Table, key: str, words: pa.Array) -> pa.Table:
-    places = pc.index_in(as_words(rows[key]), words).cast(pa.int64())
+def _is_among(column: pa.Field, words: pa.Array) -> str | None:
+    """Return a filter for these values, or None if their type has no literals and needs a scan."""
+    if pa.types.is_integer(column.type):
+        bounds = np.iinfo(column.type.to_pandas_dtype())
+        digits = words.filter(pc.match_substring_regex(words, r"^-?\d{1,20}$")).to_pylist()
+        literals = [str(n) for n in map(int, digits) if bounds.min <= n <= bounds.max]
+    elif column.type in (pa.string(), pa.large_string()):
+        literals = ["'" + word.replace("'", "''") + "'" for word in words.to_pylist()]
+    else:
+        return None
+    return f"`{column.name}` IN ({','.join(literals)})" if literals else "false"
+
+
+def _having(rows: pa.Table, key: list[str], words: pa.Array) -> pa.Table:
+    places = pc.index_in(words_of(rows, key), words).cast(pa.int64())
     found = pa.table({"place": places, "id": rows["_rowid"], "address": rows["_rowaddr"]})
     # This copies them. A column of Lance's would keep its whole batch alive, with all the keys.
     return found.take(np.flatnonzero(places.is_valid()))

@@ -29,7 +29,7 @@ class ParquetEncoder(Encoder):
         import pyarrow.parquet as pq
 
         # Floats gain nothing from a dictionary or from statistics, which cost most of the time.
-        others = [name for name in (self._columns.key, *self._columns.others) if name is not None]
+        others = [*self._columns.keys, *self._columns.others]
         try:
             writer = pq.ParquetWriter(
                 file,
