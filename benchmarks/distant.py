@@ -81,7 +81,7 @@ def distant(bench):
         for job in (*OTHER_JOBS, f"{ALIGN} --scheduler {cluster.address} --workers 2"):
             if "--scheduler" in job:
                 cluster.add_worker(), cluster.add_worker()
-                bench.remove("out*"), bench.once(distant_job(f"{job} --limit 5000"))
+                bench.remove("out*"), bench.once(distant_job(job.replace("@", "@small-", 2)))
             on_disk, far = bench.compare(job.replace("@", ""), distant_job(job))
             bench.target("time over that on a disk", far.seconds / on_disk.seconds, most=2)
             costs.append(far)
