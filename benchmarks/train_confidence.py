@@ -10,6 +10,7 @@ import argparse
 import json
 import warnings
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -26,13 +27,31 @@ from bigalign.translating.translator import Translator, translation_needs
 
 HERE = Path(__file__).resolve().parent
 LANGUAGES = ("es", "fr", "pl", "zh", "ru")
+ALPHABETICAL = ("ru",)  # The first rows of such a file are no small vocabulary.
 ENGLISH_WORDS, FITTED_WORDS = 200_000, 500
-# Good, weak and poor maps, and a target that lacks the right answers. Each with its share of words.
+SMALL_VOCABULARY = 5000
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A kind of job that the confidence must be true for, and the share of its words to use."""
+
+    fit: dict
+    share: float
+    rows: int | None = None  # Of both vocabularies.
+    lacks_answers: bool = False  # The target has none of the right translations.
+    is_noise: bool = False  # The words' vectors mean nothing.
+
+
+AUTO = {"method": "auto"}
 CONDITIONS = {
-    "auto": ({"method": "auto"}, 1),
-    "rotation": ({"refine": 2}, 0.4),
-    "weak": ({"method": "whitened"}, 0.4),
-    "unanswerable": ({"method": "auto"}, 0.2),
+    "auto": Condition(AUTO, 1),
+    "rotation": Condition({"refine": 2}, 0.4),
+    "weak": Condition({"method": "whitened"}, 0.4),
+    "unanswerable": Condition(AUTO, 0.2, lacks_answers=True),
+    "small": Condition(AUTO, 1, SMALL_VOCABULARY),
+    "small-unanswerable": Condition(AUTO, 0.3, SMALL_VOCABULARY, lacks_answers=True),
+    "small-noise": Condition(AUTO, 0.2, SMALL_VOCABULARY, is_noise=True),
 }
 # A file in no order of frequency has these features at zero.
 WITHOUT_ORDER = {
@@ -81,19 +100,32 @@ def make_stores(vectors, cache):
             bigalign.convert(vectors / f"{name}.bin", store, limit=rows)
 
 
-def cached_examples(cache, language, condition):
-    if not (path := cache / f"{language}-{condition}.npz").exists():
+def with_noise(source, words):
+    """Return a source in which the values of these words' vectors are shuffled."""
+    vectors, is_noise = source.to_numpy(), np.isin(list(source.words), words)
+    vectors[is_noise] = np.random.default_rng(0).permuted(vectors[is_noise], axis=1)
+    return bigalign.from_arrays(list(source.words), vectors)
+
+
+def cached_examples(cache, language, name):
+    if not (path := cache / f"{language}-{name}.npz").exists():
         lines = (HERE / f"word_lists/{language}.txt").read_text("utf-8").splitlines()
         entries = [(word, translations) for word, *translations in map(str.split, lines)]
         pairs = [(word, each) for word, own in entries[:FITTED_WORDS] for each in own]
-        answers, options = dict(entries[FITTED_WORDS:]), CONDITIONS[condition][0]
+        answers, condition = dict(entries[FITTED_WORDS:]), CONDITIONS[name]
         source, target = cache / f"{language}.zarr", cache / "en.zarr"
-        if not (mapping := cache / f"{language}-{options.get('method')}.map.npz").exists():
+        if not (mapping := cache / f"{language}-{condition.fit.get('method')}.map.npz").exists():
             known = {"dictionary": pairs, "ignore_case": True}
-            bigalign.fit(source, target, mapping, **known, **options, force=True)
-        if condition == "unanswerable":
-            gone = {each for own in answers.values() for each in own}
+            bigalign.fit(source, target, mapping, **known, **condition.fit, force=True)
+        if condition.rows:
+            source, target = (
+                bigalign.open(each, limit=condition.rows) for each in (source, target)
+            )
+        if condition.lacks_answers:
+            gone = {each for word in bigalign.open(source).words for each in answers.get(word, ())}
             target = without_words(target, gone, cache / f"en-for-{language}.zarr")
+        if condition.is_noise:
+            source, answers = with_noise(source, list(answers)), dict.fromkeys(answers, ())
         np.savez(path, **examples(source, target, mapping, answers))
     return dict(np.load(path))
 
@@ -145,9 +177,10 @@ def trained(parts):
 
 def weights_from(cache, languages):
     parts = [
-        (cached_examples(cache, language, condition), share)
+        (cached_examples(cache, language, name), condition.share)
         for language in languages
-        for condition, (_, share) in CONDITIONS.items()
+        for name, condition in CONDITIONS.items()
+        if not (condition.rows and language in ALPHABETICAL)
     ]
     return trained(parts)
 

@@ -17,7 +17,7 @@ def best(source, target, words, **options):
 
 
 def are_right(found, answers):
-    return found.translation.str.lower() == found.word.map(answers).str.lower()
+    return found.translation.str.lower() == [each.lower() for each in answers.values()]
 
 
 def precision_by_cosine(sample):
