@@ -1,4 +1,4 @@
-"""A caller's pandas, polars, Arrow or Dask frame, read as the same table in Parquet would be."""
+"""A caller's pandas, polars, Arrow, Dask or Hugging Face frame, read like a table in Parquet."""
 
 from __future__ import annotations
 
@@ -74,9 +74,20 @@ def as_frame(given: Any, name: str, settings: dict[str, str]) -> FrameSource | N
         return FrameSource(name, given, settings, is_dask=is_dask) if given.ndim == 2 else None
     if hasattr(kind, "collect_schema"):  # polars, whose own stream has types that Arrow can't take.
         return FrameSource(name, given.lazy().collect().to_arrow(), settings, is_dask=False)
+    if hasattr(kind, "with_format"):  # Hugging Face's `datasets`.
+        return FrameSource(name, _dataset_rows(given, name), settings, is_dask=False)
     if hasattr(kind, "__arrow_c_stream__") and hasattr(kind, "schema"):
         return FrameSource(name, pa.table(given), settings, is_dask=False)
     return None
+
+
+def _dataset_rows(dataset: Any, name: str) -> pa.Table:
+    """Return a Dataset's rows as it shows them. Its own `data` ignores a filter or a shuffle."""
+    if isinstance(dataset, dict):
+        raise Error(f"{name} holds several splits. Pass one, as in dataset['train'].")
+    if not hasattr(dataset, "__len__"):
+        raise Error(f"{name} is a stream. Load it without streaming=True, or save it as Parquet.")
+    return dataset.with_format("arrow")[:]
 
 
 @dataclass(frozen=True)

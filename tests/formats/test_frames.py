@@ -219,3 +219,16 @@ def test_a_batch_is_the_same_in_any_order_and_another_if_a_nested_column_differs
     assert not bigalign.update("once.parquet", night[::-1], **options).summary["applied"]
     with pytest.raises(bigalign.Error, match="with other data"):
         bigalign.update("once.parquet", night.assign(tags=[["newer"]] * 5), **options)
+
+
+def test_a_hugging_face_dataset_is_read_as_it_shows_its_rows():
+    from datasets import Dataset, DatasetDict
+
+    dataset, rows = Dataset.from_pandas(ITEMS), [7, 2, 11]
+    assert_holds(bigalign.open(dataset), DATA)
+    picked = bigalign.open(dataset.select(rows).with_format("numpy"), key="id", vector="emb")
+    assert_holds(picked, Data([DATA.words[row] for row in rows], MATRIX[rows]))
+    with pytest.raises(bigalign.Error, match="several splits"):
+        bigalign.open(DatasetDict(train=dataset))
+    with pytest.raises(bigalign.Error, match="is a stream"):
+        bigalign.open(dataset.to_iterable_dataset())
