@@ -16,6 +16,7 @@ from bigalign.engine.shuffling.staging import checkpoint
 from bigalign.engine.tables.views import head
 from bigalign.fitting.learning import frequent_rows
 from bigalign.fitting.too_few_pairs import is_alphabetical
+from bigalign.formats.matrix.token_spelling import PIECE
 from bigalign.geometry.affine import unit
 from bigalign.geometry.best import NO_ID, Best
 from bigalign.geometry.topk import Ranker
@@ -27,6 +28,8 @@ _STANDARD_ERRORS = 4
 _GUIDES = 1000
 _TOP_WORDS = 4000
 _SHARED_BY_LANGUAGES = 0.25  # Names and numbers stay below this, and one language's words above.
+_TOKEN_ROWS = 300_000  # The largest vocabularies of models end here.
+_PIECES_AMONG_TOKENS = 0.05  # Uncased BERT, which has few, has 0.19.
 
 
 def lists_frequent_first(run: Run, table: Table) -> bool:
@@ -49,12 +52,24 @@ def are_two_languages(run: Run, source: Table, target: Table, shared: int) -> bo
     """
     if shared > len(source) * (1 - _SHARED_BY_LANGUAGES):
         return False
+    # A model's tokens may be of many languages, so its first rows don't say which it knows.
+    if _holds_tokens(run, source) or _holds_tokens(run, target):
+        return False
     are_ordered = [lists_frequent_first(run, table) for table in (source, target)]
     if not all(are_ordered):
         return any(are_ordered) and shared < _SHARED_BY_LANGUAGES * min(len(source), len(target))
     top = np.arange(min(_TOP_WORDS, len(source), len(target)))
     one, other = (pc.utf8_lower(fetch_word_array(run, table, top)) for table in (source, target))
     return bool(pc.is_in(one, other).true_count < _SHARED_BY_LANGUAGES * len(top))
+
+
+def _holds_tokens(run: Run, table: Table) -> bool:
+    """Return whether many keys are pieces of words, as in a language model's vocabulary."""
+    if table.header.key_type != "text":
+        return False
+    words = fetch_word_array(run, table, _spread(head(table, _TOKEN_ROWS)))
+    pieces = pc.or_(pc.starts_with(words, PIECE), pc.ends_with(words, PIECE))
+    return bool(pieces.true_count > _PIECES_AMONG_TOKENS * len(words))
 
 
 def frequent_of_both(

@@ -112,7 +112,16 @@ def _limits(tables: Sequence[Table]) -> list[str]:
 
 
 def is_alphabetical(table: Table) -> bool:
-    """Return whether its first words nearly all ascend; collations disagree on the rest."""
-    words = keys(table, range(min(len(table), _ORDER_ROWS)), False).to_pylist()
+    """Return whether its words ascend, at its start and far into it.
+
+    A language model's vocabulary starts with an alphabet too, but goes on by frequency.
+    """
+    starts = {0, max(0, len(table) - _ORDER_ROWS) * 3 // 4}
+    stretches = (range(start, min(len(table), start + _ORDER_ROWS)) for start in starts)
+    return all(_ascend(keys(table, rows, False).to_pylist()) for rows in stretches)
+
+
+def _ascend(words: list[str]) -> bool:
+    """Return whether nearly all words ascend; collations disagree on the rest."""
     ascending = sum(a <= b or a.lower() <= b.lower() for a, b in pairwise(words))
     return len(words) >= 8 and ascending >= 0.9 * (len(words) - 1)
