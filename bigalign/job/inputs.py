@@ -12,7 +12,7 @@ import numpy as np
 from bigalign.arguments.options import ReadOptions
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables.arrays import materialise
-from bigalign.engine.tables.views import Named, View
+from bigalign.engine.tables.views import Named, View, head
 from bigalign.files.input_file import (
     InputFile,
     is_pipe,
@@ -22,6 +22,8 @@ from bigalign.files.location import Location
 from bigalign.files.survey import Survey, consulting
 from bigalign.formats.frames import as_frame
 from bigalign.formats.matrix.list_beside import refuse_unused_list, word_list_of
+from bigalign.formats.matrix.matrix_reader import LEAST_ROWS
+from bigalign.formats.matrix.tokenizer_files import Tokens, read_tokens
 from bigalign.formats.matrix.word_list import WordListReader, is_heading
 from bigalign.formats.memory_arrays import ArraySource
 from bigalign.formats.registry import source_at
@@ -49,6 +51,7 @@ class Input:
     header: Header  # Until a file has been read, its number of rows is an estimate.
     contents: Table | Reader
     options: ReadOptions
+    tokens: Tokens | None  # If its word list is a language model's vocabulary.
 
     def __init__(self, given: Any, role: str, columns: dict[str, str]) -> None:
         self._survey = _survey_of(given)
@@ -129,10 +132,13 @@ class Input:
         source, settings = self.source, self.source.settings
         self.options = replace(options, limit=self._limit(options))
         is_float64 = self._result is not None and self._result.dtype == "float64"
+        self.tokens = read_tokens(self.word_list) if self.word_list else None
+        hints = {LIKELY_KEY: likely_key} if likely_key else {}
+        hints |= {LEAST_ROWS: str(self.tokens.least_rows)} if self.tokens else {}
         request = Request(
             run=run,
             options=self.options,
-            settings=settings | ({LIKELY_KEY: likely_key} if likely_key else {}),
+            settings=settings | hints,
             precision=np.dtype("float64" if is_float64 else dtype),
             keys_only=self.role == WORD_LIST,
         )
@@ -213,6 +219,9 @@ def _named(run: Run, given: Input, matrix: Table, word_list: InputFile) -> Table
     promised = given.reader.promised_rows if given.reader else len(matrix)
     rows = promised or int(matrix.words(range(len(matrix) - 1, len(matrix)))[0].as_py()) + 1
     is_whole = promised or not given.options.changed(ReadOptions)
+    if given.tokens:
+        words = stage(run, given.tokens.for_matrix(given.name, rows if is_whole else None))
+        return Named(_without_padding(matrix, rows, len(words)), words)
     words = stage(run, reader := WordListReader(word_list, rows if is_whole else None))
     first = words.words(range(min(2, len(words)))).to_pylist()
     may_be_headed = reader.may_be_headed and is_heading(first, rows if is_whole else len(words) - 1)
@@ -233,6 +242,13 @@ def _named(run: Run, given: Input, matrix: Table, word_list: InputFile) -> Table
         )
     note_headings(word_list, first[:skip])
     return Named(matrix, words, skip)
+
+
+def _without_padding(matrix: Table, rows: int, tokens: int) -> Table:
+    """Keep the rows numbered below `tokens`. Of the file's `rows`, bad ones may be gone already."""
+    last = matrix.steps(range(max(0, len(matrix) - max(0, rows - tokens)), len(matrix)))
+    padding = sum(int(row) >= tokens for part in last for row in matrix.words(part).to_pylist())
+    return head(matrix, len(matrix) - padding)
 
 
 def source_of(given: Any, role: str, columns: dict[str, str]) -> Source:

@@ -38,6 +38,7 @@ from bigalign.model.table import (
 )
 from bigalign.tabular.records import Decoded
 
+LEAST_ROWS = "least rows"  # A setting that no path can have: the size of the model's vocabulary.
 _TENSOR_TYPES = {"F16": "<f2", "F32": "<f4", "F64": "<f8", "BF16": "<u2"}
 _INDEX_TYPES = {f"{kind}{8 * n}": f"<{kind.lower()}{n}" for kind in "IU" for n in (1, 2, 4, 8)}
 
@@ -213,8 +214,8 @@ class SafetensorsReader(_MatrixReader):
         try:
             tensors = json.loads(file.head[8:end])
             tensors.pop("__metadata__", None)
-            matrices = [name for name, tensor in tensors.items() if len(tensor["shape"]) == 2]
-            chosen = choose(file, "vector", "matrix", matrices)
+            matrices = {name: t["shape"][0] for name, t in tensors.items() if len(t["shape"]) == 2}
+            chosen = self._choose(matrices)
             for name, types in (("mapping", _INDEX_TYPES), ("weights", _TENSOR_TYPES)):
                 if chosen == "embeddings" and name in tensors and name not in matrices:
                     self._per_token[name] = self._layout_of(name, tensors[name], end, types)
@@ -224,6 +225,14 @@ class SafetensorsReader(_MatrixReader):
                 f"{file} has a safetensors header that is cut, corrupt, or longer than "
                 f"{HEAD_BYTES:,} bytes. Save the matrix again, by itself."
             ) from None
+
+    def _choose(self, rows: dict[str, int]) -> str:
+        """Return the matrix that is named, or else the only one with a row for every token."""
+        settings = self.file.settings
+        least = 0 if "vector" in settings else int(settings.get(LEAST_ROWS, 0))
+        longest_first = sorted(rows, key=lambda name: -rows[name])  # An error lists only some.
+        fitting = [name for name in longest_first if rows[name] >= least]
+        return choose(self.file, "vector", "matrix", fitting or longest_first[:1])
 
     def _layout_of(self, name: str, tensor: Any, origin: int, types: dict[str, str]) -> _Layout:
         """Return the layout that a tensor's entry in the header describes, or raise ValueError."""
