@@ -9,9 +9,11 @@ import json
 import warnings
 from pathlib import Path
 from statistics import mean
+from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 from run import Bench
 from train_confidence import LANGUAGES, make_stores, weights_from, without_words
 
@@ -56,15 +58,16 @@ class Data:
         model = Model.from_json(json.loads(path.read_text()))
         return patch("bigalign.translating.translator.shipped_model", lambda: model)
 
-    def scores(self, sides, tests, retrieval, mapping=None):
-        paths = [
-            self.folder / f"test-{'-'.join(s.stem for s in sides)}-{n}.txt"
-            for n in range(len(tests))
-        ]
-        for path, pairs in zip(paths, tests, strict=True):
-            path.write_text("".join(f"{word}\t{other}\n" for word, other in pairs), "utf-8")
-        options = {"test": paths, "map": mapping, "retrieval": retrieval, "ignore_case": True}
-        return bigalign.evaluate("translation", *sides, **options).results
+    def score(self, sides, pairs, retrieval, mapping=None):
+        """Return the score, and P@1 among the words that aren't spelt as a translation."""
+        with TemporaryDirectory() as folder:
+            test, details = Path(folder, "test.txt"), Path(folder, "details.parquet")
+            test.write_text("".join(f"{word}\t{other}\n" for word, other in pairs), "utf-8")
+            options = {"map": mapping, "retrieval": retrieval, "ignore_case": True}
+            found = bigalign.evaluate("translation", *sides, test=test, details=details, **options)
+            rows = pd.read_parquet(details).dropna(subset="prediction")
+        is_alike = rows["item"].isin({word for word, other in pairs if word == other})
+        return found.results[0], 100 * (rows["rank"][~is_alike] == 1).mean()
 
 
 def percent(score):
@@ -82,23 +85,19 @@ def table(rows, columns):
 
 def into_english(data, language):
     (train, test), sides = data.pairs(language), (data.store(language), data.store("en"))
-    alike = {word for word, translation in test if word == translation}
-    tests, mapping = (
-        [test, [p for p in test if p[0] not in alike]],
-        data.map(language, "all", train),
-    )
-    csls = data.scores(sides, tests, "csls", mapping)
+    mapping = data.map(language, "all", train)
+    csls, csls_unlike = data.score(sides, test, "csls", mapping)
     lacking = data.folder / f"en-{data.split}-{language}.zarr"
     without_words(sides[1], {translation for _, translation in test}, lacking)
     with data.weights_without(language):
-        ours, unlike = data.scores(sides, tests, "translate", mapping)
+        ours, unlike = data.score(sides, test, "translate", mapping)
         asked = {"words": list(dict(test)), "map": mapping, "ignore_case": True}
         unanswerable = bigalign.translate(sides[0], lacking, **asked).to_pandas()
     return {
-        "CSLS": percent(csls[0]),
+        "CSLS": percent(csls),
         "translate": percent(ours),
-        "CSLS, spelt otherwise": percent(csls[1]),
-        "translate, spelt otherwise": percent(unlike),
+        "CSLS, spelt otherwise": csls_unlike,
+        "translate, spelt otherwise": unlike,
         "mean confidence": 100 * ours.mean_confidence,
         "confident": 100 * ours.confident_share,
         "right, of those": 100 * ours.confident_precision,
@@ -130,7 +129,7 @@ def few_pairs(bench, data):
         usable = [pair for pair in train if pair[0] in words and pair[1] in english]
         few = [usable[n] for n in np.random.default_rng(0).choice(len(usable), FEW_PAIRS, False)]
         maps = {"all": data.map(language, "all", train), "few": data.map(language, "few", few)}
-        rows.append({n: percent(*data.scores(sides, [test], "cosine", m)) for n, m in maps.items()})
+        rows.append({n: percent(data.score(sides, test, "cosine", m)[0]) for n, m in maps.items()})
     found = table(rows, LANGUAGES)
     bench.target("mean loss, by cosine", (found["all"] - found["few"]).mean(), most=5)
 
@@ -152,7 +151,7 @@ def hub(bench, data):
         gold = [(a, b) for a, english in data.pairs(source)[1] for b in onward.get(english, ())]
         sides = folder / f"{source}.zarr", folder / f"{target}.zarr"
         with data.weights_without(source, target):
-            scores = {r: data.scores(sides, [gold], r)[0] for r in ("cosine", "translate")}
+            scores = {r: data.score(sides, gold, r)[0] for r in ("cosine", "translate")}
         rows.append(
             {r: percent(s) for r, s in scores.items()} | {"words": scores["cosine"].covered}
         )
