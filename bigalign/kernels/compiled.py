@@ -1,7 +1,10 @@
 """What the Numba kernels share. Indices are unsigned, which spares a check for negative ones."""
 
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -14,8 +17,19 @@ MAX_POWER = 80
 _POWERS = np.array([float(f"1e{power}") for power in range(-MAX_POWER, MAX_POWER + 1)])
 
 
+@cache
+def _digest_of_kernels() -> bytes:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(each.read_bytes() for each in sources)).digest()
+
+
 class _ForgivingCache(FunctionCache):
     """Numba's cache on disk, except that a damaged file or a full disk only costs a compilation."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # Numba watches only the kernel's own file, but compiles in helpers from the others.
+        self._cache_file._source_stamp = self._cache_file._source_stamp, _digest_of_kernels()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

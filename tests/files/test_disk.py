@@ -1,6 +1,7 @@
 """What a local disk can do to an input, or to the cache of compiled code."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from bigalign.files.location import Location
+from bigalign.kernels import compiled
 from tests.support import assert_holds, cli, related
 
 KERNEL = """
@@ -44,3 +46,19 @@ def test_a_damaged_cache_of_compiled_code_is_rebuilt(damaged):
     (file,) = Path("cache").rglob(damaged)
     file.write_bytes(b"")
     assert [result_and_hits(), result_and_hits()] == [[b"42", b"0"], [b"42", b"1"]]
+
+
+def test_compiled_code_is_rebuilt_when_a_helper_in_another_file_changes():
+    (folder := Path("bigalign/kernels")).mkdir(parents=True)
+    Path("bigalign/__init__.py").touch()
+    shutil.copy(compiled.__file__, folder)
+    Path("kernel.py").write_text(
+        "from bigalign.kernels.helper import factor" + KERNEL.replace("2 *", "factor() *")
+    )
+
+    def result_with(factor):
+        helper = f"from .compiled import inlined\nfactor = inlined(lambda: {factor})\n"
+        (folder / "helper.py").write_text(helper)
+        return int(subprocess.check_output([sys.executable, "kernel.py"]).split()[0])
+
+    assert [result_with(2), result_with(10)] == [42, 210]
