@@ -18,6 +18,7 @@ from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bigalign.files.faults import redact
 from bigalign.files.location import Location
@@ -41,6 +42,17 @@ _KNOWN_FEATURES = {
     "variantType-preview",
 }
 _EXPORT = "Export its rows to Parquet with the tool that wrote it"
+# The cause and the remedy of failures that deltalake tells apart only by their text.
+_KNOWN_FAILURES = {
+    "Forked process detected": (
+        "deltalake doesn't work in a fork of a process that has used it",
+        "Start this process with multiprocessing's 'spawn' method",
+    ),
+    "Unsupported Delta table type: 'udt'": (
+        "deltalake can't parse a column of a user-defined type, such as a Spark ML vector",
+        _EXPORT,
+    ),
+}
 
 
 class DeltaSource(Source):
@@ -193,7 +205,9 @@ class DeltaReader(ArrowReader):
         stored = self._stored[field.name]
         if stored.name not in batch.schema.names:
             return pa.nulls(len(batch), field.type)
-        column = batch[stored.name].cast(stored.type)
+        # Delta's timestamps are in microseconds, though some writers store finer ones.
+        cast = pc.CastOptions(stored.type, allow_time_truncate=True)
+        column = batch[stored.name].cast(options=cast)
         return column if stored.type == field.type else column.view(field.type)
 
 
@@ -242,7 +256,12 @@ def _errors(
         yield
     except (Error, MemoryError):
         raise
-    except Exception as error:  # deltalake raises some as a bare Exception.
+    except BaseException as error:
+        # deltalake raises some as a bare Exception, and a panic as a class that can't be imported.
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
         text = getattr(error, "strerror", None) or re.sub(r"\x1b\[[\d;]*m|↳", "", str(error))
         cause = " ".join(text.split()).rstrip(".")
+        known = (advice for sign, advice in _KNOWN_FAILURES.items() if sign in cause)
+        cause, remedy = next(known, (cause, remedy))
         raise Error(redact(f"{label}: can't read {what}: {cause}. {remedy}.")) from None

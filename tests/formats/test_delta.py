@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import multiprocessing
 import pickle
 import shutil
 import struct
@@ -238,3 +239,33 @@ def test_without_the_library(monkeypatch):
     deltalake.write_deltalake("t", rows(range(3)))
     monkeypatch.setitem(sys.modules, "deltalake", None)
     refused("t", r"\.\[delta\]")
+
+
+def test_timestamps_stored_in_nanoseconds_are_read_in_deltas_microseconds():
+    deltalake.write_deltalake("t", rows([0], seen=pa.array([0], pa.timestamp("us", "UTC"))))
+    finer = rows([0], seen=pa.array([5_000_007_999], pa.timestamp("ns")))
+    pq.write_table(finer, f"t/{logged('add')[0]['path']}")
+    bigalign.convert("t", "out.parquet")
+    assert pq.read_table("out.parquet")["seen"].cast(pa.int64()).to_pylist() == [5_000_007]
+
+
+def test_a_column_of_a_user_defined_type_is_refused_with_a_way_out():
+    deltalake.write_deltalake("t", rows([0]))
+    (metadata,) = logged("metaData")
+    schema = json.loads(metadata["schemaString"])
+    vector = schema["fields"][1]
+    vector["type"] = {"type": "udt", "class": "Vector", "sqlType": vector["type"]}
+    commit({"metaData": metadata | {"schemaString": json.dumps(schema)}})
+    refused("t", "user-defined type.*Export its rows to Parquet")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_is_told_to_spawn():
+    deltalake.write_deltalake("t", rows(range(3)))
+    child = multiprocessing.get_context("fork").Process(
+        target=refused, args=("t", "'spawn' method")
+    )
+    child.start()
+    child.join(30)
+    child.kill()
+    assert child.exitcode == 0
