@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -17,6 +18,7 @@ from bigalign.messages.errors import Error, PoorFit, TryLater, UsageError
 from bigalign.messages.feedback import listener, recording
 
 _STATUSES: dict[type, int] = {UsageError: 2, TryLater: 75}  # EX_TEMPFAIL of sysexits.h.
+_BROKEN_PIPE = 141  # What a shell reports for SIGPIPE, a signal that Windows lacks.
 
 
 class Terminated(BaseException):
@@ -28,6 +30,8 @@ def _terminate(number: int, frame: object) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A code page lacks most letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     command = parse(arguments)
     from bigalign.cli import render
 
@@ -68,7 +72,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return fail("The machine ran out of memory. Pass a smaller --memory.", 1)
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        return _BROKEN_PIPE
     except (KeyboardInterrupt, Terminated) as stop:
         number = signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT
         return fail(" ".join(["Stopped.", *getattr(stop, "__notes__", [])]), 128 + number)

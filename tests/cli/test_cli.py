@@ -4,15 +4,24 @@ import re
 import shutil
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import bigalign
-from bigalign.cli import console
-from tests.support import COMMAND, Data, aligned_by_numpy, assert_holds, cli, listing, related
+from bigalign.cli import console, main
+from tests.support import (
+    COMMAND,
+    Data,
+    aligned_by_numpy,
+    assert_holds,
+    cli,
+    listing,
+    process,
+    related,
+)
 
 
 @pytest.fixture
@@ -141,3 +150,19 @@ def test_a_log_gets_plain_lines_from_within_a_long_stage(capsys, monkeypatch):
     started, within = capsys.readouterr().err.splitlines()[:2]
     assert started == r"Reading \x1b[31m: started"
     assert re.fullmatch(r"Reading \\x1b\[31m: 50%, [\d.]+ rows/s, 0:00:0\d left", within)
+
+
+def test_a_console_with_a_code_page_gets_escapes(rng):
+    related(rng)[0].save("a.bin")
+    done = process("convert a.bin -o λ.bin", env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert done.returncode == 0 and rb"\u03bb.bin" in done.stdout
+
+
+def test_a_closed_pipe_needs_no_signal_that_windows_lacks(monkeypatch):
+    def write_to_a_closed_pipe(**options):
+        raise BrokenPipeError
+
+    monkeypatch.delattr("signal.SIGPIPE")
+    monkeypatch.setattr(bigalign, "info", write_to_a_closed_pipe)
+    with open("out", "w") as out, redirect_stdout(out):
+        assert main(["info", "a.bin"]) == 141
