@@ -157,4 +157,10 @@ def listed_words(given: object) -> pa.Array:
         raise UsageError("Words can't be floats. Give a vector to search for as --vectors.")
     is_several = isinstance(given, Iterable) and not isinstance(given, str)
     words = given if is_several else [] if given is None else [given]
-    return pa.array(map(str, words), pa.string())  # type: ignore[call-overload]
+    try:
+        return pa.array(map(str, words), pa.string())  # type: ignore[call-overload]
+    except UnicodeEncodeError as error:
+        raise UsageError(
+            f"The word {quote(error.object)} has bytes that aren't UTF-8. Switch the terminal "
+            "or the script that names it to UTF-8."
+        ) from None

@@ -24,6 +24,7 @@ from bigalign.model.table import Batch, Header, KeyType, Table
 from bigalign.tracking.series import Series
 
 _JUDGED_WORDS = 1000
+_TOO_MANY = 2.0**63  # For the column `least_count`.
 
 
 def read_counts(
@@ -75,7 +76,19 @@ def _remedy(run: Run, counts: Table, missing: pa.Array) -> str:
 
 
 def _stage(scratch: Scratch | None, counts: Counts) -> Part:
-    return stage_batches(scratch, (Batch(words, found[:, None]) for words, found in counts))
+    """Stage a file of counts, and refuse numbers that no corpus gives."""
+
+    def batches() -> Iterator[Batch]:
+        remedy, most = "Give the number of times that each word occurs, or drop #counts=.", 0.0
+        for words, found in counts:
+            if (most := found.max(initial=most)) >= _TOO_MANY:
+                word = quote(words[found.argmax()].as_py())
+                raise Error(f"{counts.name}: {most:g} is too large a count for {word}. {remedy}")
+            yield Batch(words, found[:, None])
+        if not most:
+            raise Error(f"{counts.name} has no count above 0. {remedy}")
+
+    return stage_batches(scratch, batches())
 
 
 def _stage_respelt(scratch: Scratch | None, counts: Table, key_type: KeyType, group: range) -> Part:
