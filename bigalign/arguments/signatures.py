@@ -338,6 +338,9 @@ class TrackArgs(CheckOptions, Verb):
         hashed=False,
     )
     word: str | list[str] | None = _words_to_show()
+    words: PathName | list[str] | None = option(
+        None, "more words to show, one to a line", metavar="FILE", reads=True
+    )
     report: PathName | None = option(None, "write a page with figures", metavar="HTML")
     no_align: bool = option(False, _NO_ALIGN)
     ignore_case: bool = option(False, "of rows that differ in case only, follow the first")

@@ -236,11 +236,11 @@ def _timeline(timeline: Any, command: Command) -> Rendered:
         for each in changes:
             q = f"{q_text(each.q):>7}  " if has_q else ""
             yield f"  {each.word:<{max(width, 4)}}  {each.score:5.1f}  {q}{each.changed_in}"
-        asked = timeline.trajectories[: len(set(command.options.get("word", ())))]
+        asked = timeline.trajectories[: timeline._asked_trajectories]
         yield from _trajectory_lines(asked, timeline.eras, "damped cosine to its first era")
 
     fields = asdict(replace(timeline, _table=None))
-    del fields["_table"]
+    del fields["_table"], fields["_asked_trajectories"]
     return fields, lines()
 
 

@@ -1,20 +1,16 @@
-"""The axes, colours and labels of the SVG plots in plots.html."""
+"""The axes, colours and arrows of the SVG plots in plots.html."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import product
-from unicodedata import east_asian_width
 
 import numpy as np
 
-WIDTH = 500
-_LETTER_WIDTH, _LINE_HEIGHT = 6.6, 12
-_LONGEST_LABEL = 16
-# From blue through purple to orange. All are dark enough for text, and apart for colour-blind eyes.
-_TIME_COLOURS = np.array([[11, 98, 164], [122, 62, 157], [200, 82, 0]])
-
-Box = tuple[float, float, float, float]  # Left, top, right and bottom.
+_ARROWHEAD = 11
+# Purple, blue, teal, green, ochre and red. All are dark enough for text.
+_TIME_COLOURS = np.array(
+    [[106, 44, 165], [11, 98, 190], [0, 140, 150], [60, 135, 20], [180, 120, 0], [200, 35, 35]]
+)
 
 
 @dataclass(frozen=True)
@@ -65,44 +61,20 @@ def era_colours(count: int) -> list[str]:
     return ["#{:02x}{:02x}{:02x}".format(*map(int, rgb)) for rgb in zip(*channels, strict=True)]
 
 
-def shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+def arrowhead(x1: float, y1: float, x2: float, y2: float, radius: float) -> str:
+    """Return the corners of a head on the line between two dots, or none if they nearly touch."""
+    step = complex(x2 - x1, y2 - y1)
+    size = min(_ARROWHEAD, abs(step) - 2 * radius)
+    if size < _ARROWHEAD / 4:
+        return ""
+    onward = step / abs(step)
+    tip = complex(x2, y2) - radius * onward
+    corners = (tip - size * onward * each for each in (0, 1 + 0.4j, 1 - 0.4j))
+    return " ".join(f"{each.real:.1f},{each.imag:.1f}" for each in corners)
 
 
-@dataclass(frozen=True)
-class Label:
-    text: str
-    point: tuple[float, float]
-    x: float
-    y: float
-    anchor: str
-    is_far: bool  # From its point.
-
-
-def placed(
-    texts: Sequence[str], xs: Sequence[float], ys: Sequence[float], height: float, left: float = 0
-) -> list[Label | None]:
-    """Put each text near its point, clear of those points and of earlier texts, or nowhere."""
-    points = list(zip(texts, xs, ys, strict=False))
-    taken: list[Box] = [(x - 3, y - 3, x + 3, y + 3) for _, x, y in points]
-
-    def is_free(box: Box) -> bool:
-        is_inside = box[0] >= left and box[2] <= WIDTH and box[1] >= 0 and box[3] <= height
-        return is_inside and not any(
-            box[0] < other[2] and other[0] < box[2] and box[1] < other[3] and other[1] < box[3]
-            for other in taken
-        )
-
-    def label(text: str, x: float, y: float) -> Label | None:
-        width = _LETTER_WIDTH * sum(1 + (east_asian_width(each) in "WF") for each in text)
-        shifts = product((7, 20, 40), (0, -1, 1, -2, 2, -3, 3), (1, -1))
-        for gap, lines, side in sorted(shifts, key=lambda s: math.hypot(s[0], s[1] * _LINE_HEIGHT)):
-            at, middle = x + side * gap, y + lines * _LINE_HEIGHT
-            start, end = sorted((at, at + side * width))
-            if is_free(box := (start, middle - _LINE_HEIGHT / 2, end, middle + _LINE_HEIGHT / 2)):
-                taken.append(box)
-                anchor, is_far = "start" if side > 0 else "end", gap > 7 or abs(lines) > 1
-                return Label(text, (x, y), round(at, 1), round(middle + 4, 1), anchor, is_far)
-        return None
-
-    return [label(shortened(text), x, y) for text, x, y in points]
+def tick_text(value: float) -> str:
+    for size, letter in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= max(size, 10_000):
+            return f"{value / size:.4g}{letter}"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"

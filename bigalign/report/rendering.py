@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from bigalign.messages.errors import counted, printable
-from bigalign.report import plots
+from bigalign.messages.errors import counted
+from bigalign.report import labels, plots
 
 
 def _present(by_era: Sequence[Any]) -> list[tuple[int, Any]]:
@@ -22,7 +22,7 @@ def _environment() -> Any:
         loader=jinja2.PackageLoader("bigalign", ""),
         autoescape=True,
         # Every printed value has its control characters escaped, unless it is a macro's HTML.
-        finalize=lambda value: value if hasattr(value, "__html__") else printable(str(value)),
+        finalize=lambda value: value if hasattr(value, "__html__") else labels.legible(str(value)),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -31,11 +31,13 @@ def _environment() -> Any:
         "base64": lambda text: b64encode(text.encode()).decode(),
         "file_name": lambda title: re.sub(r"\W+", "-", title.lower()).strip("-")[:80],
         "item_of": lambda index, items: items[index],
-        "shortened": plots.shortened,
+        "shortened": labels.shortened,
+        "text_width": labels.text_width,
+        "tick_text": plots.tick_text,
     }
-    drawing = plots.Axis, plots.era_colours, plots.placed, plots.to_scale
+    drawing = plots.Axis, plots.arrowhead, plots.era_colours, plots.to_scale, labels.placed
     environment.globals |= {each.__name__: each for each in (*drawing, counted, zip)}
-    environment.globals["present"] = _present
+    environment.globals |= {"present": _present, "line_height": labels.LINE_HEIGHT}
     return environment
 
 

@@ -31,7 +31,7 @@ class AskedWords:
 
     def __init__(self, job: Job, args: NeighborsArgs | TranslateArgs, results_each: int) -> None:
         self._job, self.unknown = job, list[str]()
-        self._named, self._listed = listed_words(args.word).to_pylist(), _open_list(job, args.words)
+        self._named, self._listed = listed_words(args.word).to_pylist(), open_list(job, args.words)
         if args.output is None:
             count = len(self._named) + self._listed.entries
             count = count or job.inputs[0 if args.all else -1].header.rows
@@ -57,12 +57,13 @@ class AskedWords:
         return rows[rows != NO_ROW]
 
 
-def _open_list(job: Job, name: Any) -> KeyList:
+def open_list(job: Job, name: Any, entry_bytes: int = WORD_BYTES) -> KeyList:
+    """Open what --words gives, and reserve memory for each of its words."""
     if name is None:
         return KeyList(())
     if isinstance(name, str) and name.isalpha() and not Location.of(name).exists():
         raise Error(f"{name}: no such file. --words takes a file, and --word takes a word.")
-    return KeyList(name, job.lists.reserve(WORD_BYTES))
+    return KeyList(name, job.lists.reserve(entry_bytes))
 
 
 def results_file(output: PathName | None) -> PathName | None:

@@ -87,11 +87,16 @@ class Significance:
             beyond = start < _GRID
             p[beyond] = _TAIL_WORDS / len(control) * np.exp((start - _GRID[beyond]) / scale)
         at_least = np.cumsum(counts[::-1])[::-1]
-        rates = np.where(at_least > 0, p * counts.sum() / np.maximum(at_least, 1), 1)
+        rates = p * counts.sum() / np.maximum(at_least, 1)  # Above all words, as for one more.
         return cls(np.minimum.accumulate(np.minimum(rates, 1)), counts)
 
     def q(self, scores: np.ndarray) -> np.ndarray:
         return self.q_by_bin[_bins(scores)]
+
+    def limit(self, rate: float) -> float | None:
+        """Return the least score whose q is below a rate, or None if the control is too small."""
+        passing = _GRID[self.q_by_bin < rate]
+        return float(passing[0]) if len(passing) else None
 
     def discoveries(self, rate: float) -> int:
         """Count the words whose q is below a false discovery rate."""

@@ -26,7 +26,6 @@ from bigalign.unifying.consensus import find_consensus
 LEAST_ERAS = 3  # So that a word has two eras on one side of a split, to show its own noise.
 SAMPLE_WORDS = 30_000
 DAMPING_VALUES = 2**22
-_BAND_SPREADS = 1.96  # They hold 95% of a normal distribution.
 
 Frequency = Literal["counts", "row order"] | None
 
@@ -84,7 +83,7 @@ def _frequencies(by: Frequency, least_count: np.ndarray, last_row: np.ndarray) -
 
 @dataclass(frozen=True)
 class Baselines:
-    """A baseline for each split, or for each era."""
+    """A baseline for each split."""
 
     by: Frequency
     each: list[Baseline]
@@ -115,18 +114,26 @@ class Scoring:
     def of(cls, measured: MeasuredSeries, by: Frequency) -> Scoring:
         return cls(Baselines.of(measured.sample, by, measured.sample.contrasts))
 
-    def __call__(self, words: Measures) -> pa.Table:
-        """`excess` is the score with the control's spread in place of the series' own."""
+    def by_split(self, words: Measures) -> tuple[np.ndarray, np.ndarray]:
+        """Return the scores, splits by words, and the factors that turn them into `excess`.
+
+        A score is minus infinity where the split doesn't apply to the word.
+        """
         own, noise = self.own, self.noise or self.own
         beyond = np.nan_to_num(words.contrasts - own.centres(own.frequencies(words)), nan=-np.inf)
         beyond *= np.sqrt(words.coverage)  # Fewer eras are less evidence.
-        scores, excess = (beyond / each.spreads(each.frequencies(words)) for each in (own, noise))
+        spreads, of_noise = (each.spreads(each.frequencies(words)) for each in (own, noise))
+        return beyond / spreads, spreads / of_noise
+
+    def __call__(self, words: Measures) -> pa.Table:
+        """`excess` is the score with the control's spread in place of the series' own."""
+        scores, factors = self.by_split(words)
         return pa.table(
             {
                 "word": words.words,
                 "score": scores.max(axis=0),
                 "era": scores.argmax(axis=0) + 1,
-                "excess": excess.max(axis=0),
+                "excess": (scores * factors).max(axis=0),
                 "least_count": pa.array(words.least_count, from_pandas=True),
                 "last_row": words.last_row,
             }
@@ -146,16 +153,3 @@ class Control:
             spreads = Baselines.of(sample, by, np.where(half, np.nan, sample.contrasts))
             scores.append(Scoring(self.noise, spreads)(sample)["excess"].to_numpy()[half])
         self.scores = np.concatenate(scores)
-        assert sample.similarities is not None
-        later = np.where(
-            np.isfinite(sample.similarities).cumsum(axis=0) > 1, sample.similarities, np.nan
-        )
-        self._similarities = Baselines.of(sample, by, later)
-
-    def bands(self, records: pa.Table) -> np.ndarray:
-        """Return the range of 95% of the control's similarities: words by eras by low and high."""
-        known = (records[name].to_numpy() for name in ("least_count", "last_row"))
-        at = _frequencies(self._similarities.by, *known)
-        centres, spreads = self._similarities.centres(at).T, self._similarities.spreads(at).T
-        ends = centres - _BAND_SPREADS * spreads, centres + _BAND_SPREADS * spreads
-        return np.clip(np.stack(ends, axis=-1), -1, 1)

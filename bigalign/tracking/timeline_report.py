@@ -23,6 +23,7 @@ class _Cloud:
     scores: list[float]
     is_change: list[bool]
     labels: list[str]  # Of the first points.
+    asked: int  # How many of those were asked for. They come first.
 
 
 def summary(timeline: Any) -> list[str]:
@@ -54,12 +55,16 @@ def timeline_page(
             points["least_count"].to_numpy() if has_counts else points["last_row"].to_numpy() + 1
         )
         firsts = np.sort(np.unique(np.array(words, object), return_index=True)[1])
-        shown = firsts[np.isfinite(frequencies[firsts])][:_MOST_POINTS]
+        shown = firsts[: labelled + _MOST_POINTS]
+        # A word without a count is scored as one of the rarest.
+        rarest = np.fmin.reduce(frequencies)
+        frequencies = np.nan_to_num(frequencies, nan=np.nan_to_num(rarest, nan=1))
         cloud = _Cloud(
             frequencies[shown].tolist(),
             points["score"].to_numpy()[shown].tolist(),
             [False] * len(shown) if is_change is None else is_change[shown].tolist(),
             [words[n] for n in shown if n < labelled],
+            len(timeline.asked),
         )
     return render(
         "tracking/timeline.html",

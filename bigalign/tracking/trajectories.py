@@ -36,7 +36,8 @@ class Trajectory:
     similarity: list[float | None]  # The cosine to its first era, in the common space.
     places: list[Point | None]  # On a plane that it shares with the landmarks.
     landmarks: list[tuple[str, int, Point]]  # Neighbours, each with an era in which it is one.
-    control_band: list[Point | None] | None = None  # Of 95% of the control's words of its count.
+    scores: list[float | None] | None = None  # Of a change in that era, if the word is scored.
+    control_limits: list[float | None] | None = None  # From which such a score is significant.
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def _trajectory(word: str, eras: list[Surroundings | None]) -> Trajectory:
     by_era = ([(name, n) for name in era.neighbors] for n, era in present.items())
     chosen: dict[str, int] = {}
     for name, n in filter(None, chain.from_iterable(zip_longest(*by_era))):
-        if len(chosen) < _LANDMARKS:
+        if len(chosen) < max(_LANDMARKS, len(present)):
             chosen.setdefault(name, n)
     rows = np.vstack([own, *(present[n].neighbors[name] for name, n in chosen.items())])
     points = [(x, y) for x, y in on_main_axes(rows, rows).tolist()]
@@ -100,8 +101,10 @@ def _trajectory(word: str, eras: list[Surroundings | None]) -> Trajectory:
     )
 
 
-def as_spelt(run: Run, typed: pa.Array, eras: Sequence[Table], ignore_case: bool) -> list[str]:
-    """Return the words of --word as the eras spell them, and refuse one that none has."""
+def spellings(
+    run: Run, typed: pa.Array, eras: Sequence[Table], ignore_case: bool
+) -> list[str | None]:
+    """Return words as the first era that has each spells it, and None for one that none has."""
     spelt: dict[int, str] = {}
     for era in eras:
         if len(spelt) < len(typed):
@@ -110,6 +113,13 @@ def as_spelt(run: Run, typed: pa.Array, eras: Sequence[Table], ignore_case: bool
             spelt = (
                 dict(zip(found.tolist(), fetch_words(run, era, rows[found]), strict=True)) | spelt
             )
-    if missing := [word for n, word in enumerate(typed.to_pylist()) if n not in spelt]:
-        raise Error(f"{quote(missing[0])} is in none of the inputs. Check its spelling and case.")
-    return [spelt[n] for n in range(len(typed))]
+    return [spelt.get(n) for n in range(len(typed))]
+
+
+def as_spelt(run: Run, typed: pa.Array, eras: Sequence[Table], ignore_case: bool) -> list[str]:
+    """Return the words of --word as the eras spell them, and refuse one that none has."""
+    spelt = spellings(run, typed, eras, ignore_case)
+    if None in spelt:
+        missing = quote(typed[spelt.index(None)].as_py())
+        raise Error(f"{missing} is in none of the inputs. Check its spelling and case.")
+    return [word for word in spelt if word is not None]

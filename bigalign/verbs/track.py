@@ -13,7 +13,6 @@ from bigalign.arguments.options import CheckedFit, CheckOptions
 from bigalign.arguments.signatures import SearchOptions, TrackArgs
 from bigalign.checks.control_and_counts import quiet_control
 from bigalign.checks.refusal import refuse
-from bigalign.engine.pairing.lookup import find_rows
 from bigalign.engine.running.run import Run
 from bigalign.files.faults import explained
 from bigalign.formats.shared.streaming import write_results
@@ -23,16 +22,16 @@ from bigalign.job.plan import make_plan
 from bigalign.lists.counts import Counts
 from bigalign.messages.errors import Error
 from bigalign.model.keys import listed_words
-from bigalign.model.table import Table
 from bigalign.searching.searcher import search_needs
 from bigalign.tabular.kept_table import KeptTable
 from bigalign.tabular.result_tables import ResultTable
 from bigalign.tracking.change import Significance
 from bigalign.tracking.eras import Eras
-from bigalign.tracking.scoring import Control, Frequency, MeasuredSeries, Scoring
+from bigalign.tracking.following import FollowedWords, follow
+from bigalign.tracking.scoring import Control, Frequency, Scoring
 from bigalign.tracking.series import score_words
 from bigalign.tracking.timeline_report import timeline_page
-from bigalign.tracking.trajectories import Trajectory, as_spelt, trajectories
+from bigalign.tracking.trajectories import Trajectory
 from bigalign.verbs import verb
 
 FALSE_DISCOVERY_RATE = 0.05
@@ -73,6 +72,7 @@ class Timeline:
     trajectories: list[Trajectory]  # Of the words asked for, and with a report of the top ones.
     fits: list[dict[str, Any]]  # The verdict of each era onto the next.
     warnings: list[str]
+    _asked_trajectories: int = field(default=0, repr=False, compare=False)
     _table: KeptTable | None = field(default=None, repr=False, compare=False)
 
     def to_pandas(self) -> Any:
@@ -88,7 +88,9 @@ def track(args: TrackArgs) -> Timeline:
     how much they changed. Only with a `control` is any change called significant.
     """
     eras, controls = (named_inputs(each or [], "counts") for each in (args.inputs, args.control))
-    require_distinct_names(names := [each.name for each in eras])
+    # A file's name may have bytes that aren't UTF-8, which no table of results can hold.
+    names = [each.name.encode(errors="backslashreplace").decode() for each in eras]
+    require_distinct_names(names)
     inputs = {f"era {each.name}": each.given for each in eras}
     inputs |= {f"control {n}": each.given for n, each in enumerate(controls, 1)}
     counts = [each.file for each in (*eras, *controls)]
@@ -97,10 +99,10 @@ def track(args: TrackArgs) -> Timeline:
         form = ResultTable(output.location.name if output else "", _SCHEMA)
         series, null = _eras(job, args, eras, 0), _eras(job, args, controls, len(eras))
         needs = series.needs() | search_needs(SearchOptions(), job.inputs[0].header.dim, 0)
+        followed = FollowedWords(job, args, len(eras))
         plan = make_plan(job, needs | null.needs() if controls else needs)
         tables = plan.read_all(series.inputs)
-        asked = listed_words(as_spelt(run, listed_words(args.word), tables, args.ignore_case))
-        asked = pc.utf8_lower(asked) if args.ignore_case else asked
+        asked = followed.find(tables)
 
         measured, maps = series.measure(plan)
         scoring, control = Scoring.of(measured, measured.known_by[0]), None
@@ -109,15 +111,18 @@ def track(args: TrackArgs) -> Timeline:
             refuse([quiet_control(its_names, measured.distances, unchanged.distances)], args)
             control = Control(unchanged, measured)
             scoring = replace(scoring, noise=control.noise)
-        scored = score_words(run, measured.series, scoring, measured.sample, asked)
+        scored = score_words(run, measured.series, scoring, measured.sample, listed_words(asked))
         significance = Significance.of(control.scores, scored.counts) if control else None
         lines = partial(_lines, names, significance)
         if output:
             write_results(run, form, partial(lines, scored.records), output.draft)
 
         words, top = int(scored.counts.sum()), _first(scored.records, _TOP_WORDS)
-        shown = [*asked.to_pylist(), *top["word"][: _SHOWN_WORDS if page else 0].to_pylist()]
+        shown = [*asked, *top["word"][: _SHOWN_WORDS if page else 0].to_pylist()]
         records = pa.concat_tables([scored.wanted, top])
+        limit = significance.limit(FALSE_DISCOVERY_RATE) if significance else None
+        moves = measured.series.moves
+        found = follow(run, shown, tables, moves, args.ignore_case, records, scoring, limit)
         is_held = words <= _HELD_WORDS or not output
         timeline = Timeline(
             eras=names,
@@ -127,9 +132,10 @@ def track(args: TrackArgs) -> Timeline:
             significant=significance.discoveries(FALSE_DISCOVERY_RATE) if significance else None,
             top=[Change(**each) for each in next(lines([top])).to_pylist()],
             asked=[Change(**each) for each in next(lines([scored.wanted])).to_pylist()],
-            trajectories=_follow(run, args, shown, tables, measured, records, control),
+            trajectories=found,
             fits=[asdict(each.contents.statistics) for each in maps],
             warnings=job.warnings,
+            _asked_trajectories=sum(each.word in asked for each in found),
             _table=_kept(run, lines(scored.records)) if is_held else None,
         )
         if page:
@@ -182,31 +188,3 @@ def _lines(
         changed_in, counts = pa.array(names).take(table["era"]), pc.round(table["least_count"])
         columns = [table["word"], table["score"], changed_in, q, counts]
         yield pa.table(columns, _SCHEMA.names).cast(_SCHEMA)
-
-
-def _follow(
-    run: Run,
-    args: TrackArgs,
-    shown: list[str],
-    eras: list[Table],
-    measured: MeasuredSeries,
-    records: pa.Table,
-    control: Control | None,
-) -> list[Trajectory]:
-    """Return some words' trajectories, with the control's band for those that have `records`."""
-    words = list(dict.fromkeys(shown))
-    listed = pa.array(words, pa.string())
-    rows = [find_rows(run, era, listed, ignore_case=args.ignore_case, exact=True) for era in eras]
-    found = trajectories(run, words, eras, measured.series.moves, np.stack(rows))
-    if not control:
-        return found
-    bands = dict(zip(records["word"].to_pylist(), control.bands(records).tolist(), strict=True))
-
-    def with_band(each: Trajectory) -> Trajectory:
-        first = next(n for n, value in enumerate(each.similarity) if value is not None)
-        ends = enumerate(bands[each.word])
-        return replace(
-            each, control_band=[(low, high) if n > first else None for n, (low, high) in ends]
-        )
-
-    return [with_band(each) if each.word in bands else each for each in found]

@@ -1,7 +1,4 @@
 import csv
-import os
-import shutil
-import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -9,6 +6,7 @@ import numpy as np
 import pytest
 
 import bigalign
+from tests.browser import needs_chromium, rendered
 from tests.support import Data, aligned_by_numpy, cli, related, rotation, shrunk, unit
 
 HOSTILE = ["<script>document.title='x'</script>", '"><img src=x onerror=alert(1)>', "&lt;b&gt;"]
@@ -128,25 +126,7 @@ def test_words_stay_text_in_the_report_and_in_a_notebook(planted):
     assert "0.7% of the pairs disagree" in shown  # The three planted words.
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-def test_words_stay_text_in_a_browser(planted, tmp_path):
+@needs_chromium
+def test_words_stay_text_in_a_browser(planted):
     bigalign.compare(planted[0].embeddings, planted[1].embeddings, report="r.html")
-    flags = [
-        "headless",
-        "disable-gpu",
-        "disable-quic",
-        "no-first-run",
-        "disable-background-networking",
-    ]
-    flags += [
-        "disable-component-update",
-        "disable-sync",
-        f"user-data-dir={tmp_path}/profile",
-        "dump-dom",
-    ]
-    flags += ["no-sandbox"] if os.geteuid() == 0 else []
-    command = ["chromium", *(f"--{flag}" for flag in flags), (tmp_path / "r.html").as_uri()]
-    rendered = subprocess.run(
-        command, capture_output=True, text=True, timeout=60, check=True
-    ).stdout
-    Page(rendered).assert_words_are_text(HOSTILE)
+    Page(rendered("r.html")).assert_words_are_text(HOSTILE)

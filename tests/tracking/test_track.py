@@ -1,3 +1,4 @@
+import os
 import re
 from base64 import b64decode
 from itertools import combinations
@@ -159,9 +160,9 @@ def test_the_report_keeps_words_as_text_and_each_figure_stands_alone():
         "{http://www.w3.org/2000/svg}svg"
     }
     steady, moved = found.trajectories[:2]
-    assert steady.control_band[0] is None and page.count("<polygon") == 9
-    assert steady.control_band[-1][0] - 0.01 < steady.similarity[-1]
-    assert moved.similarity[-1] < moved.control_band[-1][0]
+    assert steady.control_limits[0] is None and page.count('class="band"') == 9 * 4
+    assert all(np.less(steady.scores[1:], steady.control_limits[1:]))
+    assert any(np.greater(moved.scores[1:], moved.control_limits[1:]))
 
 
 def test_an_era_that_is_noise_is_refused_by_name(rng):
@@ -182,6 +183,8 @@ def test_an_era_that_is_noise_is_refused_by_name(rng):
         ("{1}zoo 12.000\n", "'12.000' is no count"),
         ("cat 1\ndog 2\n", "lacks most of the first words"),
         ("cat\ndog\n", "two columns"),
+        ("{1}zoo 10000000000000000000\n", "1e+19 is too large a count for 'zoo'"),
+        ("w0 0\nw1 0\n", "no count above 0"),
     ],
 )
 def test_counts_as_people_save_them(text, message):
@@ -203,6 +206,8 @@ def test_counts_as_people_save_them(text, message):
         ("real/1900.zarr real/1920.zarr --control real/1940.zarr", 2, "one embedding for each"),
         ("real/1900.zarr real/1900.zarr", 2, "#name="),
         ("real/1900.zarr real/1920.zarr --word nothing", 1, "'nothing' is in none"),
+        ("real/1900.zarr real/1920.zarr --word caf\udce9", 2, "aren't UTF-8"),
+        ("real/1900.zarr real/1920.zarr --words nothing", 1, "--word takes a word"),
     ],
 )
 def test_mistakes(line, status, message):
@@ -259,3 +264,21 @@ def test_only_the_words_that_are_scored_need_counts(rng):
     assert bigalign.track(series[:3]).words == 198
     with pytest.raises(bigalign.PoorFit, match=r"1 word: 1920\.zarr has 'late', but no #counts="):
         bigalign.track(series)
+
+
+def test_a_list_adds_words_to_show_and_warns_of_those_that_no_era_has():
+    series = save_series(1, "real")[:3]
+    Path("list.txt").write_text("W7\nw5\nnothing\nw7\n")
+    done = cli("track --word w5 --words list.txt --ignore-case --report r.html", *series)
+    assert re.findall(r"^(\w+) \(damped", done.out, re.M) == ["w5", "w7"]
+    assert "list.txt: no era has 'nothing'" in done.err
+    with pytest.raises(bigalign.Error, match="no era has 'nothing'"):
+        bigalign.track(series, words=["nothing"])
+
+
+def test_an_era_whose_file_name_is_not_utf8_is_named_with_an_escape():
+    first, second = save_series(1, "real")[:2]
+    bigalign.convert(second, "second.vec")
+    os.rename("second.vec", b"caf\xe9.vec")
+    found = bigalign.track([first, os.fsdecode(b"caf\xe9.vec")], "t.tsv", report="r.html")
+    assert found.top[0].changed_in == found.eras[1] == r"caf\udce9"
