@@ -46,11 +46,11 @@ class Condition:
 AUTO = {"method": "auto"}
 CONDITIONS = {
     "auto": Condition(AUTO, 1),
-    "rotation": Condition({"refine": 2}, 0.4),
-    "weak": Condition({"method": "whitened"}, 0.4),
-    "unanswerable": Condition(AUTO, 0.2, lacks_answers=True),
+    "rotation": Condition({"refine": 2}, 0.2),
+    "weak": Condition({"method": "whitened"}, 0.2),
+    "unanswerable": Condition(AUTO, 0.1, lacks_answers=True),
     "small": Condition(AUTO, 1, SMALL_VOCABULARY),
-    "small-unanswerable": Condition(AUTO, 0.3, SMALL_VOCABULARY, lacks_answers=True),
+    "small-unanswerable": Condition(AUTO, 0.2, SMALL_VOCABULARY, lacks_answers=True),
     "small-noise": Condition(AUTO, 0.2, SMALL_VOCABULARY, is_noise=True),
 }
 # A file in no order of frequency has these features at zero.
@@ -163,7 +163,7 @@ def trained(parts):
     inputs = with_contest(values, values @ ranking, is_present)[is_present]
     mean, spread = inputs.mean(axis=0), inputs.std(axis=0) + 1e-9
     network = MLPClassifier(
-        (HIDDEN_UNITS,), alpha=0.03, batch_size=1024, max_iter=25, random_state=0
+        (HIDDEN_UNITS,), alpha=0.05, batch_size=1024, max_iter=50, random_state=0
     )
     network.fit((inputs - mean) / spread, is_right[is_present])
     (first, second), (first_bias, second_bias) = network.coefs_, network.intercepts_
