@@ -4,6 +4,7 @@ from .comparing.comparison import Moved as Moved
 from .comparing.comparison import Overlap as Overlap
 from .geometry.chance import HeldOut as HeldOut
 from .messages.dry_run import DryRun as DryRun
+from .messages.dry_run import PlannedOutput as PlannedOutput
 from .messages.errors import DataWarning as DataWarning
 from .messages.errors import Error as Error
 from .messages.errors import PoorFit as PoorFit

@@ -120,16 +120,33 @@ def assert_spanish_in_english():
     return es, en, aligned
 
 
+def cells(text):
+    return [line.split("\t") for line in text.splitlines()]
+
+
+def assert_lexicon(rows, least):
+    """That rows of word, translation and confidence give the dictionary's words rightly."""
+    found = {word: translation.lower() for word, translation, _ in rows}
+    assert np.mean([found.get(word) == english.lower() for word, english in dictionary()]) > least
+    assert all(0 <= float(confidence) <= 1 for *_, confidence in rows)
+
+
+def check_translating(printed, variables):
+    shown = re.search("```console\n(.*?)```", (ROOT / "docs/translating.md").read_text(), re.S)[1]
+    assert [(a, b, pytest.approx(float(c), abs=0.01)) for a, b, c in cells(shown)] == [
+        (a, b, float(c)) for a, b, c in cells(printed("--word perro"))
+    ]
+    assert_lexicon(rows := result_rows(Path("es-en.tsv").read_text("utf-8")), 0.5)
+    assert min(float(confidence) for *_, confidence in rows) >= 0.9
+
+
 def check_readme(printed, variables):
     es, en = load("cc.es.300.vec.gz"), load("cc.en.300.vec.gz")
-    kept = next(line for line in printed("align").splitlines() if line.endswith("kept"))
-    flags = re.match(r"[a-z -]+", kept)[0]
-    assert (
-        cli(f"fit cc.es.300.vec.gz cc.en.300.vec.gz --dictionary es-en.txt -o m.npz {flags}").status
-        == 0
-    )
-    assert_holds("es-in-en.vec.gz", aligned := moved(es, bigalign.Map.load("m.npz")), atol=2e-3)
-    assert_neighbors(printed("neighbors"), aligned, en, cosines(aligned, en), ["perro"], 10)
+    options = {"dictionary": "es-en.txt", "method": "auto", "fixed_target": True}
+    mapping = bigalign.fit("cc.es.300.vec.gz", "cc.en.300.vec.gz", **options)
+    assert_holds("es-in-en.vec.gz", aligned := moved(es, mapping), atol=2e-3)
+    nearest = en.words[cosines(aligned, en)[es.words.index("perro")].argmax()]
+    assert cells(printed("translate"))[0][:2] == ["perro", nearest] == ["perro", "dog"]
     expected = aligned_by_numpy(load("new.vec"), load("old.vec"))
     np.testing.assert_allclose(variables["vectors"], expected.vectors, atol=1e-3)
 
@@ -142,21 +159,13 @@ def check_tutorial(printed, variables):
     es, en = moved(es, mapping), moved(en, mapping, "target")
     assert_holds("es-shared.zarr", es, atol=1e-4), assert_holds("en-shared.zarr", en, atol=1e-4)
 
-    plain = cosines(es, en)
-    assert_neighbors(Path("es-en.tsv").read_text("utf-8"), es, en, plain, es.words, 1)
-    assert_neighbors(printed("neighbors en-shared.zarr"), en, es, plain.T, ["dog"], 5)
-    forward, backward = (np.partition(each, -10)[:, -10:].mean(1) for each in (plain, plain.T))
-    csls = 2 * plain - forward[:, None] - backward
-    assert_neighbors(printed("--word perro"), es, en, csls, ["perro"], 5)
-
-    pairs = dictionary()
-    rows = csls[[es.words.index(word) for word, _ in pairs]]
-    right = rows[range(len(pairs)), [en.words.index(word) for _, word in pairs]]
-    ranks = (rows > right[:, None]).sum(axis=1)
-    assert np.mean(ranks == 0) > 0.95
-    scores = ", ".join(f"P@{k} {np.mean(ranks < k):.1%}" for k in (1, 5, 10))
-    shown = re.sub(r" \(95% interval.*?\)", "", printed("evaluate"))
-    assert shown == f"es-en.test.txt: {scores}; coverage 100.0% (583 of 583)\n"
+    assert_neighbors(printed("neighbors en-shared.zarr"), en, es, cosines(en, es), ["dog"], 5)
+    assert cells(printed("--word perro"))[0][:2] == ["perro", "dog"]
+    assert_lexicon(rows := result_rows(Path("es-en.tsv").read_text("utf-8")), 0.9)
+    assert [word for word, _, _ in rows] == es.words
+    assert re.match(
+        r"es-en.test.txt: P@1 9\d.*\(583 of 583\)\n  Mean confidence", printed("evaluate")
+    )
 
 
 def check_searching(printed, variables):
@@ -239,7 +248,11 @@ def check_serving(printed, variables):
 
 def check_languages(printed, variables):
     es, fr, pl = (load(f"hub/{name}.zarr") for name in ("es", "fr", "pl"))
-    assert_neighbors(printed("neighbors"), es, fr, cosines(es, fr), ["perro"], 3)
+    found = [row[:3] for row in cells(printed("--word perro"))]
+    assert found == [["en", "perro", "dog"], ["fr", "perro", "fr:perro"]]
+    lexicon = pd.read_csv("lexicon.csv", keep_default_na=False).set_index("language")
+    assert list(lexicon.index.unique()) == ["en", "fr", "pl"]
+    assert_lexicon(lexicon.loc["en"].to_numpy(), 0.85)
     for other in (fr, pl):
         assert np.mean(cosines(es, other).argmax(axis=1) == range(len(es.words))) > 0.95
     assert_holds("first.vec", Data(es.words[:1000], es.vectors[:1000]), atol=1e-4)
@@ -330,6 +343,7 @@ CHECKS = {
     "clusters.md": check_clusters,
     "README.md": check_readme,
     "tutorial.md": check_tutorial,
+    "translating.md": check_translating,
     "searching.md": check_searching,
     "ensembles.md": check_ensembles,
     "updating.md": check_updating,

@@ -242,8 +242,8 @@ def _timeline(timeline: Any, command: Command) -> Rendered:
         asked = timeline.trajectories[: timeline._asked_trajectories]
         yield from _trajectory_lines(asked, timeline.eras, "damped cosine to its first era")
 
-    fields = asdict(replace(timeline, _table=None))
-    del fields["_table"], fields["_asked_trajectories"]
+    fields = asdict(replace(timeline, _read_table=None))
+    del fields["_read_table"], fields["_asked_trajectories"]
     return fields, lines()
 
 

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -73,13 +73,13 @@ class Timeline:
     fits: list[dict[str, Any]]  # The verdict of each era onto the next.
     warnings: list[str]
     _asked_trajectories: int = field(default=0, repr=False, compare=False)
-    _table: KeptTable | None = field(default=None, repr=False, compare=False)
+    _read_table: Callable[[], pa.Table] | None = field(default=None, repr=False, compare=False)
 
     def to_pandas(self) -> Any:
         """Return every word's line as a pandas frame."""
-        if self._table is None:
+        if self._read_table is None:
             raise Error(f"Over {_HELD_WORDS:,} words aren't kept with the result. Read the output.")
-        return self._table.read().to_pandas()
+        return self._read_table().to_pandas()
 
 
 @verb(TrackArgs)
@@ -136,7 +136,7 @@ def track(args: TrackArgs) -> Timeline:
             fits=[asdict(each.contents.statistics) for each in maps],
             warnings=job.warnings,
             _asked_trajectories=sum(each.word in asked for each in found),
-            _table=_kept(run, lines(scored.records)) if is_held else None,
+            _read_table=_kept(run, lines(scored.records)) if is_held else None,
         )
         if page:
             cloud = pa.concat_tables([records.drop_columns("hash"), scoring(measured.sample)])
@@ -165,9 +165,10 @@ def _eras(job: Job, args: TrackArgs, named: list[NamedInput], first: int) -> Era
     return Eras(job.inputs[first : first + len(named)], counts, options, not args.no_align)
 
 
-def _kept(run: Run, lines: Iterable[pa.Table]) -> KeptTable:
+def _kept(run: Run, lines: Iterable[pa.Table]) -> Callable[[], pa.Table]:
     parent = run.scratch_parent
-    return KeptTable(_SCHEMA, lines, parent.url if parent.is_local and parent.exists() else None)
+    folder = parent.url if parent.is_local and parent.exists() else None
+    return KeptTable(_SCHEMA, lines, folder).read
 
 
 def _first(tables: Iterable[pa.Table], count: int) -> pa.Table:
