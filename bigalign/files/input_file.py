@@ -8,7 +8,7 @@ import re
 import shutil
 import sys
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from difflib import get_close_matches
 from typing import IO, Any
@@ -20,19 +20,23 @@ from bigalign.messages.errors import Error, UsageError, quote
 
 HEAD_BYTES = 2**21
 SERIES_SETTINGS = ("name", "dictionary", "to", "counts")  # Of the inputs of `unify` and `track`.
-SETTINGS = (
-    "member",
-    "words",
-    "column",
-    "key",
-    "vector",
-    "limit",
-    "order",
-    "score",
-    "version",
-    "bytes",
-    *SERIES_SETTINGS,
-)
+SETTINGS = {  # Each with what it does, for those who put it elsewhere.
+    "member": "names a file in a zip archive",
+    "words": "names the word list of a matrix",
+    "column": "names columns of a list, and follows the list's name",
+    "key": "names the key's column in a table of vectors",
+    "vector": "chooses among the columns of a table, or the matrices of a file",
+    "limit": "keeps the first rows of an embedding",
+    "order": "sorts the word list of a matrix",
+    "score": "names the column of scores in a similarity test",
+    "version": "names a version of a Lance or Delta table",
+    "bytes": "vouches for a matrix of int8 or uint8",
+    "name": "names an input of unify or track",
+    "dictionary": "gives an input of unify its pairs",
+    "to": "says where the dictionary of an input of unify leads",
+    "counts": "gives an era of track its counts",
+}
+_FILE_SETTINGS = ("words", "dictionary", "counts")
 _NOT_VECTORS = re.compile(
     r"(^|/)(\.|__MACOSX/)|(^|/)(readme|licen[cs]e|notice|copying|changelog)[^/]*$"
     r"|\.(md|json|pdf|html|rst)$",
@@ -41,11 +45,25 @@ _NOT_VECTORS = re.compile(
 
 
 def split_settings(name: str) -> tuple[str, dict[str, str]]:
-    """Split `PATH#name=value,...` into the path and its settings, unless a file has that name."""
-    path, _, tail = name.rpartition("#")
-    if not path or not re.match(r"\w+=", tail) or os.path.exists(name):
+    """Split `PATH#name=value,...` into the path and its settings, unless a file has that name.
+
+    A setting that belongs to the file which an earlier one names is kept in that one's value.
+    """
+    marks = list(re.finditer(r"(?<=.)#(\w+)=", name))
+    if not marks or os.path.exists(name):
         return name, {}
-    settings = dict(item.split("=", 1) for item in re.split(r",(?=\w+=)", tail))
+    starts = [mark.start() for mark in reversed(marks) if os.path.exists(name[: mark.start()])]
+    starts += [mark.start() for mark in marks if mark[1] in SETTINGS] + [marks[-1].start()]
+    path, file, settings = name[: starts[0]], "", dict[str, str]()
+    # A further # is as good as a comma, so that what an error proposes can always be appended.
+    for item in re.split(r"[,#](?=\w+=)", name[len(path) + 1 :]):
+        setting, value = item.split("=", 1)
+        if file and _is_for_file(setting, file, settings[file]):
+            settings[file] += f"#{item}"
+        elif setting in settings:
+            raise UsageError(f"{Location.of(path)}: #{setting}= is given twice. Keep one.")
+        else:
+            settings[setting], file = value, setting if setting in _FILE_SETTINGS else file
     if unknown := settings.keys() - SETTINGS:
         raise UsageError(
             f"{Location.of(path)}: unknown setting {quote(min(unknown))} after '#'. "
@@ -56,6 +74,23 @@ def split_settings(name: str) -> tuple[str, dict[str, str]]:
             f"{Location.of(path)}: {quote(version)} is no version. Give a number, as in #version=1."
         )
     return path, settings
+
+
+def _is_for_file(setting: str, file_setting: str, file: str) -> bool:
+    """Return whether a setting is for the file named before it, and not for the input."""
+    if setting == "member":
+        return bool(re.search(r"(?i)\.zip($|[#?])", file))
+    # The input keeps a word list's column, since that list may also lie beside it, unnamed.
+    return setting == "column" and file_setting != "words"
+
+
+def refuse_settings(name: object, unused: Collection[str]) -> None:
+    """Refuse settings that would have no effect where they stand."""
+    if unused:
+        setting = min(unused)
+        raise UsageError(
+            f"{name}: #{setting}= has no meaning here. It {SETTINGS[setting]}. Drop #{setting}=."
+        )
 
 
 def with_settings(name: str, **more: str) -> str:
@@ -186,7 +221,7 @@ class InputFile:
                 raise Error(f"{self} is a zip archive with no vector file in it. Check the path.")
             names = ", ".join(quote(entry.filename) for entry in likely[:20])
             problem = "holds several files" if wanted is None else f"has no {quote(wanted)}"
-            raise Error(f"{self} {problem}. Add #member=NAME to the path, with one of: {names}.")
+            raise Error(f"{self} {problem}. Add #member=NAME to its name, with one of: {names}.")
         if found[0].flag_bits & 1:
             raise Error(f"{self} is encrypted. Unzip it first.")
         return found[0]
@@ -253,15 +288,18 @@ def require_present(location: Location) -> None:
         )
         close = get_close_matches(location.name, siblings, n=1, cutoff=0.8)
         hint = f"Did you mean {quote(close[0])}?" if close else "Check the path."
+        if re.search(rf"[#,?&;:]\s*({'|'.join(SETTINGS)})\b[^/]*$", location.name):
+            hint = "Check the path, and write its settings as PATH#name=value,name=value."
         raise Error(f"{location}: no such file or folder. {hint}")
 
 
-def open_file(name: str | os.PathLike[str]) -> InputFile:
-    """Open a single file, such as a dictionary or a word list, from `PATH#settings`."""
+def open_file(name: str | os.PathLike[str], takes: Collection[str] = ("column",)) -> InputFile:
+    """Open a single file, such as a dictionary, from `PATH#settings`. Its reader `takes` these."""
     path, settings = split_settings(os.fspath(name))
     require_present(location := Location.of(path))
     if not is_pipe(location) and location.is_folder():
         raise Error(f"{location} is a folder. Name a file.")
+    refuse_settings(location, settings.keys() - {"member", *takes})
     return InputFile(location, settings)
 
 

@@ -10,6 +10,10 @@ _IS_PICKLE = (
     "getattr(m, 'wv', m).save_word2vec_format('out.bin', binary=True)`. From PyTorch: "
     "`numpy.save('out.npy', torch.load(PATH, weights_only=True).detach().float().numpy())`."
 )
+_IS_PICKLED_LIST = (
+    "is a Python pickle, which can run code, so bigalign never opens one. If you trust it, save "
+    "its list or dict as JSON: `json.dump(pickle.load(open(PATH, 'rb')), open('out.json', 'w'))`."
+)
 MAP_MEMBERS = {"format.npy", "matrix.npy"}  # These make a zip file one of our maps.
 _SAVE_AS_UTF8 = "is UTF-16 or UTF-32 text. Save it as UTF-8."
 _IS_SPARSE = "holds sparse rows, which bigalign doesn't read. Export a dense matrix."
@@ -64,11 +68,12 @@ def refuse_unread_text(name: str, start: bytes) -> None:
             raise Error(f"{name} {message}")
 
 
-def refuse_unsupported(name: str, head: bytes, *, cr_ends_lines: bool = False) -> None:
+def refuse_unsupported(name: str, head: bytes, *, is_list: bool = False) -> None:
     """Raise an error that says what the file is, if its first bytes show an unreadable kind."""
     start = head[:65536] if head.strip() else b""
     for pattern, message in _SIGNATURES.items():
         if re.match(pattern, start):
+            message = _IS_PICKLED_LIST if is_list and message == _IS_PICKLE else message
             raise Error(f"{name} {message}")
-    if not cr_ends_lines and b"\n" not in head and re.search(rb"[\d ]\r[^\r\0]+[\d ]\r", start):
+    if not is_list and b"\n" not in head and re.search(rb"[\d ]\r[^\r\0]+[\d ]\r", start):
         raise Error(f"{name} ends its lines with CR alone. Save it with LF or CRLF line endings.")

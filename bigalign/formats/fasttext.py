@@ -34,6 +34,7 @@ _NGRAM_BYTES = 24  # For hashing, sorting and counting one.
 
 class FastTextReader(FileReader):
     format = "fasttext"
+    takes = ()
     needs_seek = True
     is_compiled = True
 

@@ -23,10 +23,10 @@ class FileSource(Source):
         if file.is_zip and file.is_pipe:
             file = self._unpacked(file, request)
         if request.keys_only and is_key_list(file):
-            self.format = "word list"
+            self.format, self.takes = "word list", ("column",)
             return KeyListReader(file)
         reader = reader_for(file)
-        self.format = reader.format
+        self.format, self.takes = reader.format, reader.takes
         if reader.needs_seek and not file.is_seekable:
             file = self._unpacked(file, request)
         return reader(file, request.options, request.precision)

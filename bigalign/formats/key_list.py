@@ -26,6 +26,8 @@ from bigalign.tabular.records import Decoded
 
 def is_key_list(file: InputFile) -> bool:
     """Return whether the file lists keys, perhaps beside counts or scores, rather than vectors."""
+    if "words" in file.settings:
+        return False
     if "column" in file.settings or re.match(rb'\s*\[\s*("|\d+\s*[],])', file.head):
         return True
     format = reader_for(file).format

@@ -8,7 +8,13 @@ from collections.abc import Callable
 from bigalign.arguments.options import OutputOptions, PathName
 from bigalign.engine.running.run import Run
 from bigalign.files.compression import by_name
-from bigalign.files.input_file import SERIES_SETTINGS, is_pipe, require_present, split_settings
+from bigalign.files.input_file import (
+    SERIES_SETTINGS,
+    is_pipe,
+    refuse_settings,
+    require_present,
+    split_settings,
+)
 from bigalign.files.location import Location
 from bigalign.formats import delta
 from bigalign.formats.csv.csv_writer import CsvEncoder, PgvectorEncoder, TsvEncoder
@@ -44,13 +50,12 @@ def source_at(name: str) -> Source:
     """Return the source for a path or URL, which may end in #settings."""
     path, settings = split_settings(name)
     require_present(location := Location.of(path))
-    if unused := settings.keys() & SERIES_SETTINGS:
-        raise UsageError(f"{location}: #{min(unused)}= has no meaning here. Drop it.")
+    refuse_settings(location, settings.keys() & {"score", *SERIES_SETTINGS})
     kind: type[Source] = FileSource
     if not is_pipe(location) and location.is_folder():
         kind = next((each for each in FOLDER_SOURCES if each.recognises(location)), PartsSource)
-    if "version" in settings and not kind.has_versions:
-        raise UsageError(f"{location} is not a table with versions. Drop #version=.")
+    unused = {"version": not kind.has_versions, "member": kind is not FileSource}
+    refuse_settings(location, [setting for setting in settings if unused.get(setting)])
     return kind(location, settings)
 
 

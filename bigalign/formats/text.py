@@ -20,7 +20,7 @@ from bigalign.files.lines import MAX_LINE_BYTES, Lines, head_lines, read_lines
 from bigalign.formats.shared.encoder import Encoder
 from bigalign.formats.shared.reader import ENDS_IN_NUMBER, SKIPPED, Block, FileReader, decode_words
 from bigalign.lists.vector_roles import whole_numbers_alone
-from bigalign.messages.errors import Error, counted, quote
+from bigalign.messages.errors import Error, UsageError, counted, quote
 from bigalign.messages.feedback import warn
 from bigalign.model.table import MAX_WORD_BYTES, Batch, Header, byte_slices, check_dim, word_bytes
 from bigalign.tabular.records import Decoded
@@ -103,11 +103,14 @@ class TextReader(LineReader):
     """Reads lines of a word and its values, or of values alone, separated by blanks."""
 
     format = "vec"
+    takes = ("key",)
     is_compiled = True
     skip = 0  # Lines before the first row.
 
     def __init__(self, file: InputFile, options: ReadOptions, precision: np.dtype) -> None:
         super().__init__(file, options, precision)
+        if file.settings.get("key", "") not in ("", "1"):
+            raise UsageError(f"{file} has no headings, so its key can't be named. Drop #key=.")
         lines = head_lines(file)
         first = next(
             number for number, line in enumerate(lines) if line.strip() or number + 1 == len(lines)
@@ -118,14 +121,18 @@ class TextReader(LineReader):
         comments = len(list(takewhile(lambda line: line.startswith(b"#"), lines[first:])))
         if rows[1:] and rows[0].strip().isdigit() and len(rows[1].split()) > 2:  # A count of rows.
             self.promised_rows, self.skip, rows = int(rows[0][:30]), first + 1, rows[1:]
-        is_bare = not COUNTS.fullmatch(lines[first]) and self._is_bare(rows[comments:])
+        if counts := COUNTS.fullmatch(lines[first]):
+            # Below a header, only rows with no room for a word can be numbers alone.
+            is_full = all(len(row.split()) == int(counts[2]) for row in rows[1:_SAMPLE_LINES])
+            is_bare = is_full and self._is_bare(rows[1:])
+        else:
+            is_bare = self._is_bare(rows[comments:])
         if is_bare:
             self.skip, rows = (
                 max(self.skip, first + comments),
                 [b"w " + row for row in rows[comments:]],
             )
         sample = rows[1 :: math.ceil(len(rows) / _SAMPLE_LINES)]
-        counts = COUNTS.fullmatch(lines[first])
         if counts:
             self.promised_rows, dim = int(counts[1]), int(counts[2])
             self.skip, rows = first + 1, rows[1:]

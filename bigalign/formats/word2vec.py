@@ -25,6 +25,7 @@ _NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1f\udc80-\udcff]")  # Controls, and byt
 
 class Word2vecReader(FileReader):
     format = "bin"
+    takes = ()
 
     @staticmethod
     def recognises(file: InputFile) -> bool:

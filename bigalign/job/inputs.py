@@ -16,6 +16,7 @@ from bigalign.engine.tables.views import Named, View
 from bigalign.files.input_file import (
     InputFile,
     is_pipe,
+    refuse_settings,
     split_settings,
 )
 from bigalign.files.location import Location
@@ -122,6 +123,8 @@ class Input:
         if (own := self.source.fingerprint()) is None:
             return None
         settings = [f"{k}={v}" for k, v in self.source.settings.items() if k != "words"]
+        if self.word_list and "member" in self.word_list.settings:
+            settings.append(self.word_list.settings["member"])
         return "#".join([own, *settings, *(place.fingerprint() for place in self.places[1:])])
 
     def open(self, run: Run, options: ReadOptions, dtype: str, likely_key: str | None) -> None:
@@ -136,11 +139,15 @@ class Input:
             precision=np.dtype("float64" if is_float64 else dtype),
             keys_only=self.role == WORD_LIST,
         )
+        of_list = set() if self.word_list else settings.keys() & {"column", "order"}
+        if self.role != WORD_LIST:  # Before it is opened, which may fail for want of #key=.
+            refuse_settings(source.location, of_list)
         with consulting([self._survey]):
             self.contents = source.open(request)
         header = self.contents.header
         self.name = str(source.location) if source.location else header.name
         self.name += f"#version={settings['version']}" if "version" in settings else ""
+        self._require_used(header, of_list)
         if self.word_list and self.reader and not isinstance(self.reader, LineReader):
             self.reader.has_word_list = True
         if self.word_list and header.key_type == "position":
@@ -150,6 +157,18 @@ class Input:
         elif header.key_type == "position" and not isinstance(self.contents, Store):
             refuse_unused_list(source.location, settings)
         self.header = replace(header, rows=min(header.rows, self.options.limit or header.rows))
+
+    def _require_used(self, header: Header, of_list: set[str]) -> None:
+        """Refuse the settings that had no effect on how the source was opened."""
+        settings = self.source.settings
+        unused = ((settings.keys() & {"key", "vector"}) | of_list) - set(self.source.takes)
+        if "bytes" in settings and header.integer_type not in ("int8", "uint8"):
+            unused.add("bytes")
+        refuse_settings(self.name, unused)
+        if settings.get("key") and header.key_type == "position":
+            raise UsageError(f"{self.name} has no column of keys. Drop #key=.")
+        if settings.get("key") == "" and header.key_type != "position":
+            raise UsageError(f"{self.name} has words of its own, which pair it. Drop #key=.")
 
     def require_numbers(self, table: Table) -> None:
         """Refuse rows of bytes that look like packed bits or float16, unless #bytes= vouches."""

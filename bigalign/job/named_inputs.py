@@ -37,7 +37,7 @@ def named_inputs(inputs: Sequence[Any] | Mapping[Any, Any], setting: str) -> lis
     for key, given in items:
         name, file, to = str(key), None, None
         if isinstance(given, str | os.PathLike):
-            path, settings = _path_and_settings(os.fspath(given), setting)
+            path, settings = split_settings(os.fspath(given))
             own = settings.pop("name", _EXTENSIONS.sub("", Location.of(path).name))
             name, file = name if is_dict else own, settings.pop(setting, None)
             file = file and here_or_beside(file, Location.of(path))
@@ -48,15 +48,6 @@ def named_inputs(inputs: Sequence[Any] | Mapping[Any, Any], setting: str) -> lis
             name = stem if count else name
         found.append(NamedInput(name, given, file, to))
     return found
-
-
-def _path_and_settings(name: str, setting: str) -> tuple[str, dict[str, str]]:
-    """Split a path's settings, of which the last may be a file with settings of its own."""
-    path, settings = split_settings(name)
-    inner_path, inner = split_settings(path)
-    if list(inner)[-1:] == [setting]:
-        return inner_path, inner | {setting: inner[setting] + name[len(path) :]}
-    return path, settings
 
 
 def require_distinct_names(names: Sequence[str]) -> None:

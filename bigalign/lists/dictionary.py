@@ -181,8 +181,7 @@ def _doubtful(rows: list[Row]) -> int:
 
 def _sides(layout: Layout) -> list[Column]:
     """Return the columns of the source's words and of the target's."""
-    if wanted := layout.table.settings.get("column"):
-        chosen = [layout.named("column", label) for label in wanted.split("+", 1)]
+    if chosen := layout.all_named(2):
         return [chosen[0], chosen[-1]]
     named = [each for each in layout.columns if each.is_named(SIDE)]
     columns = named if len(named) > 1 else layout.full_columns

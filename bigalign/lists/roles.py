@@ -131,6 +131,11 @@ class Layout:
     def top(self) -> list[Row]:
         return [*self.titles, *filter(None, [self.heading])]
 
+    @property
+    def row_count(self) -> list[Row]:
+        """The first line, if it is a lone number above rows of several cells."""
+        return [row for row in self.titles[:1] if str(row).isdigit()]
+
     @cached_property
     def body(self) -> list[Row]:
         """The rows of the sample below the titles and the heading."""
@@ -154,6 +159,26 @@ class Layout:
         if found := next((c for c in self.columns if c.name == label), numbered.get(label)):
             return found
         raise self.unclear(f"it has no column {quote(label)}", setting, self.columns)
+
+    def all_named(self, most: int) -> list[Column]:
+        """Return the columns that `#column=A+B` names, if it is given."""
+        wanted = self.table.settings.get("column")
+        labels = wanted.split("+", most - 1) if wanted else []
+        known = {name for each in self.columns for name in (each.name, str(each.place + 1))}
+        if unknown := [label for label in labels if label not in known]:
+            listed = ", ".join(quote(each.label) for each in self.columns[:20])
+            raise Error(
+                f"{self.table}: it has no column {quote(unknown[0])}. In #column=, join up to "
+                f"{most} of these with +: {listed}."
+            )
+        return [self.named("column", label) for label in labels]
+
+    def unnamed(self, cause: str, example: Sequence[Column]) -> Error:
+        """Return an error that asks for several columns to be named, such as these."""
+        if self.table.source is None:
+            return Error(f"In {self.table}, {cause}. Pass only the {len(example)} that are meant.")
+        labels = "+".join(each.label for each in example)
+        return Error(f"{self.table}: {cause}. Name them in the path, as in #column={labels}.")
 
     def unclear(
         self, cause: str, setting: str, columns: Sequence[Column], mark: str = "#"

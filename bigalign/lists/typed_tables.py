@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from itertools import islice
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -40,6 +40,8 @@ _JSON = re.compile(
 
 # Told a table's name, entries and bytes before it is held in memory. It raises if they don't fit.
 Reserve = Callable[[str, int, int], None]
+# What the numbers of a JSON object such as {"sea": 3} must be, if the caller knows.
+Holds = Literal["counts", "rows"] | None
 
 
 class TypedTable:
@@ -152,7 +154,7 @@ class TextTable(LineTable):
     ) -> None:
         super().__init__(source, reserve)
         if source.head.strip():
-            refuse_unsupported(str(source), as_utf8(source.head), cr_ends_lines=True)
+            refuse_unsupported(str(source), as_utf8(source.head), is_list=True)
         self._least, self._verbatim = least, verbatim
         self.errors = "backslashreplace" if verbatim else self.errors
         start = self.first_lines()
@@ -182,6 +184,12 @@ class TextTable(LineTable):
         lines = copy(self)
         lines._split_by(None)
         return lines
+
+    def split_like_last_lines(self) -> TextTable:
+        """Return the same file with the separator of the sample's end, whatever stands above."""
+        table, last = copy(self), self.first_lines().strip("\n").split("\n")[-2:]
+        table._split_by(list_separator("\n".join([*last, ""]), SEPARATORS, self._least))
+        return table
 
     def columns(self, places: Sequence[int], after: int = 0) -> Iterator[Rows]:
         for line, text in self.blocks():
@@ -289,19 +297,29 @@ def _read_whole(source: InputFile, limit: int, remedy: str) -> bytes:
     return content
 
 
-def _json_document(source: InputFile) -> pa.Table:
-    """Read a list, an object between words and their row numbers, or else one record."""
+def _json_document(source: InputFile, holds: Holds) -> pa.Table:
+    """Read a list, an object between words and their numbers, or else one record."""
     content = _read_whole(source, MAX_JSON_BYTES, "Save it as Parquet")
     try:
         found = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise Error(f"{source} is not JSON ({error}). Repair it.") from None
-    if isinstance(found, dict):
-        numbers = list(map(str, range(len(found))))
-        by_number = (found, {str(number): word for word, number in found.items()})
-        listed = next((each for each in by_number if each.keys() == set(numbers)), None)
-        found = [listed[number] for number in numbers] if listed and len(found) > 1 else [found]
-    return _table_of(found)
+    if not isinstance(found, dict):
+        return _table_of(found)
+    if holds == "counts":
+        return _table_of([{"word": word, "count": count} for word, count in found.items()])
+    numbers = list(map(str, range(len(found))))
+    by_number = (found, {str(number): word for word, number in found.items()})
+    for words in by_number if len(found) > 1 else ():
+        if words.keys() == set(numbers):
+            return _table_of([words[number] for number in numbers])
+        if holds == "rows" and all(map(str.isdigit, words)):
+            missing = next(number for number in numbers if number not in words)
+            raise Error(
+                f"{source} has no word for row {missing}. Number the words from 0, without gaps "
+                f'or repeats. If that row is padding, give it a word such as "<pad>".'
+            )
+    return _table_of([found])
 
 
 def _table_of(records: list[Any], names: list[str] | None = None) -> pa.Table:
@@ -369,12 +387,18 @@ def is_many(given: object) -> bool:
 
 
 def open_table(
-    given: Any, least: int = 1, reserve: Reserve | None = None, *, verbatim: bool = False
+    given: Any,
+    least: int = 1,
+    reserve: Reserve | None = None,
+    *,
+    verbatim: bool = False,
+    takes: Sequence[str] = ("column",),
+    are_counts: bool = False,
 ) -> TypedTable:
-    """Open a frame, or a file of text, Parquet, JSON or JSON Lines."""
+    """Open a frame, or a file of text, Parquet, JSON or JSON Lines, which `takes` some settings."""
     if is_frame(given):
         return _HeldTable(pa.table(given), None, reserve)
-    source = given if isinstance(given, InputFile) else open_file(given)
+    source = given if isinstance(given, InputFile) else open_file(given, takes)
     if is_parquet(source):
         return _ParquetTable(source, reserve)
     start = as_utf8(source.head)
@@ -383,4 +407,5 @@ def open_table(
         return TextTable(source, least, reserve, verbatim)
     if is_lines or re.match(rb"\s*\{.*\}\s*[\r\n]\s*\{", start):
         return _JsonLinesTable(source, reserve)
-    return _HeldTable(_json_document(source), source, reserve)
+    holds: Holds = "counts" if are_counts else "rows" if verbatim else None
+    return _HeldTable(_json_document(source, holds), source, reserve)

@@ -23,7 +23,7 @@ from bigalign.geometry.chance import HeldOut
 from bigalign.geometry.sketch import Sketch
 from bigalign.maps import mapfile
 from bigalign.maps.verdict import Statistics, verdict
-from bigalign.messages.errors import Error, counted
+from bigalign.messages.errors import Error, UsageError, counted
 from bigalign.model.table import float_type
 from bigalign.report.rendering import render
 
@@ -45,8 +45,11 @@ class Map:
         location = Location.of(name)
         with explained():
             require_present(location)
+            has_versions = location.is_folder() and is_lance(location)
+            if unused := settings.keys() - ({"version"} if has_versions else set()):
+                raise UsageError(f"{location} is read for its map alone. Drop #{min(unused)}=.")
             if location.is_folder():
-                if is_lance(location):
+                if has_versions:
                     maps = Version(location, settings.get("version")).maps()
                 else:
                     maps = [] if (store := Store.open(location)) is None else stored_maps(store)

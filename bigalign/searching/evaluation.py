@@ -21,6 +21,7 @@ from bigalign.geometry.best import NO_ID
 from bigalign.geometry.chance import share_interval, spearman_interval
 from bigalign.lists.dictionary import Dictionary
 from bigalign.lists.testsets import Analogy, Rating
+from bigalign.messages.feedback import warn
 from bigalign.model.keys import other_spellings
 from bigalign.model.table import Table, split
 from bigalign.searching.retrieval import paired_scores
@@ -128,6 +129,9 @@ def score_similarity(
         ours += list(measure(a, b))
     theirs = np.array([rating.score for rating in ratings])[covered]
     varies = len(set(ours)) > 1 and len(set(theirs)) > 1
+    if len(ours) > 1 and not varies:
+        same = "score in the test" if len(set(theirs)) == 1 else "similarity in the embedding"
+        warn(f"{name}: all {len(ours):,} covered pairs have the same {same}, so none rank.")
     spearman = float(spearmanr(theirs, ours)[0]) if varies else None
     interval = None if spearman is None else spearman_interval(spearman, len(ours))
     predictions, ranks = np.full(len(ratings), None), np.zeros(len(ratings), np.int64)

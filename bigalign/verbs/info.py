@@ -6,6 +6,7 @@ from typing import Any
 
 from bigalign.arguments.signatures import InfoArgs
 from bigalign.files.faults import explained
+from bigalign.files.input_file import is_pipe, split_settings
 from bigalign.files.location import Location
 from bigalign.formats.zarr.member import DamagedChunk
 from bigalign.formats.zarr.store import Store, record_of
@@ -40,8 +41,9 @@ def info(args: InfoArgs) -> Info:
             location = Location.of(args.path)
             if location.is_folder() and (record := record_of(location)):
                 return _of_store(location, record, args)
-            if location.name.endswith(".npz") or _is_map(location):
-                return _of_map(location)
+            path, settings = split_settings(os.fspath(args.path))
+            if (path.endswith(".npz") and not settings) or _is_map(Location.of(path)):
+                return _of_map(args.path)
     return _of_file(args)
 
 
@@ -88,17 +90,16 @@ def _verified(store: Store, args: InfoArgs) -> list[str]:
 
 
 def _is_map(location: Location) -> bool:
-    from bigalign.files.input_file import is_pipe
     from bigalign.maps.mapfile import holds_map
 
     is_file = not is_pipe(location) and location.exists() and not location.is_folder()
     return is_file and holds_map(location)
 
 
-def _of_map(location: Location) -> Info:
+def _of_map(path: str | os.PathLike[str]) -> Info:
     from bigalign.results.mapping import Map
 
-    mapping = Map.load(location.url)
+    mapping = Map.load(path)
     details = {
         "source_dim": len(mapping.matrix),
         "two_sided": mapping.two_sided,

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from functools import partial
 from itertools import chain, takewhile
 
@@ -19,7 +20,7 @@ from bigalign.files.lines import BLOCK_BYTES, MAX_LINE_BYTES, Lines, head_lines
 from bigalign.formats.shared.reader import INVALID_UTF8, SKIPPED, Block
 from bigalign.formats.text import COUNTS, LineReader, trailing_numbers
 from bigalign.lists.delimited import Dialect, Row, Rows, as_number
-from bigalign.lists.roles import Layout, between_spaces, values_in
+from bigalign.lists.roles import Column, Layout, between_spaces, values_in
 from bigalign.lists.separators import find_dialect
 from bigalign.lists.typed_tables import LineTable, count_escaped
 from bigalign.lists.vector_roles import label, vector_columns, vector_key, vector_layout
@@ -64,6 +65,23 @@ class _CsvTable(LineTable):
         return len(cells) > 1 and sum(map(values_in, cells)) >= (1 if self.is_csv else 2)
 
 
+def _named_vector(layout: Layout) -> list[Column]:
+    """Return the vector's columns. `#vector=` names one of lists, or several as in `d*`."""
+    wanted = layout.table.settings.get("vector")
+    if wanted and wanted.endswith("*"):
+        alike = [c for c in layout.columns if c.is_numeric and fnmatchcase(label(c), wanted)]
+        if alike:
+            return vector_columns(replace(layout, columns=alike))
+    values = vector_columns(layout)
+    if wanted is not None and not values[0].list_length:
+        raise Error(
+            f"{layout.table} has no column of lists, or numbered columns, named {quote(wanted)}. "
+            f"Drop #vector= to read the columns from {quote(label(values[0]))} to "
+            f"{quote(label(values[-1]))}."
+        )
+    return values
+
+
 class CsvReader(LineReader):
     """Reads a table's key as text, its vector as numbers, and its other columns as text."""
 
@@ -96,7 +114,7 @@ class CsvReader(LineReader):
         # A short row of values at the top is a bad row, and no title.
         top = [row for row in layout.top if row is layout.heading or _is_title(row)]
         self._after, self._width = top[-1].line if top else 0, layout.width
-        values = vector_columns(layout)
+        values = _named_vector(layout)
         self._values = [each.place for each in values]
         self._has_lists = bool(values[0].list_length)
         others = [c for c in layout.columns if c.cells and c.place not in self._values]

@@ -29,6 +29,8 @@ def word_list_of(location: Location | None, settings: dict[str, str]) -> InputFi
     elif not is_pipe(location) and settings.get("key") != "":
         if _exists(ours):
             found = InputFile(ours)
+            if b"\t" in found.head:  # Then it isn't as we wrote it, and may need settings.
+                found.label = f"{location}#words={ours.name}"
         elif re.search(f"{_MATRIX}$", location.name) and (short := _by_stem(location)):
             # Errors offer settings for the list, and these go after its name.
             found = InputFile(short, label=f"{location}#words={short.name}")

@@ -146,6 +146,7 @@ class _InPlace(Table):
 
 class NpyReader(_MatrixReader):
     format = "npy"
+    takes = ("key",)
 
     @staticmethod
     def recognises(file: InputFile) -> bool:

@@ -71,7 +71,7 @@ class WordListReader(FileReader):
             return []
         if layout.heading and (layout.is_certain or wanted is None):
             return layout.top
-        return [row for row in layout.titles[:1] if str(row).isdigit()]  # A count of the rows.
+        return layout.row_count
 
     def _row_numbers(self, rows: int) -> Column | None:
         """Return the column that says which row each word is for, if there is one."""

@@ -95,6 +95,7 @@ class FileReader(Reader):
     """Decodes one file format, which it recognises by the file's first bytes."""
 
     format: ClassVar[str]
+    takes: ClassVar[tuple[str, ...]] = ("key", "vector")  # The settings that choose its parts.
     needs_seek: ClassVar[bool] = False  # If so, a packed or piped file is unpacked first.
 
     def __init__(self, file: InputFile, options: ReadOptions, precision: np.dtype) -> None:

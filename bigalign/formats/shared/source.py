@@ -33,6 +33,7 @@ class Source(ABC):
 
     format: str  # As `info` shows it.
     has_versions: ClassVar[bool] = False  # Whether its path may end in #version=N.
+    takes: tuple[str, ...] = ("key", "vector")  # The settings that choose its parts, once open.
     library_megabytes = 0  # That its library holds, for the whole run.
 
     def __init__(self, location: Location | None, settings: dict[str, str]) -> None:

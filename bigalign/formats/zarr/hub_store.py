@@ -44,6 +44,7 @@ class _Prefixed(View):
 
 class HubSource(Source):
     format = "hub"
+    takes = ()
     location: Location
     recognises = staticmethod(is_hub)
 

@@ -22,6 +22,8 @@ class ZarrSource(Source):
         super().__init__(location, settings)
         self._store = Store.open(location, settings)
         self._table = ForeignArray(location, settings) if self._store is None else self._store
+        if self._store is not None:
+            self.takes = ("key",)
 
     @staticmethod
     def recognises(folder: Location) -> bool:
