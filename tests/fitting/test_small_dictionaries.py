@@ -18,8 +18,13 @@ def languages():
 
 def precision(mapping, es, en, pairs):
     words, answers = zip(*pairs, strict=True)
-    scores = unit(mapping.transform(es.rows_of(words))) @ unit(mapping.transform(en.vectors, side="target")).T
-    return np.mean([en.words[row].lower() for row in scores.argmax(axis=1)] == np.char.lower(answers))
+    scores = (
+        unit(mapping.transform(es.rows_of(words)))
+        @ unit(mapping.transform(en.vectors, side="target")).T
+    )
+    return np.mean(
+        [en.words[row].lower() for row in scores.argmax(axis=1)] == np.char.lower(answers)
+    )
 
 
 @pytest.mark.slow

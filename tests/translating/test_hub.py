@@ -93,4 +93,6 @@ def test_convert_writes_it_as_one_file(hub):
     whole = bigalign.convert(hub, "all.parquet")
     members = {name: bigalign.open(hub / f"{name}.zarr") for name in ("en", "es", "fr")}
     assert list(whole.words) == [f"{name}:{w}" for name, e in members.items() for w in e.words]
-    np.testing.assert_array_equal(whole.to_numpy(), np.vstack([e.to_numpy() for e in members.values()]))
+    np.testing.assert_array_equal(
+        whole.to_numpy(), np.vstack([e.to_numpy() for e in members.values()])
+    )

@@ -89,7 +89,9 @@ def test_a_stopped_lexicon_resumes_and_agrees_with_single_words(sample, monkeypa
     pd.testing.assert_frame_equal(resumed, whole, atol=2e-3)
     monkeypatch.undo()
     few = best(es, en, sample.test).set_index("word")
-    pd.testing.assert_frame_equal(whole.loc[few.index], few, atol=2e-3, check_index_type=False, check_dtype=False)
+    pd.testing.assert_frame_equal(
+        whole.loc[few.index], few, atol=2e-3, check_index_type=False, check_dtype=False
+    )
 
 
 def test_a_lexicon_serves_as_a_dictionary(sample):
@@ -104,7 +106,9 @@ def test_a_cluster_gives_the_same_lexicon(sample):
     local = bigalign.translate("es.zarr", "en.zarr", all=True).to_pandas()
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster:
-        far = bigalign.translate("es.zarr", "en.zarr", all=True, scheduler=cluster.scheduler_address)
+        far = bigalign.translate(
+            "es.zarr", "en.zarr", all=True, scheduler=cluster.scheduler_address
+        )
     pd.testing.assert_frame_equal(far.to_pandas(), local, atol=1e-3)
 
 
