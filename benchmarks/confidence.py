@@ -7,8 +7,8 @@ language is scored with weights that were trained without it.
 import argparse
 import json
 import warnings
-from statistics import mean
 from pathlib import Path
+from statistics import mean
 from unittest.mock import patch
 
 import numpy as np
@@ -57,7 +57,10 @@ class Data:
         return patch("bigalign.translating.translator.shipped_model", lambda: model)
 
     def scores(self, sides, tests, retrieval, mapping=None):
-        paths = [self.folder / f"test-{'-'.join(s.stem for s in sides)}-{n}.txt" for n in range(len(tests))]
+        paths = [
+            self.folder / f"test-{'-'.join(s.stem for s in sides)}-{n}.txt"
+            for n in range(len(tests))
+        ]
         for path, pairs in zip(paths, tests, strict=True):
             path.write_text("".join(f"{word}\t{other}\n" for word, other in pairs), "utf-8")
         options = {"test": paths, "map": mapping, "retrieval": retrieval, "ignore_case": True}
@@ -80,7 +83,10 @@ def table(rows, columns):
 def into_english(data, language):
     (train, test), sides = data.pairs(language), (data.store(language), data.store("en"))
     alike = {word for word, translation in test if word == translation}
-    tests, mapping = [test, [p for p in test if p[0] not in alike]], data.map(language, "all", train)
+    tests, mapping = (
+        [test, [p for p in test if p[0] not in alike]],
+        data.map(language, "all", train),
+    )
     csls = data.scores(sides, tests, "csls", mapping)
     lacking = data.folder / f"en-{data.split}-{language}.zarr"
     without_words(sides[1], {translation for _, translation in test}, lacking)
@@ -110,7 +116,9 @@ def dictionaries(bench, data):
     bench.target("mean share of confident words", found["confident"].mean(), least=40)
     gaps = abs(found["mean confidence"] - found["translate"])
     bench.target("widest gap between confidence and P@1", gaps.max(), most=6)
-    bench.target("most confident without an answer", found["confident without an answer"].max(), most=10)
+    bench.target(
+        "most confident without an answer", found["confident without an answer"].max(), most=10
+    )
 
 
 def few_pairs(bench, data):
@@ -145,7 +153,9 @@ def hub(bench, data):
         sides = folder / f"{source}.zarr", folder / f"{target}.zarr"
         with data.weights_without(source, target):
             scores = {r: data.scores(sides, [gold], r)[0] for r in ("cosine", "translate")}
-        rows.append({r: percent(s) for r, s in scores.items()} | {"words": scores["cosine"].covered})
+        rows.append(
+            {r: percent(s) for r, s in scores.items()} | {"words": scores["cosine"].covered}
+        )
     found = table(rows, [f"{source} to {target}" for source, target in ring])
     bench.target("mean gain over cosine", (found["translate"] - found["cosine"]).mean(), least=6)
 

@@ -130,7 +130,9 @@ def trained(parts):
     ranking = ranking_weights(values / spread, is_present, is_right) / spread
     inputs = with_contest(values, values @ ranking, is_present)[is_present]
     mean, spread = inputs.mean(axis=0), inputs.std(axis=0) + 1e-9
-    network = MLPClassifier((HIDDEN_UNITS,), alpha=0.03, batch_size=1024, max_iter=25, random_state=0)
+    network = MLPClassifier(
+        (HIDDEN_UNITS,), alpha=0.03, batch_size=1024, max_iter=25, random_state=0
+    )
     network.fit((inputs - mean) / spread, is_right[is_present])
     (first, second), (first_bias, second_bias) = network.coefs_, network.intercepts_
     weights = {
