@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 _FIRST_BAND = 100  # The most frequent words. Each later band is twice as large, up to a share.
+_LEAST_BAND = 50  # Fewer words give unsteady quartiles.
 _LARGEST_SHARE = 1 / 8
 _QUARTILES_APART = 1.349  # Standard deviations of a normal distribution.
 _LEAST_SPREAD = 1e-5  # Below this, cosines differ by rounding alone.
@@ -27,9 +28,11 @@ class Baseline:
         known = np.isfinite(values) & np.isfinite(frequencies)
         if not known.any():
             return cls(np.zeros(1), np.zeros(1), np.ones(1))
+        # In a small vocabulary, a full band would span frequencies of very unlike noise.
+        size = min(_FIRST_BAND, max(_LEAST_BAND, len(values) // 4))
         frequencies, values = frequencies[known], values[known]
         falling, bands = np.sort(frequencies)[::-1], []
-        start, size = 0, _FIRST_BAND
+        start = 0
         while start < len(falling):
             stop = start + size if start + 2 * size <= len(falling) else len(falling)
             inside = (frequencies <= falling[start]) & (frequencies >= falling[stop - 1])
