@@ -73,6 +73,9 @@ def load_similarity(given: Any, reserve: Reserve | None = None) -> list[Rating]:
 
     table, metadata = _without_metadata(table, is_heading)
     layout = find_layout(table, has_names)
+    if not layout.body:
+        raise Error(f"{table} holds no ratings. Put {_RATING} on each line.")
+    places = [each.place for each in _rating_columns(layout)]
     # A rating with a bad score must not pass for a title or a heading.
     for row in layout.top:
         is_title = (
@@ -81,7 +84,6 @@ def load_similarity(given: Any, reserve: Reserve | None = None) -> list[Rating]:
         if not (is_title or is_heading(row)):
             remedy = "Give it a score, or if it is a title or a heading, start it with #"
             raise _bad_line(table, row, _RATING, remedy)
-    places = [each.place for each in _rating_columns(layout)]
 
     ratings = []
     for row, width in _rows(layout, places, [*metadata, *layout.top]):
@@ -89,6 +91,8 @@ def load_similarity(given: Any, reserve: Reserve | None = None) -> list[Rating]:
         is_shifted = table.separator in (" ", ",") and width > layout.width
         if is_shifted or score is None or not (first and second):
             remedy = _remedy(table, width, layout.width)
+            if first and second and row.cells[2] and not is_shifted:
+                remedy = f"Put a number in place of {quote(row.cells[2])}, or remove the line"
             raise _bad_line(table, row, _RATING, remedy)
         ratings.append(Rating(first, second, score))
     return ratings
@@ -167,8 +171,8 @@ def _rating_columns(layout: Layout) -> list[Column]:
         return named
     words = named or words
     if not (numbers := [each for each in columns if each.is_numeric and each not in words]):
-        remedy = "Give each pair a number, and put tabs, commas or spaces between the three"
-        raise _bad_line(table, next(iter(layout.body), Row(1, [])), _RATING, remedy)
+        remedy = "Give each line all three, with the same separator throughout"
+        raise _bad_line(table, layout.body[0], _RATING, remedy)
     return [*words, _score_column(layout, numbers)]
 
 

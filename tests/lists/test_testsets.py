@@ -34,7 +34,9 @@ def test_metadata_above_ratings_is_skipped(metadata, mark, heading):
     [
         ("a b 1\nnew york city 2\nc d 3\n", "line 2.*use tabs"),
         ("a,b,1\nc,d,2\nParis, Texas,city,2\ne,f,3\n", "line 3.*quotes"),
-        ("a\tb\t1\nc\td\tn/a\ne\tf\t3\n", "line 2.*Complete the line"),
+        ("a\tb\t1\nc\td\tn/a\ne\tf\t3\n", "line 2.*in place of 'n/a'"),
+        ("a\tb\t1\nc\td\ne\tf\t3\n", "line 2.*Complete the line"),
+        ("word1,word2,score\n", "holds no ratings"),
         ("a,b,1\nc,d,2\ne f 3\n", "line 3.*with ','"),
         ("left\tright\tvalue\na\tb\t1\nc\td\t2\n", "line 1.*start it with #"),
     ],
