@@ -41,7 +41,6 @@ class Condition:
     rows: int | None = None  # Of both vocabularies.
     lacks_answers: bool = False  # The target has none of the right translations.
     is_noise: bool = False  # The words' vectors mean nothing.
-    is_dead: bool = False  # The two languages are not aligned at all.
 
 
 AUTO = {"method": "auto"}
@@ -53,7 +52,6 @@ CONDITIONS = {
     "small": Condition(AUTO, 1, SMALL_VOCABULARY),
     "small-unanswerable": Condition(AUTO, 0.2, SMALL_VOCABULARY, lacks_answers=True),
     "small-noise": Condition(AUTO, 0.2, SMALL_VOCABULARY, is_noise=True),
-    "small-dead": Condition(AUTO, 0.2, SMALL_VOCABULARY, is_dead=True),
 }
 # A file in no order of frequency has these features at zero.
 WITHOUT_ORDER = {
@@ -128,7 +126,7 @@ def cached_examples(cache, language, name):
             target = without_words(target, gone, cache / f"en-for-{language}.zarr")
         if condition.is_noise:
             source, answers = with_noise(source, list(answers)), dict.fromkeys(answers, ())
-        np.savez(path, **examples(source, target, None if condition.is_dead else mapping, answers))
+        np.savez(path, **examples(source, target, mapping, answers))
     return dict(np.load(path))
 
 

@@ -152,6 +152,7 @@ def test_a_translation_test_explains_a_poor_score(options, covered, precision, w
             ),
             "precision_at": dict.fromkeys(("1", "5", "10"), precision),
         }
+        | dict.fromkeys(("mean_confidence", "confident_share", "confident_precision"))
     ]
 
 

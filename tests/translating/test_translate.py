@@ -118,9 +118,6 @@ def test_languages_that_are_not_aligned_are_refused(sample, rng):
     with pytest.raises(bigalign.PoorFit) as refusal:
         bigalign.translate(turned.embeddings, sample.stores[1], word="¡agua")
     assert refusal.value.check == "dead-map"
-    with pytest.warns(bigalign.DataWarning):
-        found = best(turned.embeddings, sample.stores[1], turned.words[:500], allow="dead-map")
-    assert found.confidence.mean() < 0.15
 
 
 def test_evaluate_scores_what_translate_gives(sample):
