@@ -48,7 +48,7 @@ CONDITIONS = {
     "auto": Condition(AUTO, 1),
     "rotation": Condition({"refine": 2}, 0.2),
     "weak": Condition({"method": "whitened"}, 0.2),
-    "unanswerable": Condition(AUTO, 0.1, lacks_answers=True),
+    "unanswerable": Condition(AUTO, 0.05, lacks_answers=True),
     "small": Condition(AUTO, 1, SMALL_VOCABULARY),
     "small-unanswerable": Condition(AUTO, 0.2, SMALL_VOCABULARY, lacks_answers=True),
     "small-noise": Condition(AUTO, 0.2, SMALL_VOCABULARY, is_noise=True),
