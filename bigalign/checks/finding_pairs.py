@@ -34,16 +34,15 @@ def not_converged(names: tuple[str, ...], agreement: float | None) -> Finding | 
 
 
 def dead_map(
-    names: tuple[str, ...], margin: float | None, has_learned: bool = False
+    names: tuple[str, ...], margin: float | None, is_self_learned: bool = False
 ) -> Finding | None:
     """Find that frequent words have no clear counterparts, as when a map translates nothing."""
-    if margin is None or margin >= limits.LEAST_MARGIN:
+    limit = limits.LEAST_LEARNED_MARGIN if is_self_learned else limits.LEAST_MARGIN
+    if margin is None or margin >= limit:
         return None
     cause = (
         f"The map between {' and '.join(names)} translates next to nothing. Frequent words have no "
-        f"clear counterparts: their margin is {margin:.0%}, and a usable map's is over "
-        f"{limits.LEAST_MARGIN:.1%}."
+        f"clear counterparts: their margin is {margin:.1%}, and a usable map's is over {limit:.1%}."
     )
-    way_out = "Fit it on a --dictionary of some hundreds of pairs"
-    way_out += "." if has_learned else ", or with --method auto."
-    return Finding("dead-map", names, cause, way_out, margin, limits.LEAST_MARGIN)
+    way_out = "Fit a map with --method auto, and with a --dictionary of some hundreds of pairs."
+    return Finding("dead-map", names, cause, way_out, margin, limit)

@@ -57,8 +57,10 @@ GAIN_FROM_OTHER_MEMBER = 2
 LEAST_AGREEMENT = 0.6
 
 # dead-map: how much closer frequent words are to their mutual nearest neighbours than to the next
-# ten. Maps that translate up to a quarter of the words stay below 0.1, and usable ones pass 0.13.
-LEAST_MARGIN = 0.115
+# ten. Unaligned languages have 0.03, dead maps up to 0.045, and weak ones 0.08 or more.
+# Self-learning fits the very pairs that are measured, so there even a dead map reaches 0.1.
+LEAST_MARGIN = 0.05
+LEAST_LEARNED_MARGIN = 0.115
 
 # arbitrary-rows: the share of a row's squared length in directions that the pairs don't fix. At a
 # half, the row lands as far from its place as it is long. `update` puts such rows among live ones

@@ -155,7 +155,7 @@ def fit_map(
     mistake = (
         not_converged(names, statistics.agreement if options.induces_pairs else None)
         or judgement.finding
-        or dead_map(names, margin if is_in_doubt else None, options.method == "auto")
+        or dead_map(names, margin if is_in_doubt else None, refined is not None)
         or arbitrary_rows(names[0], unplaced, statistics.pairs, is_thin_night)
     )
     gates = missed_gates(names, statistics.held_out.precision, outlier_share, options)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bigalign.arguments.options import FitOptions
-from bigalign.checks.limits import LEAST_MARGIN
+from bigalign.checks.limits import LEAST_LEARNED_MARGIN
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables.views import mapped
 from bigalign.fitting import learning
@@ -30,7 +30,7 @@ def learned_by_itself(run: Run, pairing: Pairing, is_cross_lingual: bool) -> Ref
     solver = Solver(run, FitOptions(method="whitened"), (source.header.dim, target.header.dim))
     refined = refine(run, solver, source, target, pairing, None)
     # Rows that have no counterparts find partners too, but none that stand out.
-    return refined if refined.margin >= LEAST_MARGIN else None
+    return refined if refined.margin >= LEAST_LEARNED_MARGIN else None
 
 
 def solvers_after(refined: Refined, solvers: list[Solver]) -> list[Solver]:

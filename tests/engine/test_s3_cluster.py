@@ -76,6 +76,7 @@ def assert_close(remote, local):
             "target",
             "test",
             "details",
+            "stages",
             "warnings",
         }:
             assert_close(remote[key], local[key])

@@ -43,8 +43,10 @@ def test_without_a_dictionary_the_verdict_is_the_margin(languages):
 
 def test_a_map_that_fits_only_the_words_spelt_alike_is_refused(languages, rng):
     es, en = languages
-    is_shared = np.isin(es.words, en.words)[:, None]
-    noise = Data(es.words, np.where(is_shared, es.vectors, rng.permuted(es.vectors, axis=1)))
+    words, vectors = [f"¡{word}" for word in es.words], rng.permuted(es.vectors, axis=1)
+    for row in range(4470, 4500):  # A few names, whose vectors do match.
+        words[row], vectors[row] = en.words[row], en.vectors[row] + rng.normal(0, 3, 300)
+    noise = Data(words, vectors)
     with pytest.raises(bigalign.PoorFit) as refusal:
         bigalign.fit(noise.embeddings, en.embeddings)
     assert refusal.value.check == "dead-map"
