@@ -92,8 +92,8 @@ def verdict(statistics: Statistics) -> str:
         )
     if statistics.margin is not None:
         lines.append(
-            f"Margin {statistics.margin:.0%}: frequent words are so much closer to their "
-            "counterparts than to other neighbours. Good maps between languages have 18% or more."
+            f"Margin {statistics.margin:.0%}: how clearly frequent words' counterparts stand out "
+            "from their other neighbours. Good maps between languages have 18% or more."
         )
     if statistics.is_cross_lingual:
         return "\n".join([*lines, "P@1 needs a dictionary: words spelt alike are a poor test."])
