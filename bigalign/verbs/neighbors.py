@@ -53,7 +53,7 @@ def neighbors(args: NeighborsArgs) -> Neighbors:
         form = ResultTable(file.location.name if file else "-", SCHEMA, ".6f", tsv_heading=False)
         asked = AskedWords(job, args, args.k)
         sides = ["target" if role == "target" else "source" for role in inputs]
-        is_short = not (args.all or args.mutual or args.words or args.vectors is not None)
+        is_short = args.words is None and args.vectors is None and not (args.all or args.mutual)
         one_pass = is_short and args.retrieval not in GAINS
         searcher, tables = plan_search(job, args, sides, both=args.both, one_pass=one_pass)
 

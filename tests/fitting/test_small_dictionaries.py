@@ -31,7 +31,8 @@ def precision(mapping, es, en, pairs):
 def test_auto_learns_from_a_small_dictionary_by_itself(languages):
     sides, few, rest = [each.embeddings for each in languages], PAIRS[::4], PAIRS[1::2]
     plain, auto = (bigalign.fit(*sides, dictionary=few, method=m) for m in ("whitened", "auto"))
-    assert precision(auto, *languages, rest) > max(0.85, precision(plain, *languages, rest) + 0.1)
+    before, after = (1 - precision(each, *languages, rest) for each in (plain, auto))
+    assert auto.pairs > 10 * len(few) and after < 2 / 3 * before
 
 
 @pytest.mark.slow

@@ -194,7 +194,7 @@ def small_disk():
 @pytest.mark.slow
 def test_a_disk_that_fills_up_midway(expected, small_disk):
     line = LINE.replace("out.zarr", "disk/out.zarr") + " --scratch ."
-    running = midway(line, "disk/out.zarr")
+    running = midway(f"{line} --quiet", "disk/out.zarr")
     subprocess.run(
         ["dd", "if=/dev/zero", "of=disk/filler", "bs=4k", "count=2000"], capture_output=True
     )

@@ -22,9 +22,9 @@ from bigalign.files.location import Location
 from bigalign.formats.lance import fragments
 from bigalign.formats.lance.lance_writer import LanceInPlace
 from bigalign.formats.lance.versions import Version
-from bigalign.formats.shared.draft import DraftFile
 from bigalign.job.lease import Lease
 from bigalign.model.table import as_lists
+from bigalign.updating.batches import PendingFile
 from tests.support import cli, rotation
 
 REPLACE = {"existing": "replace", "no_align": True, "in_place": True}
@@ -200,9 +200,9 @@ def _die_at(folder, line, owner, method):
 @pytest.mark.parametrize(
     ("owner", "method", "is_committed"),
     [
-        (DraftFile, "hold", False),
+        (PendingFile, "prepare", False),
         (LanceInPlace, "commit", False),
-        (DraftFile, "release", True),
+        (PendingFile, "commit", True),
         (LanceInPlace, "maintain", True),
     ],
 )

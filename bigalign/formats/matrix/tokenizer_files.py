@@ -156,7 +156,7 @@ def _space_of(step: dict[str, Any]) -> str | None:
 
 def _read_vocabulary(file: InputFile) -> Tokens:
     """Read a vocab.json: an object from tokens to their rows, which says nothing of their marks."""
-    table = open_table(file)
+    table = open_table(file, verbatim=True)
     if table.names != ["word"]:
         raise Error(
             f"{file} doesn't number each row once, from 0. Repair it, or name the model's "

@@ -105,7 +105,7 @@ def test_a_huge_chunk_is_counted_in_the_memory_plan(data):
     metadata["chunk_grid"]["configuration"]["chunk_shape"][0] = 10**8
     path.write_text(json.dumps(metadata))
     with pytest.raises(bigalign.Error, match="Pass memory="):
-        bigalign.convert("a.zarr", "out.vec")
+        bigalign.convert("a.zarr", "out.vec", memory="1GB")
 
 
 def test_stale_consolidated_metadata_and_an_odd_path_do_no_harm(data):
