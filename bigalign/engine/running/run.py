@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import os
 import sys
@@ -252,15 +253,16 @@ class Run:
     def group_rows(self, table: Table, row_bytes: int, size: int = 0) -> int:
         """Choose how many of a table's rows one task takes, if each is `row_bytes` in a shuffle.
 
-        There are enough groups to keep every slot busy.
+        The groups fill every slot for a whole number of rounds, so that none idles in the last.
         """
         fitting = (size or self.plan.group_bytes(len(table) * row_bytes)) // row_bytes
         if fitting < table.step:
             return max(1, fitting)
         # A task on remote storage begins by waiting, so there fewer are quicker.
-        tasks = self.slots * (1 if self.plan.window else 4)
-        spread = len(table) // tasks + table.step * bool(size or self.plan.window)
-        return max(1, min(fitting, spread) // table.step) * table.step
+        least_rounds = 1 if self.plan.window else 4
+        chunks_each = max(1, math.ceil(len(table) / table.step / self.slots))
+        rounds = max(least_rounds, math.ceil(chunks_each / (fitting // table.step)))
+        return math.ceil(chunks_each / rounds) * table.step
 
     def groups(self, table: Table, row_bytes: int = 0, least_bytes: int = 0) -> list[range]:
         """Cut a table's rows into one range for each task, of whole chunks where those fit."""
