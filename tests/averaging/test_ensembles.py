@@ -93,6 +93,7 @@ def test_average_as_they_are(rng):
 
 
 @pytest.mark.parametrize("options", [{}, {"scale": "fit"}, {"shift": True}, {"center": True}])
+@pytest.mark.slow
 def test_consensus_favours_no_input_and_does_not_shrink(rng, options):
     parts = related(rng, 80, (5, 5, 5), overlap=1, noise=0.8)
 

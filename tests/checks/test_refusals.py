@@ -88,6 +88,7 @@ def test_swapped_columns_are_refused(old, new):
 @pytest.mark.parametrize("weighting", ["uniform", "norm", "cosine"])
 @pytest.mark.parametrize("factors", [(300, 1), (1, 300), (300, 300), (1, 1 / 300), (20, 1)])
 @pytest.mark.parametrize(("rows", "noise"), [(300, 1), (20_000, 0.05)])
+@pytest.mark.slow
 def test_no_single_row_moves_the_map(rng, rows, noise, factors, weighting):
     target = rng.normal(size=(rows, 16))
     source = (target + noise * rng.normal(size=target.shape)) @ rotation(rng, 16, 16)

@@ -175,6 +175,7 @@ def follow(line, causes=()):
 
 
 @pytest.mark.parametrize("line", DEAD_ENDS)
+@pytest.mark.slow
 def test_every_setting_that_an_error_proposes_leads_on(line):
     prepare(line)
     line += " --force" * line.startswith(("unify", "track"))  # Four words are too few to fit.

@@ -35,6 +35,7 @@ def test_an_input_is_not_replaced_under_another_of_its_names(rng):
 
 
 @pytest.mark.parametrize("damaged", ["*.nbi", "*.nbc"])
+@pytest.mark.slow
 def test_a_damaged_cache_of_compiled_code_is_rebuilt(damaged):
     Path("kernel.py").write_text(KERNEL)
     environment = os.environ | {"NUMBA_CACHE_DIR": os.path.abspath("cache")}
