@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from bigalign.engine.pairing.gather import Gathered
 from bigalign.engine.pairing.join import join
 from bigalign.engine.pairing.merge import Conformed
-from bigalign.engine.pairing.select import Selected, Taken, matched, unmatched
+from bigalign.engine.pairing.select import Selected, Taken, unmatched
 from bigalign.engine.running.run import Run
 from bigalign.fitting.pair_rules import Pairing
 from bigalign.messages.errors import Error
@@ -42,10 +41,10 @@ def changes_back(run: Run, latest: Table, restored: Table) -> Changes:
             f"{restored.header.name} has {restored.header.dim} dimensions, and the latest version "
             f"has {latest.header.dim}. Drop --changes, and load the copy afresh."
         )
-    changed: Table = Selected(run, back, matched)
+    changed = no_rows(restored)
     if onward.pairs:
-        pairing = Pairing(run, latest, restored, onward)
-        gathered = replace(pairing, extras=bool(columns and columns.others)).gathered
+        has_extras = bool(columns and columns.others)
+        gathered = Pairing(run, latest, restored, onward, extras=has_extras).gathered
         rows = run.map(
             "Comparing versions", partial(_differing, restored, gathered), gathered.groups
         )
