@@ -9,7 +9,7 @@ from bigalign.checks import map_inputs
 from bigalign.checks.arbitrary import Unfixed, arbitrary_rows
 from bigalign.checks.refusal import refuse
 from bigalign.checks.spaces import apart_by_records, two_spaces
-from bigalign.engine.sketching import rows_from_all_over, sketch_of
+from bigalign.engine.sketching import rows_from_all_over, sketches_of
 from bigalign.engine.tables.views import mapped
 from bigalign.formats.zarr.store import Store
 from bigalign.job.inputs import Input
@@ -64,13 +64,13 @@ def _mismatch(
 
     if not contents.sketches:
         return None
-    found, (expected, opposite) = sketch_of(job.run, table), contents.sketches[::in_order]
+    (found,), (expected, opposite) = sketches_of(job.run, table), contents.sketches[::in_order]
     finding = map_inputs.mapped_twice(given.name, side, other, found, expected, opposite)
     if finding or dual:
         return finding
     finding = map_inputs.other_model(given.name, side, found, expected)
     if finding and side == "source" and not mapping.two_sided:
-        moved = sketch_of(job.run, mapped(table, transform))
+        (moved,) = sketches_of(job.run, mapped(table, transform))
         finding = None if map_inputs.lands_on(moved, opposite) else finding
     if finding or transform.offset is None or transform.normalize_input:
         return finding

@@ -1,6 +1,9 @@
 """Reading the few chunks of a table from which its `Sketch` is made."""
 
+import operator
+from collections.abc import Sequence
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -14,11 +17,20 @@ _CHUNKS = 3
 _ROWS_PER_CHUNK = 1024
 
 
-def sketch_of(run: Run, table: Table, sample: np.ndarray | None = None) -> Sketch:
-    """Sketch a table. Its pattern comes from `sample`, if rows from all over it are at hand."""
-    found = run.map("Sketching the space", partial(_read, table, sample is None), _spread(table))
-    hashes, witnesses, rows = map(np.concatenate, zip(*found, strict=True))
-    return Sketch.of(*_witnesses(hashes, witnesses), rows if sample is None else sample)
+def sketches_of(run: Run, *tables: Table, samples: Sequence[np.ndarray] = ()) -> list[Sketch]:
+    """Sketch each table. Patterns come from `samples`, if rows from all over each are at hand."""
+    chunks = [_spread(table) for table in tables]
+    reads = [
+        partial(_read, table, not samples, rows)
+        for table, own in zip(tables, chunks, strict=True)
+        for rows in own
+    ]
+    found, sketches = iter(run.map("Sketching", operator.call, reads, unit="chunks")), []
+    for number, own in enumerate(chunks):
+        hashes, witnesses, rows = map(np.concatenate, zip(*islice(found, len(own)), strict=True))
+        sample = samples[number] if samples else rows
+        sketches.append(Sketch.of(*_witnesses(hashes, witnesses), sample))
+    return sketches
 
 
 def rows_from_all_over(run: Run, table: Table) -> np.ndarray:

@@ -14,7 +14,7 @@ from bigalign.checks.refusal import missed_gates, refuse
 from bigalign.engine.pairing.lookup import fetch_vectors
 from bigalign.engine.running.run import Run
 from bigalign.engine.shuffling.sorting import Ranked
-from bigalign.engine.sketching import sketch_of
+from bigalign.engine.sketching import sketches_of
 from bigalign.engine.tables.views import head
 from bigalign.fitting.frequent_words import are_two_languages
 from bigalign.fitting.judging import judge, judge_by_earlier_map
@@ -145,7 +145,7 @@ def fit_map(
         options=contents.options | {"dictionary": dictionary and dictionary.name, "seed": run.seed},
         statistics=statistics,
         sums=None if refined or METHODS[statistics.method or ""].descends else contents.sums,
-        sketches=[sketch_of(run, *side) for side in zip((source, target), samples, strict=True)],
+        sketches=sketches_of(run, source, target, samples=samples),
     )
 
     names = source.header.name, target.header.name

@@ -1,19 +1,22 @@
 """Scoring trial maps on the pairs that they were not fitted on."""
 
-from functools import partial
+import operator
+from functools import partial, reduce
 
 import numpy as np
 
 from bigalign.engine.pairing.gather import Pairs
 from bigalign.engine.running.run import Run
 from bigalign.geometry.affine import IDENTITY, Affine, Solution, cosines, unit
-from bigalign.geometry.best import NO_ID
+from bigalign.geometry.best import NO_ID, Best
 from bigalign.geometry.chance import HeldOut, share_interval
 from bigalign.geometry.topk import Ranker
 from bigalign.model.table import Table
 
 MAX_CANDIDATES = 20_000
 NEIGHBOURS = 10
+
+Search = tuple[np.ndarray, Affine]  # The queries, and the transform of the candidates.
 
 
 def score(run: Run, target: Table, pairs: Pairs, trials: list[Solution]) -> list[HeldOut]:
@@ -27,8 +30,7 @@ def score(run: Run, target: Table, pairs: Pairs, trials: list[Solution]) -> list
     _, words, word_of_pair = np.unique(source.source_rows, True, True)
     searches = [(answers[words], IDENTITY)]  # A partner's own neighbours come first.
     searches += [(trial.source(source.vectors[words]), trial.target) for trial in trials]
-    work = partial(_nearest, target, first_rows, source.target_rows, answers)
-    own, *found = run.map("Scoring held-out pairs", work, searches, unit="maps")
+    own, *found = _nearest(run, target, first_rows, pairs, searches)
 
     def without_partner(ids: np.ndarray) -> np.ndarray:
         is_partner = ids == source.target_rows[words, None]
@@ -54,18 +56,31 @@ def score(run: Run, target: Table, pairs: Pairs, trials: list[Solution]) -> list
 
 
 def _nearest(
-    target: Table,
-    first_rows: int,
-    answer_rows: np.ndarray,
-    answers: np.ndarray,
-    search: tuple[np.ndarray, Affine],
-) -> np.ndarray:
-    queries, transform = unit(search[0]), search[1]
-    ranker = Ranker(queries, NEIGHBOURS + 1)
-    for rows in target.scan(range(first_rows), "vectors"):
-        chunk = unit(transform.of_words(target.vectors(rows)))
-        ranker.offer(chunk, np.asarray(rows))
-    ids, picks = np.unique(answer_rows, return_index=True)
-    later = ids >= first_rows
-    ranker.offer(unit(transform(answers[picks[later]])), ids[later])
-    return ranker.best.ids
+    run: Run, target: Table, first_rows: int, pairs: Pairs, searches: list[Search]
+) -> list[np.ndarray]:
+    """Return each search's nearest candidates. Chunks are shared out if slots would be idle."""
+    ids, picks = np.unique(pairs[0].target_rows, return_index=True)
+    later = ids[ids >= first_rows], pairs[1][picks[ids >= first_rows]]
+    steps = list(target.steps(range(first_rows)))
+    shards = max(1, min(len(steps), run.slots // len(searches)))
+    scans = [
+        partial(_scan, target, steps[shard::shards], None if shard else later, search)
+        for search in searches
+        for shard in range(shards)
+    ]
+    found = run.map("Scoring held-out pairs", operator.call, scans, unit="searches")
+    return [reduce(operator.add, found[n : n + shards]).ids for n in range(0, len(found), shards)]
+
+
+def _scan(
+    target: Table, steps: list[range], later: tuple[np.ndarray, np.ndarray] | None, search: Search
+) -> Best:
+    """Search some chunks of the target, and the `later` rows, which come with their numbers."""
+    ranker, transform = Ranker(unit(search[0]), NEIGHBOURS + 1), search[1]
+    for rows in steps:
+        target.expect(rows)
+    for rows in steps:
+        ranker.offer(unit(transform.of_words(target.vectors(rows))), np.asarray(rows))
+    if later:
+        ranker.offer(unit(transform(later[1])), later[0])
+    return ranker.best

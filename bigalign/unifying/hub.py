@@ -17,7 +17,7 @@ from bigalign.engine.running.lanes import side_by_side
 from bigalign.engine.running.memory import Needs
 from bigalign.engine.running.run import Run
 from bigalign.engine.shuffling.staging import checkpoint
-from bigalign.engine.sketching import sketch_of
+from bigalign.engine.sketching import sketches_of
 from bigalign.engine.tables.views import mapped
 from bigalign.fitting.fit_map import Fitted, fit_map
 from bigalign.fitting.fit_needs import fit_needs
@@ -214,7 +214,7 @@ class Hub:
 
     def _own_map(self, hub: Table, transform: Affine = IDENTITY) -> Map:
         dense = replace(transform, matrix=transform.dense_matrix(hub.header.dim))
-        sketches = [sketch_of(self._run, each) for each in (hub, mapped(hub, transform))]
+        sketches = sketches_of(self._run, hub, mapped(hub, transform))
         inputs = [self._given.identity, self._identity(transform.normalize_input)]
         return Map.unfitted(Solution(dense), inputs, sketches)
 

@@ -329,7 +329,9 @@ class Run:
         merging = partial(_merged, merge)  # type: ignore[arg-type]
         graph: dict[Any, Any] = {f"stage-{name}": DataNode(f"stage-{name}", stage)}
         leaves = [(name, index) for index in range(len(items))]
-        graph |= {key: Task(key, _run_task, TaskRef(f"stage-{name}"), key[1]) for key in leaves}
+        # Without the mark, a short stage's tasks all go to the one worker that has the stage.
+        leaf = partial(Task, _data_producer=True)
+        graph |= {key: leaf(key, _run_task, TaskRef(f"stage-{name}"), key[1]) for key in leaves}
         wanted: list[Any] = list(leaves)
         while merge and len(wanted) > 1:  # Pair neighbours, level by level.
             pairs = [wanted[index : index + 2] for index in range(0, len(wanted), 2)]
