@@ -235,10 +235,10 @@ class Location:
             return None
 
     @_retried
-    def survey(self) -> Survey | None:
+    def survey(self, earlier: Survey | None = None) -> Survey | None:
         """List this place and its namesakes at once, where that spares many requests."""
         filesystem, path = (None, "") if self.is_local else self._resolve()
-        return _S3.take_survey(path) if filesystem is _S3 and "/" in path else None
+        return _S3.take_survey(path, earlier) if filesystem is _S3 and "/" in path else None
 
     def exists(self) -> bool:
         return self._info() is not None

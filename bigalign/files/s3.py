@@ -39,16 +39,18 @@ _making_client: defaultdict[int, Lock] = defaultdict(Lock)  # By process, to out
 
 def client() -> Any:
     """Return this process's client for the AWS settings that the environment has now."""
-    settings = tuple(item for item in os.environ.items() if item[0].startswith("AWS_"))
+    settings = tuple((name, os.getenv(name)) for name in os.environ if name.startswith("AWS_"))
     with _making_client[os.getpid()]:
         return _client(os.getpid(), settings)
 
 
 @cache
-def _client(process: int, settings: tuple[tuple[str, str], ...]) -> Any:
+def _client(process: int, settings: tuple) -> Any:
     session = optional_library("botocore.session", "s3", "S3").Session()
     from botocore.config import Config
 
+    # No date is used here, and parsing them is most of the cost of a listing.
+    session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
     config = Config(
         max_pool_connections=_CONNECTIONS,
         connect_timeout=5,
@@ -140,11 +142,16 @@ def _as_prefix(path: str) -> str:
 class S3FileSystem:
     """The operations that a `Location` needs. A path is `bucket/key`."""
 
-    def take_survey(self, path: str) -> survey.Survey | None:
-        """Survey the files whose names begin like this path, unless they are too many to."""
+    def take_survey(self, path: str, earlier: survey.Survey | None) -> survey.Survey | None:
+        """Survey the files whose names begin like this path, unless they are too many to.
+
+        An `earlier` survey still holds if the listing has the same files, with the same ETags.
+        """
         with survey.consulting([]), suppress(FileNotFoundError, PermissionError):
             if not (page := next(_pages(path, path.partition("/")[2]))).get("IsTruncated"):
                 files = _files_in(page, path)
+                if earlier and earlier.files == files and all(f["ETag"] for f in files.values()):
+                    return earlier
                 names = [name for name in files if re.fullmatch(_METADATA, name[len(path) :])]
                 contents = dict(zip(names, map_together(self.cat_file, names), strict=True))
                 return survey.Survey(path, files, contents)

@@ -64,7 +64,8 @@ class Input:
 
     def has_changed(self) -> bool:
         """Return whether the input is no longer what it was when the job began."""
-        with consulting([self.source.location.survey()] if self.source.location else []):
+        location = self.source.location
+        with consulting([location.survey(self._survey)] if location else []):
             return self.fingerprint != self._current_fingerprint()
 
     @property

@@ -14,7 +14,7 @@ from bigalign.engine.running.memory import Needs
 from bigalign.engine.running.run import Run
 from bigalign.engine.shuffling.staging import Staged, stage_batches
 from bigalign.engine.tables.views import Appended, head
-from bigalign.geometry.affine import working_type
+from bigalign.geometry.affine import nonzero, working_type
 from bigalign.geometry.topk import GAINS, TILE_ROWS
 from bigalign.messages.errors import counted, quote
 from bigalign.messages.feedback import listener, warn
@@ -61,6 +61,7 @@ class Searcher:
     ) -> None:
         self.run, self.source, self.target, self.options = run, source, target, options
         self.own_rows = len(source) if both or target is source else 0  # Candidates from `source`.
+        self._looked_up = np.empty(0, np.int64), np.empty(0)  # Source rows, and their vectors.
         space = (
             Appended(source, target) if both else target,
             options.retrieval,
@@ -80,13 +81,21 @@ class Searcher:
         listed = pa.array(words, pa.string())
         rows = find_rows(self.run, table, listed, ignore_case=self.options.ignore_case)
         found = np.flatnonzero(rows != NO_ROW)
-        if len(zeros := found[~fetch_nonzero(self.run, table, rows[found])]):
+        if len(zeros := found[~self._are_nonzero(table, rows[found])]):
             rows[zeros], distinct = NO_ROW, listed.take(zeros).unique()
             warn(
                 f"{table.header.name} has rows of zeros, which count as missing, for "
                 f"{counted(len(distinct), 'word')} asked for, such as {quote(distinct[0].as_py())}."
             )
         return rows
+
+    def _are_nonzero(self, table: Table, rows: np.ndarray) -> np.ndarray:
+        """Test some rows. A few of the source's are kept, since they are the next queries."""
+        if table is not self.source or not 0 < len(rows) <= table.header.chunk_rows:
+            return fetch_nonzero(self.run, table, rows)
+        is_nonzero = nonzero(vectors := fetch_vectors(self.run, table, rows))
+        self._looked_up = rows[is_nonzero], vectors[is_nonzero]
+        return is_nonzero
 
     def staged(self, count: int, vectors_for: Callable[[range], np.ndarray]) -> Table:
         """Queries that the client works out, a chunk at a time, where tasks can read them."""
@@ -99,6 +108,8 @@ class Searcher:
         return Staged(header, [part], scratch)
 
     def queries_at(self, rows: np.ndarray) -> Table:
+        if np.array_equal(rows, self._looked_up[0]):
+            return self.staged(len(rows), self._looked_up[1].__getitem__)
         return self.staged(len(rows), lambda some: fetch_vectors(self.run, self.source, rows[some]))
 
     def batches(self, queries: Table, k: int, skip: int, start: int = 0) -> Iterator[range]:
