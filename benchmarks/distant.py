@@ -18,7 +18,7 @@ OTHER_JOBS = (
     "bigalign neighbors @a.zarr --word w0",
     "bigalign align @small-a.zarr @small-b.zarr -o @out.zarr",
 )
-LINK_MEGABYTES = 12  # A second, for each worker. Sixteen such links leave two cores half idle.
+LINK_MEGABYTES = 6  # A second, for each worker. Sixteen links of 12 at times fill two cores.
 
 
 def distant_job(command):

@@ -9,9 +9,12 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster, worker_client
+from distributed import Client, LocalCluster, get_worker, worker_client
 
 import bigalign
+from bigalign.arguments.options import RunOptions
+from bigalign.engine.running.memory import Needs
+from bigalign.engine.running.run import Run
 from tests.support import aligned_by_numpy, assert_holds, cli, listing, related, shrunk
 
 
@@ -42,6 +45,22 @@ def test_two_processes_agree_with_threads(cluster, rng):
     for output in ("local.zarr", "remote.vec"):
         assert_holds(output, aligned_by_numpy(source, target), atol=1e-5)
     assert listing() == ["a.zarr", "b.vec.gz", "local.zarr", "remote.vec"]
+
+
+def test_a_stage_of_two_tasks_needs_no_stealing_to_use_two_workers(rng):
+    with (
+        dask.config.set({"distributed.scheduler.work-stealing": False}),
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        ) as cluster,
+    ):
+        run = Run(RunOptions(scheduler=cluster.scheduler_address))
+        run.connect()
+        run.make_plan(Needs())
+        weight = rng.bytes(10**6)
+        names = run.map("Naming", lambda _: (get_worker().name, len(weight)), range(2))
+        run.close()
+    assert len(set(names)) == 2
 
 
 def test_the_active_client_is_used_for_arrays_too(cluster, rng):

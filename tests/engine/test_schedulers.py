@@ -19,7 +19,7 @@ from bigalign.arguments.options import RunOptions
 from bigalign.engine.running import task
 from bigalign.engine.running.memory import Needs, least_memory
 from bigalign.engine.running.run import Run
-from tests.support import aligned_by_numpy, assert_holds, listing, process, related, shrunk
+from tests.support import aligned_by_numpy, assert_holds, cli, listing, process, related, shrunk
 
 
 @pytest.fixture
@@ -135,3 +135,13 @@ def test_an_unusable_setting_is_named(pair, setting):
     done = process("convert a.zarr -o b.zarr", env=os.environ | {"DASK_SCHEDULER": setting})
     assert done.returncode == 1 and listing() == ["a.zarr"]
     assert done.stderr.decode().startswith(f"error: Dask's `scheduler` setting, '{setting}', can't")
+
+
+def test_held_out_scores_are_the_same_when_idle_slots_share_the_chunks(rng, monkeypatch):
+    monkeypatch.setattr("bigalign.engine.running.run.CPU_COUNT", 8)
+    source, target = related(rng, 3000, noise=0.3)
+    with shrunk(8000):
+        source.save("a.zarr"), target.save("b.zarr")
+        one, many = (cli(f"fit a.zarr b.zarr -o {n}.npz --json --workers {n}").json for n in (1, 8))
+    assert 0.05 < one["held_out"]["precision"] < 0.95
+    assert many["held_out"]["precision"] == one["held_out"]["precision"]

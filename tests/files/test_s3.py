@@ -13,6 +13,7 @@ import bigalign
 from bigalign.files import s3
 from bigalign.files.location import Location
 from bigalign.job import plan
+from bigalign.messages.feedback import Listener, listener
 from tests import servers
 from tests.support import Data, aligned_by_numpy, assert_holds, cli, process, related, shrunk
 
@@ -55,6 +56,28 @@ def test_each_byte_moves_once(relay):
     assert relay.bytes < 1.15 * 3 * SOURCE.vectors.nbytes + map_bytes
     assert done.status == 0 and not os.listdir("temporary")
     assert_holds("s3://bucket/once/out.zarr", ALIGNED, atol=1e-3)
+
+
+def test_a_search_reads_the_asked_words_chunk_once_beside_the_scan(relay):
+    relay.bytes = 0
+    assert cli("neighbors s3://bucket/a.zarr --word", SOURCE.words[0]).status == 0
+    assert relay.bytes < SOURCE.vectors.nbytes + 1.9 * CHUNK_BYTES
+
+
+def test_a_store_that_is_replaced_during_a_job_is_noticed(relay):
+    class Replacing(Listener):
+        def stage(self, title, total, unit):
+            if title.startswith("Writing"):
+                cli("convert s3://bucket/b.zarr -o s3://bucket/replaced.zarr --overwrite")
+            return super().stage(title, total, unit)
+
+    with shrunk(CHUNK_BYTES):
+        SOURCE.save("s3://bucket/replaced.zarr")
+        token = listener.set(Replacing())
+        with pytest.raises(bigalign.Error, match="changed while it was read"):
+            bigalign.convert("s3://bucket/replaced.zarr", "out.vec")
+        listener.reset(token)
+    assert not Path("out.vec").exists()
 
 
 def test_without_room_on_a_disk_scratch_lies_beside_the_output(relay, monkeypatch):
