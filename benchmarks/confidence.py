@@ -58,16 +58,20 @@ class Data:
         model = Model.from_json(json.loads(path.read_text()))
         return patch("bigalign.translating.translator.shipped_model", lambda: model)
 
-    def score(self, sides, pairs, retrieval, mapping=None):
-        """Return the score, and P@1 among the words that aren't spelt as a translation."""
+    def scored(self, sides, pairs, retrieval, mapping=None):
+        """Return the score, and the details of each covered word."""
         with TemporaryDirectory() as folder:
             test, details = Path(folder, "test.txt"), Path(folder, "details.parquet")
             test.write_text("".join(f"{word}\t{other}\n" for word, other in pairs), "utf-8")
             options = {"map": mapping, "retrieval": retrieval, "ignore_case": True}
             found = bigalign.evaluate("translation", *sides, test=test, details=details, **options)
-            rows = pd.read_parquet(details).dropna(subset="prediction")
+            return found.results[0], pd.read_parquet(details).dropna(subset="prediction")
+
+    def score(self, sides, pairs, retrieval, mapping=None):
+        """Return the score, and P@1 among the words that aren't spelt as a translation."""
+        score, rows = self.scored(sides, pairs, retrieval, mapping)
         is_alike = rows["item"].isin({word for word, other in pairs if word == other})
-        return found.results[0], 100 * (rows["rank"][~is_alike] == 1).mean()
+        return score, 100 * (rows["rank"][~is_alike] == 1).mean()
 
 
 def percent(score):
@@ -150,10 +154,18 @@ def hub(bench, data):
             onward.setdefault(english, []).append(word)
         gold = [(a, b) for a, english in data.pairs(source)[1] for b in onward.get(english, ())]
         sides = folder / f"{source}.zarr", folder / f"{target}.zarr"
+        _, answers = data.scored(sides, gold, "cosine")
         with data.weights_without(source, target):
-            scores = {r: data.score(sides, gold, r)[0] for r in ("cosine", "translate")}
+            asked = {"from_": source, "to": target, "words": list(answers["item"])}
+            found = bigalign.translate(folder, **asked, ignore_case=True).results
+        known = set(gold)
+        right = {e.word.lower() for e in found if (e.word.lower(), e.translation.lower()) in known}
         rows.append(
-            {r: percent(s) for r, s in scores.items()} | {"words": scores["cosine"].covered}
+            {
+                "cosine": 100 * (answers["rank"] == 1).mean(),
+                "translate": 100 * answers["item"].isin(right).mean(),
+                "words": len(answers),
+            }
         )
     found = table(rows, [f"{source} to {target}" for source, target in ring])
     bench.target("mean gain over cosine", (found["translate"] - found["cosine"]).mean(), least=6)

@@ -60,6 +60,7 @@ WITHOUT_ORDER = {
 }
 UNORDERED_SHARE = 0.2
 HIDDEN_UNITS = 32
+NETWORKS = 5  # One network's mean confidence on a new language varies by some points with its seed.
 
 
 @contextmanager
@@ -162,15 +163,19 @@ def trained(parts):
     ranking = ranking_weights(values / spread, is_present, is_right) / spread
     inputs = with_contest(values, values @ ranking, is_present)[is_present]
     mean, spread = inputs.mean(axis=0), inputs.std(axis=0) + 1e-9
-    network = MLPClassifier(
-        (HIDDEN_UNITS,), alpha=0.05, batch_size=1024, max_iter=50, random_state=0
-    )
-    network.fit((inputs - mean) / spread, is_right[is_present])
-    (first, second), (first_bias, second_bias) = network.coefs_, network.intercepts_
+    networks = [
+        MLPClassifier((HIDDEN_UNITS,), alpha=0.05, batch_size=1024, max_iter=50, random_state=seed)
+        for seed in range(NETWORKS)
+    ]
+    fitted = [each.fit((inputs - mean) / spread, is_right[is_present]) for each in networks]
+    # Side by side they make one wider network, whose logit is the mean of theirs.
+    first = np.hstack([each.coefs_[0] for each in fitted])
+    first_bias = np.concatenate([each.intercepts_[0] for each in fitted])
+    second = np.vstack([each.coefs_[1] for each in fitted]) / NETWORKS
     weights = {
         "ranking": ranking,
         "hidden": np.vstack([first / spread[:, None], first_bias - (mean / spread) @ first]),
-        "output": np.append(second, second_bias),
+        "output": np.append(second, np.mean([each.intercepts_[1] for each in fitted])),
     }
     return {"features": list(features)} | {k: v.round(4).tolist() for k, v in weights.items()}
 

@@ -9,7 +9,7 @@ from importlib.resources import files
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_softmax
+from scipy.special import expit, log_softmax, softmax
 
 from bigalign.translating.evidence import Candidates, lead
 
@@ -37,7 +37,11 @@ class Model:
         units = np.maximum(
             inputs.reshape(-1, inputs.shape[2]) @ self.hidden[:-1] + self.hidden[-1], 0
         )
-        return expit(units @ self.output[:-1] + self.output[-1]).reshape(inputs.shape[:2])
+        logits = (units @ self.output[:-1] + self.output[-1]).reshape(inputs.shape[:2])
+        # A third language shifts confidence between a word's candidates, and adds none on average.
+        shares = softmax(np.where(candidates.is_present, logits, -1e4), axis=1)
+        usual = np.vecdot(shares, candidates.pivot_logits)[:, None]
+        return expit(logits + candidates.pivot_logits - usual)
 
 
 def with_contest(values: np.ndarray, logits: np.ndarray, is_present: np.ndarray) -> np.ndarray:

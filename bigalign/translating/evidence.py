@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bigalign.checks.limits import LEAST_MARGIN
 from bigalign.geometry.best import CSLS_NEIGHBOURS, NO_ID, Best
 from bigalign.translating import spelling
 from bigalign.translating.spelling import Endings
@@ -18,6 +19,7 @@ RIVALS = 5
 LOOKING_BACK = np.dtype([("density", "f4"), ("cosines", "f2", RIVALS), ("rivals", "i2", RIVALS)])
 
 _HIGHEST_MARGIN = 0.5  # That the model has seen.
+_PIVOT_WEIGHT = 2  # Over the margin: the weaker the direct link, the more a third language counts.
 
 Features = dict[str, np.ndarray]
 
@@ -42,6 +44,9 @@ class Found:
     nearest: Best
     neighbours: pa.Array  # The words of those rows, one query's after another's.
     looking_back: np.ndarray
+    by_pivot: (
+        np.ndarray
+    )  # Their cosines with the word's translations in a third language, or zeros.
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,7 @@ class Candidates:
     spellings: pa.Array  # Flat.
     is_present: np.ndarray
     features: Features
+    pivot_logits: np.ndarray  # What a third language adds to the odds of each, against the others.
 
 
 def candidates_of(found: Found, pair: LanguagePair) -> Candidates:
@@ -93,7 +99,8 @@ def candidates_of(found: Found, pair: LanguagePair) -> Candidates:
     whole = {
         name: np.broadcast_to(each, shape).astype(np.float32) for name, each in features.items()
     }
-    return Candidates(spellings, is_kept, whole)
+    pivot_logits = _PIVOT_WEIGHT / max(pair.margin, LEAST_MARGIN) * found.by_pivot[shown]
+    return Candidates(spellings, is_kept, whole, pivot_logits)
 
 
 def lead(values: np.ndarray, is_present: np.ndarray) -> np.ndarray:

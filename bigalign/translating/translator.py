@@ -36,17 +36,21 @@ from bigalign.translating.evidence import (
     LanguagePair,
     candidates_of,
 )
+from bigalign.translating.pivot import Pivot
 from bigalign.translating.spelling import Endings
 
-_BLOCK_WORDS = 4096  # A task's arrays of features take about 10 kB a word.
+_BLOCK_WORDS = 2048  # A task's features and hidden units take about 20 kB a word.
 _CENTRING_ROWS = 4000
 
 
-def translation_needs(targets: list[Header]) -> Needs:
+def translation_needs(targets: list[Header], has_pivot: bool = False) -> Needs:
     """Return the memory that translating takes beyond that of its searches."""
     rows, dim = max(each.rows for each in targets), max(each.dim for each in targets)
     frequent = 2 * 4 * dim * min(FREQUENT_ROWS, rows)
-    return Needs(held=LOOKING_BACK.itemsize * rows, alone=3 * frequent, compiles=True)
+    held = (
+        LOOKING_BACK.itemsize * rows + 2 * frequent * has_pivot
+    )  # Its rows, and a batch's senses.
+    return Needs(held=held, alone=3 * frequent, compiles=True)
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,8 @@ class Ranked:
 class Translator:
     """Translates the words of `source` into those of `target`, which lie in one space.
 
-    `options` may lift the check that the space is a live one.
+    `options` may lift the check that the space is a live one. A `pivot` is a third language in that
+    space, with which both were aligned.
     """
 
     def __init__(
@@ -72,12 +77,10 @@ class Translator:
         options: Options,
         recall: float = 1,
         dictionary: Dictionary | None = None,
+        pivot: Table | None = None,
     ) -> None:
-        self._run, tables = run, [source, target]
-        are_ordered = [lists_frequent_first(run, table) for table in tables]
-        rows = frequent_of_both(run, tables, are_ordered, FREQUENT_ROWS)
-        tables = [_centred(run, *side) for side in zip(tables, rows, strict=True)]
-        frequent = [as_table(run, *side) for side in zip(tables, rows, strict=True)]
+        self._run = run
+        are_ordered, tables, frequent = _prepared(run, [source, target])
         induced = learning.induce(run, frequent[0], frequent[1], Solution(IDENTITY))
         refuse([dead_map((source.header.name, target.header.name), induced.margin)], options)
 
@@ -91,6 +94,10 @@ class Translator:
 
         self._forward = Searcher(run, tables[0], tables[1], SearchOptions(recall=recall))
         self._backward = Searcher(run, tables[1], frequent[0], SearchOptions())
+        self._pivot = None
+        if pivot is not None:
+            _, _, (_, its_frequent) = _prepared(run, [source, pivot])
+            self._pivot = Pivot(run, tables[0], its_frequent)
         self._looking_back = np.zeros(len(target), LOOKING_BACK)
         self._looking_back["density"] = np.nan  # Until that row has been searched from.
         self.model: Model = shipped_model()
@@ -135,6 +142,9 @@ class Translator:
                 self._look_back(np.unique(ids[is_new]))
             words, width = fetch_word_array(run, forward.source, own), ids.shape[1]
             neighbours = fetch_word_array(run, forward.target, ids.ravel())
+            by_pivot = np.zeros(ids.shape, np.float32)
+            if self._pivot:
+                by_pivot = self._pivot.cosines(queries, batch, forward.target, ids)
             yield (
                 batch,
                 [
@@ -144,6 +154,7 @@ class Translator:
                         nearest[block],
                         neighbours.slice(block.start * width, len(own[block]) * width),
                         np.nan_to_num(self._looking_back[ids[block]]),
+                        by_pivot[block],
                     )
                     for block in map(within, split(range(len(own)), _BLOCK_WORDS))
                 ],
@@ -160,6 +171,14 @@ class Translator:
             found["cosines"][:, :width] = best.scores[:, :width].clip(-1)
             found["rivals"][:, :width] = best.ids[:, :width]
             self._looking_back[within(batch) if rows is None else rows[within(batch)]] = found
+
+
+def _prepared(run: Run, tables: list[Table]) -> tuple[list[bool], list[Table], list[Table]]:
+    """Return which of two tables are in order of frequency, both centred, and their top rows."""
+    are_ordered = [lists_frequent_first(run, table) for table in tables]
+    rows = frequent_of_both(run, tables, are_ordered, FREQUENT_ROWS)
+    tables = [_centred(run, *side) for side in zip(tables, rows, strict=True)]
+    return are_ordered, tables, [as_table(run, *side) for side in zip(tables, rows, strict=True)]
 
 
 def _centred(run: Run, table: Table, frequent: np.ndarray) -> Table:

@@ -49,10 +49,11 @@ def translate(args: TranslateArgs) -> Lexicon:
     `source` may instead be a folder of `unify`, with the language to translate as `from_`. With
     `output`, a table of word, translation and confidence is streamed there.
     """
-    source, targets = (
-        (args.source, {None: args.target}) if args.target is not None else _in_hub(args)
+    source, targets, pivot = (
+        (args.source, {None: args.target}, None) if args.target is not None else _in_hub(args)
     )
-    inputs = {"source": source} | {f"target {name or ''}".strip(): e for name, e in targets.items()}
+    others = targets | dict([pivot] if pivot else [])
+    inputs = {"source": source} | {f"target {name or ''}".strip(): e for name, e in others.items()}
     with start(args, inputs, files=[results_file(args.output)]) as job:
         (file,), schema = job.files, SCHEMA if None in targets else SCHEMA.insert(0, LANGUAGE)
         form = ResultTable(file.location.name if file else "-", schema, ".3f", tsv_heading=False)
@@ -60,24 +61,32 @@ def translate(args: TranslateArgs) -> Lexicon:
         searcher, (words, *tables) = plan_search(
             job,
             SearchOptions(recall=args.recall, ignore_case=args.ignore_case),
-            ["source", *["target"] * len(targets)],
-            more=translation_needs([each.header for each in job.inputs[1:]]),
+            ["source", *["target"] * len(others)],
+            more=translation_needs([each.header for each in job.inputs[1:]], bool(pivot)),
         )
         rows, recalls = None if args.all else asked.rows(searcher), [1.0]
 
         count = len(words) if rows is None else len(rows)
-        translators = {
-            name: partial(Translator, job.run, words, table, args, args.recall, job.dictionary)
-            for name, table in zip(targets, tables, strict=True)
-        }
+        by_name = dict(zip(others, tables, strict=True))
+
+        def translator(name: str | None) -> Translator:
+            third = by_name[pivot[0]] if pivot and name != pivot[0] else None
+            return Translator(
+                job.run, words, by_name[name], args, args.recall, job.dictionary, third
+            )
+
+        translators = {name: partial(translator, name) for name in targets}
         find = partial(lexicon_rows, translators, recalls, rows, count, args.k, args.min_confidence)
         found = deliver(job, form, find, args.output, is_long=args.all)
         results = [Translated(**row) for row in found]
         return Lexicon(results, count, asked.unknown, job.warnings, min(recalls))
 
 
-def _in_hub(args: TranslateArgs) -> tuple[str, dict[str | None, Any]]:
-    """Return the store to translate from, and those to translate into, by their names."""
+def _in_hub(args: TranslateArgs) -> tuple[str, dict[str | None, Any], tuple[str, str] | None]:
+    """Return the store to translate from, and those to translate into, by their names.
+
+    The hub's name and store come last, if some translation is between two other members.
+    """
     is_path = isinstance(args.source, str | os.PathLike)
     with explained():
         if is_path:
@@ -95,4 +104,6 @@ def _in_hub(args: TranslateArgs) -> tuple[str, dict[str | None, Any]]:
     if not (others := [name for name in wanted or names if name != args.from_]):
         raise UsageError("There is no other language to translate into. Name one with --to.")
     stores = {name: f"{os.fspath(args.source).rstrip('/')}/{name}.zarr" for name in names}
-    return stores[str(args.from_)], {name: stores[name] for name in others}
+    hub = names[0]
+    pivot = (hub, stores[hub]) if args.from_ != hub and others != [hub] else None
+    return stores[str(args.from_)], {name: stores[name] for name in others}, pivot
