@@ -19,7 +19,7 @@ RIVALS = 5
 LOOKING_BACK = np.dtype([("density", "f4"), ("cosines", "f2", RIVALS), ("rivals", "i2", RIVALS)])
 
 _HIGHEST_MARGIN = 0.5  # That the model has seen.
-_PIVOT_WEIGHT = 2  # Over the margin: the weaker the direct link, the more a third language counts.
+_PIVOT_WEIGHT = 2.5  # Over the margin, so that a third language counts most for a weak link.
 
 Features = dict[str, np.ndarray]
 
