@@ -47,9 +47,8 @@ def translation_needs(targets: list[Header], has_pivot: bool = False) -> Needs:
     """Return the memory that translating takes beyond that of its searches."""
     rows, dim = max(each.rows for each in targets), max(each.dim for each in targets)
     frequent = 2 * 4 * dim * min(FREQUENT_ROWS, rows)
-    held = (
-        LOOKING_BACK.itemsize * rows + 2 * frequent * has_pivot
-    )  # Its rows, and a batch's senses.
+    pivot = 4 * 4 * dim * FREQUENT_ROWS * has_pivot  # Its rows, and a batch's translations.
+    held = LOOKING_BACK.itemsize * rows + pivot
     return Needs(held=held, alone=3 * frequent, compiles=True)
 
 
