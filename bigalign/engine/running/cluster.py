@@ -75,7 +75,9 @@ class Cluster:
         return cls(client, workers, True)
 
     def close(self) -> None:
-        self._cleanup.close()
+        # A client whose scheduler is gone may never finish closing, which would hide that error.
+        with suppress(TimeoutError):
+            self._cleanup.close()
 
     def _wait_for(self, wanted: int) -> dict[str, Any]:
         """Wait until the cluster has this many workers, and return their descriptions.
