@@ -1,9 +1,8 @@
 """Reading the few chunks of a table from which its `Sketch` is made."""
 
-import operator
 from collections.abc import Sequence
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -11,21 +10,20 @@ from bigalign.engine.pairing.join import hash_words
 from bigalign.engine.running.run import Run
 from bigalign.geometry.affine import nonzero
 from bigalign.geometry.sketch import WITNESSES, Sketch
-from bigalign.model.table import Table
+from bigalign.model.table import Table, split_evenly, within
 
 _CHUNKS = 3
 _ROWS_PER_CHUNK = 1024
+
+Chunk = tuple[Table, range]
+Found = tuple[np.ndarray, np.ndarray, np.ndarray]  # Hashes, their rows, and a sample of rows.
 
 
 def sketches_of(run: Run, *tables: Table, samples: Sequence[np.ndarray] = ()) -> list[Sketch]:
     """Sketch each table. Patterns come from `samples`, if rows from all over each are at hand."""
     chunks = [_spread(table) for table in tables]
-    reads = [
-        partial(_read, table, not samples, rows)
-        for table, own in zip(tables, chunks, strict=True)
-        for rows in own
-    ]
-    found, sketches = iter(run.map("Sketching", operator.call, reads, unit="chunks")), []
+    reads = [(table, rows) for table, own in zip(tables, chunks, strict=True) for rows in own]
+    found, sketches = iter(_read_all(run, "Sketching", reads, not samples)), []
     for number, own in enumerate(chunks):
         hashes, witnesses, rows = map(np.concatenate, zip(*islice(found, len(own)), strict=True))
         sample = samples[number] if samples else rows
@@ -35,7 +33,7 @@ def sketches_of(run: Run, *tables: Table, samples: Sequence[np.ndarray] = ()) ->
 
 def rows_from_all_over(run: Run, table: Table) -> np.ndarray:
     """Return some thousands of a table's rows, from a few of its chunks. None is all zeros."""
-    found = run.map("Sampling rows", partial(_read, table, True), _spread(table))
+    found = _read_all(run, "Sampling rows", [(table, rows) for rows in _spread(table)], True)
     return np.concatenate(
         [np.empty((0, table.header.dim), table.header.dtype), *(rows for _, _, rows in found)]
     )
@@ -46,8 +44,23 @@ def _spread(table: Table) -> list[range]:
     return list(dict.fromkeys(steps[n * len(steps) // _CHUNKS] for n in range(_CHUNKS) if steps))
 
 
-def _read(table: Table, wants_sample: bool, rows: range) -> tuple[np.ndarray, ...]:
-    table.expect(rows, "words")
+def _read_all(run: Run, title: str, reads: list[Chunk], wants_sample: bool) -> list[Found]:
+    """Read some chunks in a task for each slot, which asks for all of its own at once."""
+    shares = [
+        reads[within(own)] for own in split_evenly(range(len(reads)), len(reads) or 1, run.slots)
+    ]
+    work = partial(_read_share, wants_sample)
+    return list(chain(*run.map(title, work, shares, list(map(len, shares)), unit="chunks")))
+
+
+def _read_share(wants_sample: bool, reads: list[Chunk]) -> list[Found]:
+    for table, rows in reads:
+        table.expect(rows, "words")
+        table.expect(rows)
+    return [_read(table, rows, wants_sample) for table, rows in reads]
+
+
+def _read(table: Table, rows: range, wants_sample: bool) -> Found:
     vectors = table.vectors(rows)
     live = np.flatnonzero(nonzero(vectors))
     hashes, picks = _witnesses(hash_words(table.words(rows))[live], live)

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from bigalign.files import transfers
 from bigalign.files.location import Location
-from bigalign.files.transfers import Read, map_together
+from bigalign.files.transfers import Read, together
 
 _RANGE_BYTES = 5 * 10**6  # Smaller ranges arrive little sooner, and each costs processor time.
 _CACHED_BYTES = 2**19
+_SPARE_BYTES = 64  # Beyond an estimated size, so that a file's end shows without another request.
 
 
 @dataclass(frozen=True)
@@ -48,18 +51,22 @@ class Extent:
         return content, checksum
 
     def as_read(self) -> Read:
-        """Describe the request. Ranges take memory twice for a moment, while they are joined."""
-        return Read((self.file, self.start, self.size), self.size * 3 // 2, self._fetch)
+        return Read((self.file, self.start, self.size), self.size, self._fetch)
 
     def _fetch(self) -> np.ndarray:
-        count = max(1, self.size // _RANGE_BYTES) if self.file.is_object_store else 1
-        edges: list[Any] = [self.start + self.size * n // count for n in range(count + 1)]
-        edges[-1] = None if self.to_end else edges[-1]
-        pieces = map_together(
-            lambda n: self.file.read(edges[n] or None, edges[n + 1]), range(count)
+        """Fetch a large extent in ranges side by side, each straight into its place."""
+        file, start, count = self.file, self.start, self.size // _RANGE_BYTES
+        if count < 2 or not file.is_object_store:
+            stop = None if self.to_end else start + self.size
+            return np.frombuffer(file.read(start or None, stop), np.uint8)
+        content = transfers.current().buffer(self.size + _SPARE_BYTES * self.to_end)
+        edges = [len(content) * n // count for n in range(count + 1)]
+        filled = sum(
+            together(partial(file.read_into, content[a:b], start + a) for a, b in pairwise(edges))
         )
-        arrays = [np.frombuffer(piece, np.uint8) for piece in pieces]
-        return np.concatenate(arrays) if count > 1 else arrays[0]
+        if self.to_end and filled == len(content):
+            return np.append(content, np.frombuffer(file.read(start + filled), np.uint8))
+        return content[:filled]
 
 
 def expect(extents: Iterable[Extent]) -> None:

@@ -235,10 +235,12 @@ class Location:
             return None
 
     @_retried
-    def survey(self, earlier: Survey | None = None) -> Survey | None:
+    def survey(self, earlier: Survey | None = None, with_metadata: bool = True) -> Survey | None:
         """List this place and its namesakes at once, where that spares many requests."""
         filesystem, path = (None, "") if self.is_local else self._resolve()
-        return _S3.take_survey(path, earlier) if filesystem is _S3 and "/" in path else None
+        if filesystem is _S3 and "/" in path:
+            return _S3.take_survey(path, earlier, with_metadata)
+        return None
 
     def exists(self) -> bool:
         return self._info() is not None
@@ -311,6 +313,20 @@ class Location:
         content = filesystem.cat_file(path, start=start, end=stop)
         transfers.current().count(read=len(content))
         return content
+
+    @_retried
+    def read_into(self, buffer: np.ndarray, start: int) -> int:
+        """Fill a buffer of bytes from the file, and return how many there were."""
+        (filesystem, path), stop, filled = self._resolve(), start + len(buffer), 0
+        if filesystem is _S3:
+            pieces = _S3.pieces(path, start, stop)
+        else:
+            pieces = [filesystem.cat_file(path, start=start, end=stop)]
+        for piece in pieces:
+            buffer.data[filled : filled + len(piece)] = piece
+            filled += len(piece)
+        transfers.current().count(read=filled)
+        return filled
 
     def map_array(self) -> np.ndarray:
         """Map a local file into memory, so that only the pages that are touched are read."""
@@ -434,7 +450,13 @@ class Location:
             disk.flush(destination.parent.url)
         else:
             self.copy_to(destination, self.size() or 0)
-            self.remove()
+            self.remove_file()
+
+    @_retried
+    def remove_file(self) -> None:
+        """Remove what is known to be a file, which spares a listing."""
+        filesystem, path = self._resolve()
+        _S3.rm_files([path]) if filesystem is _S3 else self.remove()
 
     @_retried
     def remove(self) -> None:

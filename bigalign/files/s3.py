@@ -134,6 +134,18 @@ def _files_in(page: dict[str, Any], path: str) -> dict[str, Info]:
     }
 
 
+def _range(path: str, start: int, end: int | None) -> IO[bytes]:
+    if end is not None and end <= start:
+        return io.BytesIO()
+    try:
+        span = f"bytes={start}-{'' if end is None else end - 1}"
+        return _call("get_object", path, Range=span)["Body"]
+    except OSError as error:
+        if error.errno != errno.ERANGE:  # The range begins beyond the object's end.
+            raise
+        return io.BytesIO()
+
+
 def _as_prefix(path: str) -> str:
     key = path.partition("/")[2]
     return key and f"{key}/"
@@ -142,7 +154,9 @@ def _as_prefix(path: str) -> str:
 class S3FileSystem:
     """The operations that a `Location` needs. A path is `bucket/key`."""
 
-    def take_survey(self, path: str, earlier: survey.Survey | None) -> survey.Survey | None:
+    def take_survey(
+        self, path: str, earlier: survey.Survey | None, with_metadata: bool
+    ) -> survey.Survey | None:
         """Survey the files whose names begin like this path, unless they are too many to.
 
         An `earlier` survey still holds if the listing has the same files, with the same ETags.
@@ -152,7 +166,9 @@ class S3FileSystem:
                 files = _files_in(page, path)
                 if earlier and earlier.files == files and all(f["ETag"] for f in files.values()):
                     return earlier
-                names = [name for name in files if re.fullmatch(_METADATA, name[len(path) :])]
+                names = [
+                    n for n in files if with_metadata and re.fullmatch(_METADATA, n[len(path) :])
+                ]
                 contents = dict(zip(names, map_together(self.cat_file, names), strict=True))
                 return survey.Survey(path, files, contents)
         return None
@@ -201,15 +217,11 @@ class S3FileSystem:
         if not start and end is None:
             known = survey.content_of(path)
             return _call("get_object", path)["Body"].read() if known is None else known
-        if end is not None and end <= (start or 0):
-            return b""
-        span = f"bytes={start or 0}-{'' if end is None else end - 1}"
-        try:
-            return _call("get_object", path, Range=span)["Body"].read()
-        except OSError as error:
-            if error.errno != errno.ERANGE:  # The range begins beyond the object's end.
-                raise
-            return b""
+        return _range(path, start or 0, end).read()
+
+    def pieces(self, path: str, start: int, end: int) -> Iterable[bytes]:
+        """Read a range in pieces that stay in the processor's cache."""
+        return iter(partial(_range(path, start, end).read, _CACHED_BYTES), b"")
 
     def pipe_file(self, path: str, content: bytes, mode: str = "overwrite") -> None:
         _call(
@@ -247,10 +259,14 @@ class S3FileSystem:
         if (known := survey.files_around(path)) is None:
             pages = _pages(path, path.partition("/")[2])
             known = {name: info for page in pages for name, info in _files_in(page, path).items()}
-        names = [name for name in known if name == path or name.startswith(f"{path}/")]
+        self.rm_files([name for name in known if name == path or name.startswith(f"{path}/")])
+
+    def rm_files(self, names: list[str]) -> None:
+        """Remove some files of one bucket. They needn't exist."""
 
         def delete(start: int) -> None:
             keys = [{"Key": n.partition("/")[2]} for n in names[start : start + _DELETED_AT_ONCE]]
+            path = names[start]
             if _call("delete_objects", path, Delete={"Objects": keys, "Quiet": True}).get("Errors"):
                 raise OSError(errno.EIO, "Some files were not deleted", f"s3://{path}")
 

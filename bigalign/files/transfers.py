@@ -7,6 +7,7 @@ within a window of bytes that the memory plan has set aside.
 
 from __future__ import annotations
 
+import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,11 +18,14 @@ from functools import partial
 from threading import Lock
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 T = TypeVar("T")
 
-_MOST_AT_ONCE = 16  # Requests of one kind from one task. A large one may split into more.
+_MOST_AT_ONCE = 40  # Requests of one kind from one task. A large one may split into more.
 # Of the window of a task that also writes. An object is read in ranges, so reads need less of it.
 _READING_SHARE = 1 / 3
+_UNUSED_BUFFERS = 2
 _PASSED_BY = 4  # Helper threads read out of order, but a read this far behind won't come.
 
 
@@ -65,7 +69,20 @@ class Transfers:
         self._streams: defaultdict[Hashable, _Stream] = defaultdict(_Stream)
         self._writes: deque[tuple[int, Future]] = deque()
         self._pool = ThreadPoolExecutor(2 * _MOST_AT_ONCE)  # It starts threads on demand.
+        self._unused: deque[memoryview] = deque(maxlen=_UNUSED_BUFFERS)
         self._lock = Lock()
+
+    def buffer(self, size: int) -> np.ndarray:
+        """Return an array of bytes, if possible in the memory of one that is no longer used.
+
+        Fresh memory is slow to touch, and glibc seldom reuses a large block across threads.
+        """
+        with self._lock:
+            memory = self._unused.pop() if self._unused else None
+        if memory is None or len(memory) != size:
+            memory = np.empty(size, np.uint8).data
+        weakref.finalize(array := np.frombuffer(memory, np.uint8), self._unused.append, memory)
+        return array
 
     def count(self, *, read: int = 0, written: int = 0) -> None:
         with self._lock:
@@ -111,10 +128,14 @@ class Transfers:
             stream.started[read.key] = read.size, self._submit(read.fetch)
             room -= read.size
 
+    def expect_writes(self) -> None:
+        """Leave room in the window for writes, which would otherwise wait for reads to drain."""
+        self.reading_bytes = int(self.window * _READING_SHARE)
+
     def write_behind(self, write: Callable[[], Any], size: int) -> None:
         """Start a write of so many bytes, once earlier ones have left room for it."""
+        self.expect_writes()
         with self._lock:
-            self.reading_bytes = int(self.window * _READING_SHARE)
             reading = [each for each in self._streams.values() if each.started or each.waiting]
             held = max(sum(e.held_bytes for e in reading), self.reading_bytes * bool(reading))
         room = self.window - held - size

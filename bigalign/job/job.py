@@ -239,8 +239,7 @@ class Job:
         run.connect()
         if cluster := run.cluster:
             places = [place for each in self.inputs for place in each.places]
-            for place in places:
-                cluster.require_readable(place, "Put the input in such a place.")
+            cluster.require_readable(places, "Put the input in such a place.")
             for folder in {place.parent for place in written if not self.args.dry_run}:
                 cluster.require_writable(folder, "Put the output in such a place.")
             self.use_remote_scratch(places)

@@ -87,7 +87,7 @@ class Lease:
             if self._is_ours():
                 if self._output.is_local:  # An unfinished upload leaves no file.
                     self._remove_drafts()
-                self._lock.remove()
+                self._lock.remove_file()
 
 
 def require_unlocked(output: Location, stands_for: Location | None = None) -> None:

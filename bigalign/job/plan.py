@@ -16,7 +16,6 @@ from bigalign.engine.running.run import Run
 from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.tables.views import Mapped, Quantised, View
 from bigalign.files.location import Location
-from bigalign.files.survey import consulting
 from bigalign.formats.shared.sink import Sink
 from bigalign.formats.zarr.store import Store
 from bigalign.formats.zarr.zarr_writer import StoreSink
@@ -282,8 +281,7 @@ def _warn_of_repeats(run: Run, table: Table, is_merged: bool) -> None:
 def _result(job: Job, output: Sink, table: Table | None, outcome: Outcome) -> Embeddings:
     reads = []
     if isinstance(output, StoreSink):
-        with consulting([output.location.survey()]):
-            table = Store.open(output.location)
+        table = output.store
     elif table is not None and (path := output.path_to_read(table.header)):
         table = written(replace(table.header, name=str(output.location)), path)
     else:

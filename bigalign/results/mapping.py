@@ -14,6 +14,7 @@ from bigalign.engine.tables.arrays import is_dask_array, map_rows
 from bigalign.files.faults import explained
 from bigalign.files.input_file import require_present, split_settings
 from bigalign.files.location import Location
+from bigalign.files.survey import consulting
 from bigalign.formats.lance.versions import Version, is_lance
 from bigalign.formats.zarr.store import Store
 from bigalign.formats.zarr.store_writing import stored_maps
@@ -43,7 +44,7 @@ class Map:
         """Load a map from its file, or from a store or a Lance version that holds one."""
         name, settings = split_settings(os.fspath(path))
         location = Location.of(name)
-        with explained():
+        with explained(), consulting([location.survey()]):
             require_present(location)
             has_versions = location.is_folder() and is_lance(location)
             if unused := settings.keys() - ({"version"} if has_versions else set()):

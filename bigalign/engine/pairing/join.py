@@ -121,9 +121,10 @@ def join(
     sides = [source] if target is source else [source, target]
     words, length = sum(map(len, sides)), max(side.header.word_bytes for side in sides)
     word_cost = _HASHING_BYTES + 5 * length
+    most_for_speed = run.slots if run.spills_remotely else _MOST_PARTITIONS_FOR_SPEED
     partitions = max(
         math.ceil(words * word_cost / run.plan.largest_group),
-        min(math.ceil(words / _CACHED_WORDS), _MOST_PARTITIONS_FOR_SPEED),
+        min(math.ceil(words / _CACHED_WORDS), most_for_speed),
     )
 
     scratch = run.scratch(words * (length + 13))

@@ -20,6 +20,7 @@ from bigalign.engine.running import memory
 from bigalign.engine.running.task import stop_stage
 from bigalign.files.faults import redact
 from bigalign.files.location import Location
+from bigalign.files.transfers import map_together
 from bigalign.messages.errors import Error, TryLater, byte_size, counted
 from bigalign.messages.feedback import listener
 from bigalign.version import __version__
@@ -39,6 +40,7 @@ class Cluster:
     def __init__(self, client: distributed.Client, workers: int | None, owned: bool) -> None:
         self._client, self._cleanup = client, ExitStack()
         self._futures: dict[str, list] = {}  # Of the stages that are running.
+        self._writable = set[Location]()
         if owned:
             self._cleanup.callback(client.close)
         if client.status != "running":
@@ -151,30 +153,28 @@ class Cluster:
             min(plans, key=lambda each: each.largest_group), threads=threads, spill_memory=0
         )
 
-    def require_readable(self, location: Location, remedy: str) -> None:
-        self._require(_read_problem, location, location, "read", remedy)
+    def require_readable(self, locations: list[Location], remedy: str) -> None:
+        for address, problems in self._on_workers(map_together, _read_problem, locations).items():
+            for location, problem in zip(locations, problems, strict=True):
+                if problem:
+                    raise _out_of_reach(address, f"read {location}", problem, remedy)
 
     def require_writable(self, folder: Location, remedy: str) -> None:
         """Refuse a folder that some worker can't see or write to.
 
         A folder of the same name isn't enough: workers must see what the client wrote.
         """
+        if folder in self._writable:
+            return
         probe = folder / f".bigalign-probe-{uuid4().hex}"
         probe.write(b"probe")
         try:
-            self._require(_write_problem, probe, folder, "share", remedy)
+            for address, problem in self._on_workers(_write_problem, probe).items():
+                if problem:
+                    raise _out_of_reach(address, f"share {folder}", problem, remedy)
         finally:
-            probe.remove()
-
-    def _require(
-        self, test: Callable, argument: Location, place: Location, verb: str, remedy: str
-    ) -> None:
-        for address, problem in self._on_workers(test, argument).items():
-            if problem:
-                raise Error(
-                    f"Worker {address} can't {verb} {place}: {problem}. Workers need a shared file "
-                    f"system, or an object store and its credentials. {remedy}"
-                )
+            probe.remove_file()
+        self._writable.add(folder)
 
     def compute(
         self, stage: str, graph: dict, wanted: list, total: int, report: Callable[[int], None]
@@ -233,6 +233,13 @@ def _explained() -> Iterator[None]:
         raise Error(_LOST) from None
 
 
+def _out_of_reach(address: str, action: str, problem: str, remedy: str) -> Error:
+    return Error(
+        f"Worker {address} can't {action}: {problem}. Workers need a shared file system, or an "
+        f"object store and its credentials. {remedy}"
+    )
+
+
 def _read_problem(location: Location) -> str | None:
     try:
         return None if location.exists() else "it isn't there"
@@ -245,7 +252,7 @@ def _write_problem(probe: Location) -> str | None:
         if not probe.exists():
             return "it doesn't see what the client wrote there"
         (mine := probe.plus(f"-{uuid4().hex}")).write(b"probe")
-        mine.remove()
+        mine.remove_file()
     except Exception as error:
         return redact(str(error)).rstrip(".")
     return None

@@ -201,6 +201,11 @@ class Run:
         return self.cluster.slots if self.cluster else self.plan.threads
 
     @property
+    def spills_remotely(self) -> bool:
+        """Whether each task of a shuffle begins and ends by waiting for remote storage."""
+        return not self.scratch_parent.is_local
+
+    @property
     def has_room_for_screening(self) -> bool:
         """Whether the libraries of the search in 8 bits fit in memory that groups would take."""
         spare = self.plan.threads * (self.plan.largest_group - memory.SMALLEST_GROUP)
@@ -246,8 +251,9 @@ class Run:
                 with suppress(OSError):  # Some file systems have no modes.
                     os.chmod(self._scratch.location.url, 0o700)
             if self.cluster:
-                remedy = "Pass --scratch with such a place."
-                self.cluster.require_writable(self._scratch.location, remedy)
+                # Only on a disk does the new folder have rights of its own.
+                own, remedy = self._scratch.location, "Pass --scratch with such a place."
+                self.cluster.require_writable(own if own.is_local else own.parent, remedy)
         return self._scratch.child()
 
     def group_rows(self, table: Table, row_bytes: int, size: int = 0) -> int:
@@ -255,6 +261,7 @@ class Run:
 
         The groups fill every slot for a whole number of rounds, so that none idles in the last.
         """
+        size = size or self.spills_remotely * self.plan.largest_group
         fitting = (size or self.plan.group_bytes(len(table) * row_bytes)) // row_bytes
         if fitting < table.step:
             return max(1, fitting)

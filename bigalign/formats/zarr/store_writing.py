@@ -41,7 +41,10 @@ def create(
     layout += [partial(each.create, "word") for each in members]
     if maps:
         layout.append(partial(write_metadata, location / "maps", is_group=True))
-    layout += [partial(_write_map, location, *each) for each in enumerate(maps)]
+    for number, content in enumerate(maps):
+        member = Member(location / f"maps/{number}", (len(content),), len(content), "uint8")
+        layout.append(partial(member.create, f"byte{number}"))
+        layout.append(partial(member.write_chunk, 0, np.frombuffer(content, np.uint8)))
     together(layout)
     # Last, so that a run can be resumed only from a whole layout.
     record |= {
@@ -52,14 +55,9 @@ def create(
         "maps": len(maps),
         **provenance,
     }
-    _write_record(location, record)
-    with consulting([location.survey()]):
+    last: list[Callable[[], Any]] = [partial(_write_record, location, record), location.survey]
+    with consulting([together(last)[1]]):
         return Store(location, record)
-
-
-def _write_map(store: Location, number: int, content: bytes) -> None:
-    member = Member(store / f"maps/{number}", (len(content),), len(content), "uint8")
-    member.create(f"byte{number}").write_chunk(0, np.frombuffer(content, np.uint8))
 
 
 def stored_maps(store: Store) -> list[bytes]:
@@ -78,6 +76,8 @@ def write_chunks(store: Store, table: Table, chunks: Iterable[range], *, link: b
     It is safe to repeat. A chunk of words that is unchanged in another store is copied from there,
     and with `link` any other too.
     """
+    if not store.location.is_local:
+        transfers.current().expect_writes()
     planned = [(rows, _unchanged_members(store, table, rows, link)) for rows in chunks]
     for rows, kept in planned:
         if "vectors" not in kept:
@@ -127,11 +127,12 @@ def finish(store: Store) -> None:
             if name.endswith(".tmp"):  # What a killed process was writing.
                 (store.location / name).remove()
     store.location.flush()
-    with consulting([store.location.survey()]):
+    with consulting([store.location.survey(with_metadata=False)]):
         missing, digest = store.missing_chunks(), store.chunk_digest()
     if missing:
         raise Error(f"{missing[0]} though it was written. Check --scheduler's workers' storage.")
-    _write_record(store.location, store.record | {"complete": True, "chunk_digest": digest}, "now")
+    store.record = store.record | {"complete": True, "chunk_digest": digest}
+    _write_record(store.location, store.record, "now")
 
 
 def discard(location: Location) -> None:

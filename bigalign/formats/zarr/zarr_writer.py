@@ -10,6 +10,8 @@ from bigalign.arguments.options import OutputOptions
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.task import advance
 from bigalign.files.location import Location
+from bigalign.files.survey import consulting
+from bigalign.files.transfers import together
 from bigalign.formats.shared.sink import Sink, exists_error, foreign_error
 from bigalign.formats.zarr import store_writing
 from bigalign.formats.zarr.store import Store, record_of
@@ -108,12 +110,16 @@ class StoreSink(Sink):
             listener.get().note(f"Resumed {self.location}: {kept:,} rows were already written.")
 
     def commit(self) -> None:
-        if self.store and not self.is_current:
-            store_writing.finish(self.store)
-            if self._draft == self._partial:
-                self._replace()
-            else:
-                store_writing.discard(self._partial)
+        if not self.store or self.is_current:
+            return
+        finish = partial(store_writing.finish, self.store)
+        if self._draft == self.location:
+            together([finish, partial(store_writing.discard, self._partial)])
+            return
+        finish()
+        self._replace()
+        with consulting([self.location.survey()]):
+            self.store = Store.open(self.location)
 
     def _replace(self) -> None:
         def for_each(work: Any, batches: Any) -> None:
