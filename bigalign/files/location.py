@@ -323,7 +323,8 @@ class Location:
         else:
             pieces = [filesystem.cat_file(path, start=start, end=stop)]
         for piece in pieces:
-            buffer.data[filled : filled + len(piece)] = piece
+            # NumPy's copy lets other threads run, while fresh pages are slowly touched.
+            buffer[filled : filled + len(piece)] = np.frombuffer(piece, np.uint8)
             filled += len(piece)
         transfers.current().count(read=filled)
         return filled
@@ -351,14 +352,24 @@ class Location:
         """The most bytes that can safely be written through `create` without `expected_bytes`."""
         return np.inf if self.is_local else _REMOTE_BLOCK_BYTES * _MOST_UPLOAD_PARTS // 2
 
+    @_retried
+    def begin_upload(self) -> s3.Multipart | None:
+        """Begin a file that stays invisible until it is completed, if the storage has such."""
+        filesystem, path = (None, "") if self.is_local else self._resolve()
+        return s3.Multipart(path) if filesystem is _S3 else None
+
     @contextmanager
-    def create(self, expected_bytes: int = 0, sync: Sync = "later") -> Iterator[IO[bytes]]:
-        """Write a file that appears whole or not at all."""
+    def create(
+        self, expected_bytes: int = 0, sync: Sync = "later", into: s3.Multipart | None = None
+    ) -> Iterator[IO[bytes]]:
+        """Write a file that appears whole or not at all, or else `into` an upload."""
         self.require_writable()
         if not self.is_local:
             filesystem, path = self._resolve()
             block_size = max(_REMOTE_BLOCK_BYTES, 2 * expected_bytes // _MOST_UPLOAD_PARTS)
-            upload = s3.upload if filesystem is _S3 else partial(_upload, filesystem)
+            upload = (
+                partial(s3.upload, into=into) if filesystem is _S3 else partial(_upload, filesystem)
+            )
             with upload(path, block_size) as file:
                 yield file
                 transfers.current().count(written=file.tell())

@@ -241,7 +241,7 @@ class S3FileSystem:
         if size <= part_bytes:
             _call("copy_object", new_path, CopySource=source)
             return
-        upload = _Multipart(new_path)
+        upload = Multipart(new_path)
 
         def copy_part(number: int) -> None:
             span = f"bytes={number * part_bytes}-{min(size, (number + 1) * part_bytes) - 1}"
@@ -273,7 +273,7 @@ class S3FileSystem:
         map_together(delete, range(0, len(names), _DELETED_AT_ONCE))
 
 
-class _Multipart:
+class Multipart:
     """An object that is put together from parts, which may arrive in any order."""
 
     def __init__(self, path: str) -> None:
@@ -287,7 +287,8 @@ class _Multipart:
 
     def complete(self) -> None:
         parts = {"Parts": [{"PartNumber": n, "ETag": tag} for n, tag in sorted(self._tags.items())]}
-        _call("complete_multipart_upload", self._path, UploadId=self._id, MultipartUpload=parts)
+        content = {"UploadId": self._id, "MultipartUpload": parts}
+        with_retries(partial(_call, "complete_multipart_upload", self._path, **content))
 
     def abort(self) -> None:
         with suppress(Exception):
@@ -295,25 +296,28 @@ class _Multipart:
 
 
 @contextmanager
-def upload(path: str, part_bytes: int) -> Iterator[Any]:
-    """Yield a file to write, which appears only if the block ends well."""
-    file = _Upload(path, part_bytes)
+def upload(path: str, part_bytes: int, into: Multipart | None = None) -> Iterator[Any]:
+    """Yield a file to write, which appears only if the block ends well.
+
+    `into` an upload that the caller has begun, it only sends the parts.
+    """
+    file = _Upload(path, part_bytes, into)
     try:
         yield file
-        file.commit()
+        file.send_rest() if into else file.commit()
     except BaseException:
-        file.discard()
+        if not into:
+            file.discard()
         raise
 
 
 class _Upload(io.RawIOBase):
     """A file that is sent in parts of one size while it is written, and appears on `commit`."""
 
-    def __init__(self, path: str, part_bytes: int) -> None:
-        self._path, self._part_bytes = path, part_bytes
+    def __init__(self, path: str, part_bytes: int, multipart: Multipart | None) -> None:
+        self._path, self._part_bytes, self._multipart = path, part_bytes, multipart
         self._pieces: list[bytes] = []
         self._position, self._parts = 0, 0
-        self._multipart: _Multipart | None = None
         self._transfers = transfers.current()
 
     def writable(self) -> bool:
@@ -334,20 +338,23 @@ class _Upload(io.RawIOBase):
         return size
 
     def _send_part(self) -> None:
-        self._multipart = self._multipart or _Multipart(self._path)
+        self._multipart = self._multipart or Multipart(self._path)
         body, self._pieces = self._pieces, []
         send = partial(self._multipart.send, "upload_part", self._parts, Body=body)
         self._parts += 1
         self._transfers.write_behind(send, sum(map(len, body)))
 
+    def send_rest(self) -> None:
+        if self._pieces or not self._parts:
+            self._send_part()
+        self._transfers.finish_writes()
+
     def commit(self) -> None:
         if self._multipart is None:
             _call("put_object", self._path, Body=self._pieces)
-            return
-        if self._pieces:
-            self._send_part()
-        self._transfers.finish_writes()
-        self._multipart.complete()
+        else:
+            self.send_rest()
+            self._multipart.complete()
 
     def discard(self) -> None:
         if self._multipart:

@@ -26,6 +26,7 @@ _MOST_AT_ONCE = 40  # Requests of one kind from one task. A large one may split 
 # Of the window of a task that also writes. An object is read in ranges, so reads need less of it.
 _READING_SHARE = 1 / 3
 _UNUSED_BUFFERS = 2
+_SLACK_BYTES = 2**18  # Lets a buffer serve again for a slightly larger read.
 _PASSED_BY = 4  # Helper threads read out of order, but a read this far behind won't come.
 
 
@@ -79,9 +80,11 @@ class Transfers:
         """
         with self._lock:
             memory = self._unused.pop() if self._unused else None
-        if memory is None or len(memory) != size:
-            memory = np.empty(size, np.uint8).data
-        weakref.finalize(array := np.frombuffer(memory, np.uint8), self._unused.append, memory)
+        if memory is None or not size <= len(memory) <= size + 2 * _SLACK_BYTES:
+            memory = np.empty(size + _SLACK_BYTES, np.uint8).data
+        weakref.finalize(
+            array := np.frombuffer(memory, np.uint8, size), self._unused.append, memory
+        )
         return array
 
     def count(self, *, read: int = 0, written: int = 0) -> None:

@@ -48,9 +48,10 @@ def only_zeros(gathered: Gathered) -> Error:
 def summing_tasks(run: Run, sum_bytes: int) -> int:
     """Return how many tasks share a pass, if each returns sums of this size.
 
-    Many tasks keep all slots busy to the end, but large sums are costly to keep and to send.
+    Many tasks keep all slots busy to the end, but large sums are costly to keep and to send. And
+    a task on remote storage begins by waiting.
     """
-    return run.slots * (8 if sum_bytes < _SMALL_SUMS else 1)
+    return run.slots * (8 if sum_bytes < _SMALL_SUMS and not run.plan.window else 1)
 
 
 def reduce_pairs(

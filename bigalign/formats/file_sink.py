@@ -8,7 +8,7 @@ from typing import Any
 from bigalign.arguments.options import OutputOptions
 from bigalign.engine.running.run import Run
 from bigalign.engine.tables.views import WordsOnly
-from bigalign.files.compression import by_name
+from bigalign.files.compression import Compression, by_name
 from bigalign.files.input_file import word_list_beside
 from bigalign.files.location import Location
 from bigalign.formats.csv.csv_writer import count_cells
@@ -77,14 +77,23 @@ class FileSink(Sink):
             self._write_word_list(table)
         if encoder.escapes_formulas:
             self._note_formulas(table)
-        draft = self.files[0].draft if self.files else None
-        name = self.location.name if self.location else "standard output"
-        write_file(self.run, table, encoder, self._compression, draft, name)
+        if self.files:
+            self._write_to(self.files[0], table, encoder, self._compression)
+        else:
+            write_file(self.run, table, encoder, self._compression, None, "standard output")
+
+    def _write_to(
+        self, file: DraftFile, table: Table, encoder: Encoder, compression: Compression | None
+    ) -> None:
+        name, file.upload = file.location.name, file.location.begin_upload()
+        file.upload = write_file(
+            self.run, table, encoder, compression, file.draft, name, file.upload
+        )
 
     def _write_word_list(self, table: Table) -> None:
         if self.files:
-            words, draft = WordListEncoder(table.header, self.options), self.files[1].draft
-            write_file(self.run, WordsOnly(table), words, None, draft, "the word list")
+            words = WordListEncoder(table.header, self.options)
+            self._write_to(self.files[1], WordsOnly(table), words, None)
         else:
             warn("A matrix on standard output leaves out the words.")
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import bigalign
-from bigalign.files import s3
+from bigalign.files import extents, s3
 from bigalign.files.location import Location
 from bigalign.job import plan
 from bigalign.messages.feedback import Listener, listener
@@ -123,10 +123,38 @@ def test_failed_requests_lose_no_row(relay, answer, tmp_path):
 @pytest.mark.parametrize("name", ["big.npy", "big.parquet", "big.zarr", "odd//name.bin"])
 def test_a_large_object_goes_up_in_parts_and_comes_back_in_ranges(relay, monkeypatch, rng, name):
     monkeypatch.setattr("bigalign.files.location._REMOTE_BLOCK_BYTES", 5 * 2**20)
-    monkeypatch.setattr("bigalign.files.location._COPY_PART_BYTES", 6 * 2**20)
     data = Data([f"w{n}" for n in range(17_000)], rng.random((17_000, 256), np.float32))
     bigalign.convert(data.save(f"s3://bucket/{name}"), "back.zarr")
     assert_holds("back.zarr", data)
+    assert not s3.client().list_multipart_uploads(Bucket="bucket").get("Uploads")
+
+
+def test_a_large_object_is_moved_in_parts(relay, monkeypatch, rng):
+    monkeypatch.setattr("bigalign.files.location._COPY_PART_BYTES", 6 * 2**20)
+    old, new = Location.of("s3://bucket/moved/old"), Location.of("s3://bucket/moved/new")
+    old.write(content := rng.bytes(13 * 2**20))
+    old.move_to(new)
+    assert new.read() == content and keys_under("s3://bucket/moved") == ["new"]
+
+
+@pytest.mark.parametrize("estimate", [3000, 4936, 4996, 5000, 20_000])
+def test_an_object_is_read_whole_in_ranges_whatever_size_was_expected(relay, monkeypatch, estimate):
+    monkeypatch.setattr(extents, "_RANGE_BYTES", 1000)
+    (file := Location.of("s3://bucket/extent")).write(content := os.urandom(5000))
+    assert extents.Extent("own", file, 0, estimate, to_end=True).read()[0].tobytes() == content
+    assert extents.Extent("own", file, 7, estimate).read()[0].tobytes() == content[7:][:estimate]
+
+
+def test_a_file_that_was_sent_whole_but_not_committed_replaces_nothing(relay, monkeypatch):
+    def lose_the_lock(lease):
+        raise bigalign.TryLater("The lock was lost.")
+
+    SOURCE.save("s3://bucket/kept/out.parquet")
+    with monkeypatch.context() as patch:
+        patch.setattr("bigalign.job.lease.Lease.confirm", lose_the_lock)
+        done = cli("convert s3://bucket/b.zarr -o s3://bucket/kept/out.parquet --overwrite")
+    assert done.status == 75 and keys_under("s3://bucket/kept") == ["out.parquet"]
+    assert_holds("s3://bucket/kept/out.parquet", SOURCE)
     assert not s3.client().list_multipart_uploads(Bucket="bucket").get("Uploads")
 
 

@@ -45,6 +45,15 @@ def test_a_failed_write_fails_its_task_after_the_others_have_ended():
     assert len(ended) == 1
 
 
+def test_a_buffer_serves_again_only_when_its_last_view_is_gone():
+    with transferring(100) as transfers:
+        view = transfers.buffer(1000)[10:].view("f2")
+        place = view.ctypes.data - 10
+        assert (other := transfers.buffer(1000)).ctypes.data != place
+        del view
+        assert transfers.buffer(1010).ctypes.data == place != other.ctypes.data
+
+
 @given(
     st.binary(max_size=300),
     st.lists(st.tuples(st.none() | st.integers(0, 320), st.integers(0, 90)), max_size=20),

@@ -28,6 +28,7 @@ def test_cosines_by_way_of_a_pivot_agree_with_numpy(rng, monkeypatch, group_rows
     np.testing.assert_allclose(found, np.take_along_axis(expected, ids, axis=1), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_two_noisy_members_translate_better_in_their_folder_than_alone(sample, rng):
     clean = unit(sample.en.vectors)
     names = {"en": sample.en.words}

@@ -94,6 +94,10 @@ class Gathered(ABC):
         The caller may overwrite an array that is no view.
         """
 
+    @abstractmethod
+    def expect(self, group: range) -> None:
+        """Say that the running task will ask for this group's `pairs`."""
+
     def touches(self, rows: range) -> bool:
         """Return whether any of these target rows may have a pair."""
         return True
@@ -117,9 +121,11 @@ class InOrder(Gathered):
         numbered = np.arange(rows.start, rows.stop)
         return [SourceRows(numbered, numbered, self.source.vectors(rows), self.source.extras(rows))]
 
-    def pairs(self, group: range) -> Iterator[Pairs]:
+    def expect(self, group: range) -> None:
         self.source.expect(group)
         self.target.expect(group)
+
+    def pairs(self, group: range) -> Iterator[Pairs]:
         for rows in split(group, self._step):
             numbered, chunk = np.asarray(rows), self.target.vectors(rows)
             source = SourceRows(numbered, numbered, self.source.vectors(rows))
@@ -185,10 +191,12 @@ class Shuffled(Gathered):
             found += filter(len, (segment.for_target_rows(part) for segment in bucket))
         return found
 
-    def pairs(self, group: range) -> Iterator[Pairs]:
+    def expect(self, group: range) -> None:
         self._shuffle.expect(group.start // self._bucket_rows)
         for rows in filter(self.touches, self.target.steps(group)):
             self.target.expect(rows)
+
+    def pairs(self, group: range) -> Iterator[Pairs]:
         held: list[SourceRows] = []
         size = 0
         for segment in self._segments(group.start // self._bucket_rows):
@@ -225,6 +233,9 @@ class Filtered(Gathered):
             source[self._keeps(source.vectors, chunk[source.target_rows - rows.start])]
             for source in self._base.source_rows_for(rows)
         ]
+
+    def expect(self, group: range) -> None:
+        self._base.expect(group)
 
     def pairs(self, group: range) -> Iterator[Pairs]:
         for source, target in self._base.pairs(group):
@@ -319,6 +330,8 @@ def _sample(rows: np.ndarray, seed: int) -> np.ndarray:
 
 def usable_pairs(gathered: Gathered, groups: Sequence[range]) -> Iterator[Pairs]:
     """Yield the groups' pairs in batches, without those that have a row of zeros."""
+    for group in groups:
+        gathered.expect(group)
     for group in groups:
         for source, target in gathered.pairs(group):
             usable = nonzero(source.vectors) & nonzero(target)

@@ -81,12 +81,16 @@ class Parts:
             yield opened
 
     def footer(self, part: int) -> Any:
+        if part == 0:
+            return self._first_footer
         with self._opened(part) as opened:
             return opened.metadata
 
     def _described(self, part: int) -> tuple[pa.Schema, list[int], int]:
         """Return a file's schema, the rows of each row group, and the bytes of the largest."""
         with self._opened(part) as file:
+            if part == 0:  # Most tables are one file. The footers of thousands would be too large.
+                self._first_footer = file.metadata
             groups = list(map(file.metadata.row_group, range(file.metadata.num_row_groups)))
             largest = max((group.total_byte_size for group in groups), default=0)
             return file.schema, [group.num_rows for group in groups], largest

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from bigalign.files.location import Location
+from bigalign.files.s3 import Multipart
 from bigalign.formats.shared.sink import Output, exists_error
 from bigalign.messages.errors import Error
 
@@ -14,6 +15,7 @@ class DraftFile(Output):
 
     def __init__(self, location: Location, token: str) -> None:
         self.location, self.draft = location, location.plus(f".{token}.partial")
+        self.upload: Multipart | None = None  # In place of the draft, which S3 would have to copy.
 
     def claim(self, overwrite: bool, recipe: str | None) -> None:
         location = self.location
@@ -29,7 +31,10 @@ class DraftFile(Output):
             self.draft.write(content)
 
     def commit(self) -> None:
-        if self.draft.exists():
+        if self.upload:
+            self.upload.complete()
+            self.upload = None
+        elif self.draft.exists():
             self.draft.flush()
             self.draft.move_to(self.location)
 
@@ -40,4 +45,4 @@ class DraftFile(Output):
         """Undo `prepare`, because the vectors were not committed."""
 
     def abort(self) -> None:
-        self.draft.remove()
+        self.upload.abort() if self.upload else self.draft.remove()

@@ -13,9 +13,11 @@ import pyarrow.compute as pc
 
 from bigalign.engine.running.run import Run
 from bigalign.engine.running.task import advance, in_order
+from bigalign.files import transfers
 from bigalign.files.compression import Compression
 from bigalign.files.faults import explain
 from bigalign.files.location import Location
+from bigalign.files.s3 import Multipart
 from bigalign.formats.shared.encoder import Encoder
 from bigalign.messages.errors import Error, quote
 from bigalign.model.table import Batch, Table, split, within
@@ -31,13 +33,18 @@ def write_file(
     compression: Compression | None,
     location: Location | None,
     name: str,
-) -> None:
-    """Stream a table into a file or standard output, while threads encode the next rows."""
+    upload: Multipart | None = None,
+) -> Multipart | None:
+    """Stream a table into a file or standard output, while threads encode the next rows.
+
+    An `upload` takes the file's place. It is returned with its parts, which a worker may have sent.
+    """
     writer.prepare(run, table)
     here = location is None
     threads = run.helper_threads(1, here=here)
-    work = partial(write_rows, table, writer, compression, threads)
-    run.map(f"Writing {name}", work, [(range(len(table)), location)], [len(table)], here=here)
+    work = partial(write_rows, table, writer, compression, threads, upload=upload)
+    whole = range(len(table)), location
+    return run.map(f"Writing {name}", work, [whole], [len(table)], here=here)[0]
 
 
 def write_rows(
@@ -46,11 +53,14 @@ def write_rows(
     compression: Compression | None,
     threads: int,
     part: tuple[range, Location | None],
-) -> None:
+    upload: Multipart | None = None,
+) -> Multipart | None:
     rows, location = part
     steps = list(table.steps(rows))
-    table.expect(rows)
+    if location and not location.is_local:
+        transfers.current().expect_writes()
     table.expect(rows, "words")
+    table.expect(rows)
 
     def compressed(content: Any) -> Any:
         if not compression:
@@ -79,7 +89,9 @@ def write_rows(
     size = writer.expected_bytes() if location else 0
     try:
         with (
-            location.create(size) if location else nullcontext(sys.stdout.buffer) as file,
+            location.create(size, into=upload)
+            if location
+            else nullcontext(sys.stdout.buffer) as file,
             in_order((partial(encode, step) for step in steps), threads) as encoded,
         ):
             writer.write(file, pieces(encoded))
@@ -88,6 +100,7 @@ def write_rows(
         if location or isinstance(error, BrokenPipeError):
             raise
         raise explain(error) from error  # Not to be retried: what was printed stays printed.
+    return upload
 
 
 def write_results(
