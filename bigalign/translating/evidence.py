@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from bigalign.checks.limits import LEAST_MARGIN
 from bigalign.geometry.best import CSLS_NEIGHBOURS, NO_ID, Best
 from bigalign.translating import spelling
+from bigalign.translating.neighbourhood import Surroundings
 from bigalign.translating.spelling import Endings
 
 SEARCHED, CANDIDATES = 20, 10  # Spellings that differ only in case count as one candidate.
@@ -44,9 +45,8 @@ class Found:
     nearest: Best
     neighbours: pa.Array  # The words of those rows, one query's after another's.
     looking_back: np.ndarray
-    by_pivot: (
-        np.ndarray
-    )  # Their cosines with the word's translations in a third language, or zeros.
+    surroundings: Surroundings
+    by_pivot: np.ndarray  # Their cosines with the word's translations in a third language, or 0.
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,10 @@ def candidates_of(found: Found, pair: LanguagePair) -> Candidates:
         "place": np.log1p(np.arange(shape[1]))[None],
         "spellings": np.log(is_same[kept].sum(axis=2)),
         "margin": np.full((1, 1), min(pair.margin, _HIGHEST_MARGIN)),
+        "word_closeness": found.surroundings.closeness,
+        "paired_share": found.surroundings.paired_share,
+        "pair_quality": found.surroundings.pair_quality,
+        "agreement": found.surroundings.agreement[kept],
         **_looking_back(found.looking_back[kept], cosines[kept], pc.index_in(words, pair.frequent)),
         **_frequency(found.rows[:, None], ids[shown], is_kept, pair.are_ordered),
         **spelling.likeness(words, lowered.dictionary, picks),
@@ -94,7 +98,7 @@ def candidates_of(found: Found, pair: LanguagePair) -> Candidates:
         **{f"word_{name}": flags[:, None] for name, flags in spelling.kinds(found.words).items()},
         **{name: flags.reshape(shape) for name, flags in spelling.kinds(spellings).items()},
     }
-    for name in ("cosine", "csls", "edit_similarity", "back_gap"):
+    for name in ("cosine", "csls", "edit_similarity", "back_gap", "agreement"):
         features[f"{name}_lead"] = lead(features[name], is_kept)
     whole = {
         name: np.broadcast_to(each, shape).astype(np.float32) for name, each in features.items()

@@ -36,6 +36,7 @@ from bigalign.translating.evidence import (
     LanguagePair,
     candidates_of,
 )
+from bigalign.translating.neighbourhood import Neighbourhood
 from bigalign.translating.pivot import Pivot
 from bigalign.translating.spelling import Endings
 
@@ -47,8 +48,9 @@ def translation_needs(targets: list[Header], has_pivot: bool = False) -> Needs:
     """Return the memory that translating takes beyond that of its searches."""
     rows, dim = max(each.rows for each in targets), max(each.dim for each in targets)
     frequent = 2 * 4 * dim * min(FREQUENT_ROWS, rows)
-    pivot = 4 * 4 * dim * FREQUENT_ROWS * has_pivot  # Its rows, and a batch's translations.
-    held = LOOKING_BACK.itemsize * rows + pivot
+    # The residuals of induced pairs, a pivot's rows, and the sums of either for a batch.
+    probing = (4 + has_pivot) * 4 * dim * FREQUENT_ROWS
+    held = LOOKING_BACK.itemsize * rows + probing
     return Needs(held=held, alone=3 * frequent, compiles=True)
 
 
@@ -93,6 +95,7 @@ class Translator:
 
         self._forward = Searcher(run, tables[0], tables[1], SearchOptions(recall=recall))
         self._backward = Searcher(run, tables[1], frequent[0], SearchOptions())
+        self._neighbourhood = Neighbourhood(run, tables[0], frequent, induced)
         self._pivot = None
         if pivot is not None:
             _, _, (_, its_frequent) = _prepared(run, [source, pivot])
@@ -141,6 +144,7 @@ class Translator:
                 self._look_back(np.unique(ids[is_new]))
             words, width = fetch_word_array(run, forward.source, own), ids.shape[1]
             neighbours = fetch_word_array(run, forward.target, ids.ravel())
+            surroundings = self._neighbourhood.around(queries, batch, forward.target, ids)
             by_pivot = np.zeros(ids.shape, np.float32)
             if self._pivot:
                 by_pivot = self._pivot.cosines(queries, batch, forward.target, ids)
@@ -153,6 +157,7 @@ class Translator:
                         nearest[block],
                         neighbours.slice(block.start * width, len(own[block]) * width),
                         np.nan_to_num(self._looking_back[ids[block]]),
+                        surroundings[block],
                         by_pivot[block],
                     )
                     for block in map(within, split(range(len(own)), _BLOCK_WORDS))
