@@ -50,7 +50,7 @@ CONDITIONS = {
     "weak": Condition({"method": "whitened"}, 0.2),
     "unanswerable": Condition(AUTO, 0.05, lacks_answers=True),
     "small": Condition(AUTO, 1, SMALL_VOCABULARY),
-    "small-unanswerable": Condition(AUTO, 0.2, SMALL_VOCABULARY, lacks_answers=True),
+    "small-unanswerable": Condition(AUTO, 0.4, SMALL_VOCABULARY, lacks_answers=True),
     "small-noise": Condition(AUTO, 0.2, SMALL_VOCABULARY, is_noise=True),
 }
 # A file in no order of frequency has these features at zero.
