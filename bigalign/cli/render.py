@@ -145,8 +145,13 @@ def _info(info: Info, command: Command) -> Rendered:
 
 def _neighbors(found: Any, command: Command) -> Rendered:
     output = command.options.get("output", "-")
-    kind = "translations" if command.verb == "translate" else "neighbors"
-    lines = [f"{redact(output)}: the {kind} of {counted(found.words, 'word')}."]
+    lines = [f"{redact(output)}: the neighbors of {counted(found.words, 'word')}."]
+    return asdict(found), lines * (output != "-")
+
+
+def _lexicon(found: Any, command: Command) -> Rendered:
+    output, pairs = command.options.get("output", "-"), counted(found.pairs, "pair")
+    lines = [f"{redact(output)}: {pairs}, from translating {counted(found.words, 'word')}."]
     return asdict(found), lines * (output != "-")
 
 
@@ -272,7 +277,7 @@ _RENDERERS: dict[str, Any] = {
     "JointEmbeddings": _joint,
     "Info": _info,
     "Neighbors": _neighbors,
-    "Lexicon": _neighbors,
+    "Lexicon": _lexicon,
     "Evaluation": _evaluation,
     "Comparison": _comparison,
     "Timeline": _timeline,

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from bigalign.arguments.options import PathName
 from bigalign.arguments.signatures import NeighborsArgs, TranslateArgs
@@ -73,15 +74,21 @@ def results_file(output: PathName | None) -> PathName | None:
 
 def deliver(
     job: Job, form: ResultTable, find: Batches, output: PathName | None, *, is_long: bool
-) -> list[dict[str, Any]]:
+) -> tuple[list[dict[str, Any]], int]:
     """Write the results to the job's file or to standard output, or else return their rows.
 
-    A search that `is_long` keeps its finished batches, so that it can resume.
+    Their number is returned too. A search that `is_long` keeps its finished batches, so that it
+    can resume.
     """
-    (file,) = job.files
+    (file,), sizes = job.files, list[int]()
+
+    def written(table: pa.Table) -> pa.Table:
+        sizes.append(len(table))
+        return table.select(form.schema.names)
+
     with resumable(job, file if is_long else None, find) as found:
         if output is None:
-            return [row for table in found for row in table.to_pylist()]
+            return (rows := [row for table in found for row in table.to_pylist()]), len(rows)
         with file.draft.create() if file else nullcontext(sys.stdout.buffer) as stream:
-            form.write(stream, (table.select(form.schema.names) for table in found))
-    return []
+            form.write(stream, map(written, found))
+    return [], sum(sizes)

@@ -124,7 +124,8 @@ class Searcher:
         size = size - size % TILE_ROWS or size
         yield from (range(n, min(n + size, len(queries))) for n in range(start, len(queries), size))
         if self.options.recall < 1:
-            listener.get().note(f"Recall on a sample of the queries: {self.search.recall:.1%}.")
+            name, recall = self.target.header.name, self.search.recall
+            listener.get().note(f"Recall in {name}, on a sample of the queries: {recall:.1%}.")
 
     def _forecast(self, count: int) -> None:
         options, table = self.options, self.search.table

@@ -62,6 +62,6 @@ def neighbors(args: NeighborsArgs) -> Neighbors:
             rows = asked.rows(searcher)
         vectors = named_by if rows is None else searcher.queries_at(rows)
         find = partial(lexicon, searcher, Queries(vectors, named_by, rows), args)
-        found = deliver(job, form, find, args.output, is_long=args.all)
+        found, _ = deliver(job, form, find, args.output, is_long=args.all)
         results = [Neighbor(**row) for row in found]
         return Neighbors(results, len(vectors), asked.unknown, job.warnings, searcher.search.recall)

@@ -31,7 +31,8 @@ class Translated:
 @dataclass(frozen=True)
 class Lexicon:
     results: list[Translated]  # Each word's in turn, best first. Empty when they went to a file.
-    words: int
+    words: int  # That were translated.
+    pairs: int  # That were confident enough to keep.
     unknown: list[str]
     warnings: list[str]
     recall: float = 1.0  # Of the search for candidates, as measured against an exact one.
@@ -77,9 +78,9 @@ def translate(args: TranslateArgs) -> Lexicon:
 
         translators = {name: partial(translator, name) for name in targets}
         find = partial(lexicon_rows, translators, recalls, rows, count, args.k, args.min_confidence)
-        found = deliver(job, form, find, args.output, is_long=args.all)
+        found, pairs = deliver(job, form, find, args.output, is_long=args.all)
         results = [Translated(**row) for row in found]
-        return Lexicon(results, count, asked.unknown, job.warnings, min(recalls))
+        return Lexicon(results, count, pairs, asked.unknown, job.warnings, min(recalls))
 
 
 def _in_hub(args: TranslateArgs) -> tuple[str, dict[str | None, Any], tuple[str, str] | None]:

@@ -94,6 +94,13 @@ def test_a_stopped_lexicon_resumes_and_agrees_with_single_words(sample, monkeypa
     )
 
 
+def test_the_summary_counts_the_pairs_that_were_kept(sample):
+    done = cli("translate --all --min-confidence 0.9 -o sure.tsv", *sample.stores)
+    with open("sure.tsv", "rb") as file:
+        kept = len(file.readlines())
+    assert 0 < kept < 4500 and f"{kept:,} pairs, from translating 4,500 words" in done.out
+
+
 def test_a_lexicon_serves_as_a_dictionary(sample):
     bigalign.translate(*sample.stores, "sure.tsv", all=True, min_confidence=0.9)
     lines = len(Path("sure.tsv").read_text("utf-8").splitlines())
