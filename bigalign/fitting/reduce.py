@@ -21,6 +21,7 @@ from bigalign.geometry.sums import Summation, Sums, weighted_lengths
 from bigalign.messages.errors import Error
 
 _SMALL_SUMS = 8 * 2**20
+_MOST_ROUNDS, _LEAST_REMOTE_GROUPS = 8, 4
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,15 @@ def only_zeros(gathered: Gathered) -> Error:
     return Error(f"Every pair of {names} has a row of zeros. Check the vectors.")
 
 
-def summing_tasks(run: Run, sum_bytes: int) -> int:
-    """Return how many tasks share a pass, if each returns sums of this size.
+def summing_tasks(run: Run, sum_bytes: int, groups: int) -> int:
+    """Return how many tasks share a pass over some groups, if each returns sums of this size.
 
-    Many tasks keep all slots busy to the end, but large sums are costly to keep and to send. And
-    a task on remote storage begins by waiting.
+    Many tasks keep all slots busy to the end, but large sums are costly to keep and to send.
     """
-    return run.slots * (8 if sum_bytes < _SMALL_SUMS and not run.plan.window else 1)
+    rounds = _MOST_ROUNDS if sum_bytes < _SMALL_SUMS else 1
+    if run.plan.window:  # A task on remote storage begins by waiting.
+        rounds = min(rounds, max(1, groups // run.slots // _LEAST_REMOTE_GROUPS))
+    return min(groups, run.slots * rounds)
 
 
 def reduce_pairs(
@@ -61,7 +64,7 @@ def reduce_pairs(
     dims = gathered.source.header.dim, gathered.target.header.dim
     size = sum(summation.bytes(*dims) for summation in summations)
     work = partial(_reduce, gathered, summations, np.sort(hold))
-    shards, sizes = gathered.shards(summing_tasks(run, size))
+    shards, sizes = gathered.shards(summing_tasks(run, size, len(gathered.groups)))
     return run.fold("Summing pairs", work, shards, operator.add, sizes)
 
 

@@ -36,7 +36,7 @@ def sums_with_others(
     size = sum(
         each.summation.bytes(dim, max(dims)) for each, dim in zip(members, dims, strict=True)
     )
-    count = min(summing_tasks(run, size), len(bundle.partitions))
+    count = summing_tasks(run, size, len(bundle.partitions))
     shards = [bundle.partitions[start::count] for start in range(count)]
     moves = [m.astype(working_type(h.dtype)) for m, h in zip(moves, bundle.headers, strict=False)]
     work = partial(_sums, bundle, members, moves)
