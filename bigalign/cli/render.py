@@ -144,15 +144,18 @@ def _info(info: Info, command: Command) -> Rendered:
 
 
 def _neighbors(found: Any, command: Command) -> Rendered:
-    output = command.options.get("output", "-")
-    lines = [f"{redact(output)}: the neighbors of {counted(found.words, 'word')}."]
-    return asdict(found), lines * (output != "-")
+    return _found(found, command, f"the neighbors of {counted(found.words, 'word')}")
 
 
 def _lexicon(found: Any, command: Command) -> Rendered:
-    output, pairs = command.options.get("output", "-"), counted(found.pairs, "pair")
-    lines = [f"{redact(output)}: {pairs}, from translating {counted(found.words, 'word')}."]
-    return asdict(found), lines * (output != "-")
+    pairs, words = counted(found.pairs, "pair"), counted(found.words, "word")
+    return _found(found, command, f"{pairs}, from translating {words}")
+
+
+def _found(found: Any, command: Command, summary: str) -> Rendered:
+    """Sum up a search's results, unless they were printed themselves."""
+    output = command.options.get("output", "-")
+    return asdict(found), [f"{redact(output)}: {summary}."] * (output != "-")
 
 
 def _evaluation(evaluation: Any, command: Command) -> Rendered:

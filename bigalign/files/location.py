@@ -226,6 +226,13 @@ class Location:
         except ValueError as error:
             raise Error(f"{self}: {redact(str(error))}. Check the URL.") from None
 
+    def _s3_path(self) -> str | None:
+        """Return `bucket/key` if our own S3 client serves this place."""
+        if self.is_local:
+            return None
+        filesystem, path = self._resolve()
+        return path if filesystem is _S3 else None
+
     @_retried
     def _info(self) -> dict[str, Any] | None:
         filesystem, path = self._resolve()
@@ -237,10 +244,8 @@ class Location:
     @_retried
     def survey(self, earlier: Survey | None = None, with_metadata: bool = True) -> Survey | None:
         """List this place and its namesakes at once, where that spares many requests."""
-        filesystem, path = (None, "") if self.is_local else self._resolve()
-        if filesystem is _S3 and "/" in path:
-            return _S3.take_survey(path, earlier, with_metadata)
-        return None
+        path = self._s3_path()
+        return _S3.take_survey(path, earlier, with_metadata) if path and "/" in path else None
 
     def exists(self) -> bool:
         return self._info() is not None
@@ -355,8 +360,7 @@ class Location:
     @_retried
     def begin_upload(self) -> s3.Multipart | None:
         """Begin a file that stays invisible until it is completed, if the storage has such."""
-        filesystem, path = (None, "") if self.is_local else self._resolve()
-        return s3.Multipart(path) if filesystem is _S3 else None
+        return s3.Multipart(path) if (path := self._s3_path()) else None
 
     @contextmanager
     def create(
@@ -463,11 +467,13 @@ class Location:
             self.copy_to(destination, self.size() or 0)
             self.remove_file()
 
-    @_retried
     def remove_file(self) -> None:
-        """Remove what is known to be a file, which spares a listing."""
-        filesystem, path = self._resolve()
-        _S3.rm_files([path]) if filesystem is _S3 else self.remove()
+        """Remove what is known to be a file, which on S3 spares a listing."""
+        if path := self._s3_path():
+            with suppress(FileNotFoundError):
+                with_retries(partial(_S3.rm_files, [path]))
+        else:
+            self.remove()
 
     @_retried
     def remove(self) -> None:

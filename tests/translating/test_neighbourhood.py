@@ -34,7 +34,7 @@ def test_a_word_is_described_by_its_twenty_nearest_other_frequent_words(rng, fre
         np.testing.assert_allclose(found.agreement[word], target[ids[word]] @ residual, atol=1e-5)
 
 
-def test_a_target_without_any_pair_gives_no_translation(rng):
+def test_a_target_of_zeros_gives_no_translation(rng):
     source = bigalign.from_arrays(["a", "b", "c"], rng.normal(size=(3, 8)))
     target = bigalign.from_arrays(["x", "y", "z"], np.zeros((3, 8)))
     assert bigalign.translate(source, target, word="a", force=True).results == []

@@ -261,8 +261,10 @@ class Run:
 
         The groups fill every slot for a whole number of rounds, so that none idles in the last.
         """
-        size = size or self.spills_remotely * self.plan.largest_group
-        fitting = (size or self.plan.group_bytes(len(table) * row_bytes)) // row_bytes
+        usual = self.plan.group_bytes(len(table) * row_bytes)
+        fitting = (
+            size or (self.plan.largest_group if self.spills_remotely else usual)
+        ) // row_bytes
         if fitting < table.step:
             return max(1, fitting)
         # A task on remote storage begins by waiting, so there fewer are quicker.
