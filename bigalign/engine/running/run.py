@@ -10,11 +10,11 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from threading import Event, Semaphore
 from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import uuid4
@@ -25,10 +25,9 @@ import dask.multiprocessing
 import dask.threaded
 from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
-from threadpoolctl import ThreadpoolController
 
 from bigalign.arguments.options import RunOptions
-from bigalign.engine.running import memory, task
+from bigalign.engine.running import blas, memory, task
 from bigalign.engine.running.budget import Budget
 from bigalign.engine.running.owner import new_token
 from bigalign.engine.running.scratch import PREFIX, Scratch
@@ -60,6 +59,7 @@ class _Stage:
     items: Sequence[Any]
     sizes: Sequence[int]
     window: int
+    threads_each: int  # For the matrix products of a task on a worker.
     # Only for a stage that runs in this process:
     report: Callable[[int], None] | None = None
     slots: Semaphore | None = None  # The caller's scheduler may have more threads than fit.
@@ -91,7 +91,8 @@ def _run_task(stage: _Stage, index: int) -> _Done:
         return _Done(result, transfers.traffic)
 
     memory.keep_freed_blocks()
-    with stage.slots or nullcontext(), task.running(stage.name, stage.report) as state, explained():
+    share_of_cores = stage.slots or blas.of_worker.held(stage.threads_each)
+    with share_of_cores, task.running(stage.name, stage.report) as state, explained():
         result = with_retries(attempt)
         task.advance(max(0, stage.sizes[index] - state.done))
         return result
@@ -228,7 +229,7 @@ class Run:
         share.plan = replace(plan, spill_memory=plan.spill_memory // count)
         if not self.cluster:
             share.plan = replace(share.plan, threads=plan.threads // count)
-        with self._share_cores(min(count, self._cores)):
+        with blas.limited(max(1, self._cores // count)):
             yield partial(copy, share)
 
     def stop_lanes(self) -> None:
@@ -334,7 +335,8 @@ class Run:
             sizes = [len(item) if isinstance(item, range) else 1 for item in items]
         name = f"{title.partition(' ')[0].lower()}-{uuid4().hex}"  # Never another run's keys.
         idle = 1 if self.cluster else max(1, self.plan.threads // len(items))
-        stage = _Stage(name, work, items, sizes, self.plan.window * idle)
+        threads_each = self.helper_threads(len(items))
+        stage = _Stage(name, work, items, sizes, self.plan.window * idle, threads_each)
         merging = partial(_merged, merge)  # type: ignore[arg-type]
         graph: dict[Any, Any] = {f"stage-{name}": DataNode(f"stage-{name}", stage)}
         leaves = [(name, index) for index in range(len(items))]
@@ -370,7 +372,7 @@ class Run:
         if memory.is_near(self.memory_bytes):
             memory.release_freed_blocks()
         with (
-            self._share_cores(threads),
+            blas.limited(self._cores // threads),
             memory.thread_pool(threads) as pool,
             ThreadPoolExecutor(1) as driver,
         ):
@@ -382,23 +384,13 @@ class Run:
                     time.sleep(0.01)
                 raise
 
-    def _share_cores(self, threads: int) -> Any:
-        """Dask doesn't limit BLAS threads. A lower limit of the user's own stands."""
-        allowed = [library["num_threads"] for library in _blas().info()]
-        return _blas().limit(limits=min([self._cores // threads, *allowed]))
-
     @contextmanager
     def on_client(self, title: str) -> Iterator[None]:
         """Show progress for a step that runs in this process, without tasks."""
-        with self._share_cores(1), listener.get().stage(title, None, "steps"):
+        with blas.limited(self._cores), listener.get().stage(title, None, "steps"):
             yield
 
     def helper_threads(self, tasks: int, *, here: bool = False) -> int:
         """Return how many threads each task may start, in a stage of only `tasks` tasks."""
         threads = min(self.plan.threads, self._cores) if here else self.plan.threads
         return max(1, min(threads, self.slots // tasks))
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
