@@ -12,6 +12,7 @@ import numpy as np
 
 from bigalign.files import transfers
 from bigalign.files.location import Location
+from bigalign.files.stripes import Striped
 from bigalign.files.transfers import Read, together
 
 _RANGE_BYTES = 5 * 10**6  # Smaller ranges arrive little sooner, and each costs processor time.
@@ -27,21 +28,21 @@ class Extent:
     """
 
     stream: Hashable
-    file: Location
+    file: Location | Striped
     start: int
     size: int
     to_end: bool = False
 
     def read(self, extend: Callable[[Any, int], int] = lambda _, __: 0) -> tuple[np.ndarray, int]:
         """Return the bytes, as an array, and a checksum that `extend` adds each piece to."""
-        if self.file.is_local:
-            return self._read_here(extend)
+        if isinstance(self.file, Location) and self.file.is_local:
+            return self._read_here(self.file.url, extend)
         content = transfers.current().read(self.stream, self.as_read())
         return content, extend(content.data, 0)
 
-    def _read_here(self, extend: Callable[[Any, int], int]) -> tuple[np.ndarray, int]:
+    def _read_here(self, path: str, extend: Callable[[Any, int], int]) -> tuple[np.ndarray, int]:
         """An array's huge pages fill faster than a `bytes`, and a piece is summed while cached."""
-        with open(self.file.url, "rb") as file:
+        with open(path, "rb") as file:
             left = max(0, file.seek(0, 2) - file.seek(self.start))
             content, checksum = np.empty(left if self.to_end else min(left, self.size), np.uint8), 0
             for at in range(0, len(content), _CACHED_BYTES):
@@ -65,7 +66,7 @@ class Extent:
             together(partial(file.read_into, content[a:b], start + a) for a, b in pairwise(edges))
         )
         if self.to_end and filled == len(content):
-            return np.append(content, np.frombuffer(file.read(start + filled), np.uint8))
+            return np.append(content, np.frombuffer(file.read(start + filled, None), np.uint8))
         return content[:filled]
 
 

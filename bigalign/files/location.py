@@ -352,11 +352,6 @@ class Location:
         if self.is_local:
             os.makedirs(self.url, exist_ok=True)
 
-    @property
-    def safe_bytes(self) -> float:
-        """The most bytes that can safely be written through `create` without `expected_bytes`."""
-        return np.inf if self.is_local else _REMOTE_BLOCK_BYTES * _MOST_UPLOAD_PARTS // 2
-
     @_retried
     def begin_upload(self) -> s3.Multipart | None:
         """Begin a file that stays invisible until it is completed, if the storage has such."""

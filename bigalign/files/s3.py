@@ -14,7 +14,7 @@ import shutil
 from base64 import b64encode
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial, reduce
 from itertools import accumulate
@@ -23,8 +23,9 @@ from typing import IO, Any
 
 from isal.isal_zlib import crc32
 
-from bigalign.files import survey, transfers
+from bigalign.files import survey
 from bigalign.files.faults import errno_of_status, with_retries
+from bigalign.files.streams import PartWriter
 from bigalign.files.transfers import map_together, together
 from bigalign.messages.extras import optional_library
 
@@ -311,47 +312,20 @@ def upload(path: str, part_bytes: int, into: Multipart | None = None) -> Iterato
         raise
 
 
-class _Upload(io.RawIOBase):
-    """A file that is sent in parts of one size while it is written, and appears on `commit`."""
+class _Upload(PartWriter):
+    """A file that is sent in parts while it is written, and appears on `commit`."""
 
     def __init__(self, path: str, part_bytes: int, multipart: Multipart | None) -> None:
-        self._path, self._part_bytes, self._multipart = path, part_bytes, multipart
-        self._pieces: list[bytes] = []
-        self._position, self._parts = 0, 0
-        self._transfers = transfers.current()
+        super().__init__(part_bytes, self._request_for)
+        self._path, self._multipart = path, multipart
 
-    def writable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._position
-
-    def write(self, content: Any) -> int:
-        rest = memoryview(content if len(content) else b"").cast("B")
-        size = len(rest)
-        while rest:
-            room = (self._parts + 1) * self._part_bytes - self._position
-            self._pieces.append(bytes(rest[:room]))
-            self._position, rest = self._position + len(self._pieces[-1]), rest[room:]
-            if len(self._pieces[-1]) == room:
-                self._send_part()
-        return size
-
-    def _send_part(self) -> None:
+    def _request_for(self, number: int, pieces: list[bytes]) -> Callable[[], None]:
         self._multipart = self._multipart or Multipart(self._path)
-        body, self._pieces = self._pieces, []
-        send = partial(self._multipart.send, "upload_part", self._parts, Body=body)
-        self._parts += 1
-        self._transfers.write_behind(send, sum(map(len, body)))
-
-    def send_rest(self) -> None:
-        if self._pieces or not self._parts:
-            self._send_part()
-        self._transfers.finish_writes()
+        return partial(self._multipart.send, "upload_part", number, Body=pieces)
 
     def commit(self) -> None:
         if self._multipart is None:
-            _call("put_object", self._path, Body=self._pieces)
+            _call("put_object", self._path, Body=self.unsent)
         else:
             self.send_rest()
             self._multipart.complete()

@@ -1,4 +1,4 @@
-"""Files as seekable streams: a remote one read ahead in ranges, and a local one counted."""
+"""Files as streams: a remote one read ahead or written behind, and a local one counted."""
 
 from __future__ import annotations
 
@@ -76,3 +76,46 @@ class RangeReader(io.RawIOBase):
     def close(self) -> None:
         self._transfers.forget(self)
         super().close()
+
+
+class PartWriter(io.RawIOBase):
+    """Cuts what is written into parts of one size, and sends each once it is full.
+
+    `sender` takes a part's number and its pieces, and gives the request that will send them.
+    """
+
+    def __init__(
+        self, part_bytes: int, sender: Callable[[int, list[bytes]], Callable[[], Any]]
+    ) -> None:
+        self._part_bytes, self._sender = part_bytes, sender
+        self.unsent: list[bytes] = []
+        self._position, self._parts = 0, 0
+        self._transfers = transfers.current()
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def write(self, content: Any) -> int:
+        rest = memoryview(content if len(content) else b"").cast("B")
+        size = len(rest)
+        while rest:
+            room = (self._parts + 1) * self._part_bytes - self._position
+            self.unsent.append(bytes(rest[:room]))
+            self._position, rest = self._position + len(self.unsent[-1]), rest[room:]
+            if len(self.unsent[-1]) == room:
+                self._transfers.write_behind(self._next_request(), self._part_bytes)
+        return size
+
+    def _next_request(self) -> Callable[[], Any]:
+        request = self._sender(self._parts, self.unsent)
+        self._parts, self.unsent = self._parts + 1, []
+        return request
+
+    def send_rest(self) -> None:
+        """Send the last part, and wait for all."""
+        if self.unsent or not self._parts:
+            self._next_request()()
+        self._transfers.finish_writes()

@@ -10,12 +10,9 @@ from types import SimpleNamespace
 
 import dask.distributed
 import numpy as np
-import pyarrow as pa
 import pytest
 
 import bigalign
-from bigalign.engine.running.scratch import Scratch
-from bigalign.engine.shuffling.spill import Spill
 from bigalign.files.location import Location
 from tests import servers
 from tests.formats.lance import test_versions as versions
@@ -291,18 +288,6 @@ def test_another_spelling_of_an_input_is_not_overwritten(site):
         done = cli(f"convert {name} -o s3://bucket/alias/a.vec --limit 5 --overwrite")
         assert done.status == 1 and "lies in an input" in done.err
     assert_holds("s3a://bucket/alias/a.vec", SOURCE)
-
-
-def test_a_spill_never_needs_more_parts_than_an_upload_has(site, monkeypatch, rng):
-    monkeypatch.setattr("bigalign.files.location._REMOTE_BLOCK_BYTES", 5 * 2**20)
-    monkeypatch.setattr("bigalign.files.location._MOST_UPLOAD_PARTS", 2)
-    scratch = Scratch(Location.of("s3://bucket/spills"))
-    tables = [pa.table({"x": rng.random(2**18)}) for _ in range(8)]
-    spill = Spill.write(scratch, tables)
-    assert [spill.read(number) for number in range(8)] == tables
-    for info in s3fs.S3FileSystem().find("bucket/spills", detail=True).values():
-        assert info["size"] <= 2 * 5 * 2**20
-    scratch.remove()
 
 
 def test_credentials_reach_no_output_and_no_message(site):

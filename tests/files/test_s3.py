@@ -7,11 +7,15 @@ import threading
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import bigalign
+from bigalign.engine.running.scratch import Scratch
+from bigalign.engine.shuffling.spill import Spill
 from bigalign.files import extents, s3
 from bigalign.files.location import Location
+from bigalign.files.transfers import transferring
 from bigalign.job import plan
 from bigalign.messages.feedback import Listener, listener
 from tests import servers
@@ -143,6 +147,24 @@ def test_an_object_is_read_whole_in_ranges_whatever_size_was_expected(relay, mon
     (file := Location.of("s3://bucket/extent")).write(content := os.urandom(5000))
     assert extents.Extent("own", file, 0, estimate, to_end=True).read()[0].tobytes() == content
     assert extents.Extent("own", file, 7, estimate).read()[0].tobytes() == content[7:][:estimate]
+
+
+@pytest.mark.parametrize("window", [0, 10**5])
+def test_a_spill_lies_in_stripes_and_a_cut_one_is_noticed(relay, monkeypatch, rng, window):
+    monkeypatch.setattr("bigalign.files.stripes._STRIPE_BYTES", 4096)
+    monkeypatch.setattr(extents, "_RANGE_BYTES", 5000)
+    scratch = Scratch(Location.of(f"s3://bucket/spills-{window}"))
+    tables = [pa.table({"x": rng.random(rows)}) for rows in (1, 500, 3000, 7, 1024)]
+    with transferring(window):
+        spill = Spill.write(scratch, [*tables, None])
+        assert [spill.read(number) for number in range(5)] == tables
+    stripes = [scratch.location / name for name in scratch.location.files()]
+    assert sorted(each.size() for each in stripes)[1:] == [4096] * (spill.offsets[-1] // 4096)
+    (cut := next(each for each in stripes if each.name.endswith(".3"))).write(cut.read()[:-1])
+    with pytest.raises(bigalign.Error, match="damaged while in use"):
+        spill.read(2)
+    scratch.remove()
+    assert not scratch.location.files()
 
 
 def test_a_file_that_was_sent_whole_but_not_committed_replaces_nothing(relay, monkeypatch):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import IO, Any, Generic, TypeVar
@@ -17,6 +17,7 @@ from isal.isal_zlib import crc32
 from bigalign.engine.running.scratch import Scratch
 from bigalign.files.extents import Extent, expect
 from bigalign.files.location import Location
+from bigalign.files.stripes import Striped, temporary_file
 from bigalign.messages.errors import Error
 
 Key = TypeVar("Key")
@@ -25,31 +26,21 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Spill:
-    """Numbered segments, each an Arrow stream with a checksum, in files or in memory."""
+    """Numbered segments, each an Arrow stream with a checksum, in a file or in memory."""
 
-    content: dict[int, Location] | bytes  # Each file by the offset at which it starts.
+    content: Location | Striped | bytes
     offsets: np.ndarray
     checksums: np.ndarray
 
     @classmethod
     def write(cls, scratch: Scratch | None, segments: Iterable[pa.Table | None]) -> Spill:
-        files: dict[int, Location] = {}
-        written: list[_ChecksumWriter] = []
-        file: IO[bytes]
-        file = buffer = io.BytesIO()
-        size, limit = 0, 0.0
-        with ExitStack() as current:
-            for segment in segments:
-                if scratch and size >= limit:  # An upload has only so many parts.
-                    current.close()
-                    files[size] = location = scratch.new_file()
-                    file = current.enter_context(location.create(sync="never"))
-                    limit = size + location.safe_bytes
-                written.append(_write_segment(file, segment))
-                size += written[-1].size
+        buffer = io.BytesIO()
+        opened = temporary_file(scratch.new_file()) if scratch else nullcontext((buffer, None))
+        with opened as (stream, file):
+            written = [_write_segment(stream, segment) for segment in segments]
         offsets = np.cumsum([0, *(segment.size for segment in written)])
         checksums = np.array([segment.checksum for segment in written], np.uint32)
-        return cls(files or buffer.getvalue(), offsets, checksums)
+        return cls(file or buffer.getvalue(), offsets, checksums)
 
     def size(self, segment: int) -> int:
         return int(self.offsets[segment + 1] - self.offsets[segment])
@@ -58,9 +49,7 @@ class Spill:
         """Return where a segment lies, unless it is empty or in memory."""
         if isinstance(self.content, bytes) or not self.size(segment):
             return []
-        start = int(self.offsets[segment])
-        first = max(offset for offset in self.content if offset <= start)
-        return [Extent(stream, self.content[first], start - first, self.size(segment))]
+        return [Extent(stream, self.content, int(self.offsets[segment]), self.size(segment))]
 
     def read(self, segment: int, stream: str = "spill") -> pa.Table:
         place = None

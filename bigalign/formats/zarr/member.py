@@ -179,12 +179,14 @@ class Member:
     def _copy_of(self, index: int) -> Location | None:
         return self.local_copies / str(index) if self.local_copies else None
 
-    def _extent(self, index: int) -> Extent:
+    def _file_of(self, index: int) -> Location:
         if (copy := self._copy_of(index)) and self.downloads:
             self.downloads.wait_for(copy)
-        file = copy if copy and os.path.exists(copy.url) else self.chunk(index)
+        return copy if copy and os.path.exists(copy.url) else self.chunk(index)
+
+    def _extent(self, index: int) -> Extent:
         size = _WORDS_BYTES * self.chunk_rows if self.data_type == "string" else self._chunk_bytes
-        return Extent(self.location, file, 0, size, to_end=True)
+        return Extent(self.location, self._file_of(index), 0, size, to_end=True)
 
     def expect(self, rows: range) -> None:
         """Have the chunks that hold these rows fetched ahead, if they are remote."""
@@ -225,7 +227,7 @@ class Member:
 
     def map_chunk(self, index: int) -> np.ndarray:
         """Return a chunk unverified, and without reading it if it is on this machine."""
-        if not (file := self._extent(index).file).is_local:
+        if not (file := self._file_of(index)).is_local:
             return self.read_chunk(index)
         content = file.map_array()[:-_CHECKSUM_BYTES]
         return content.view(self.dtype).reshape(self.chunk_rows, *self.shape[1:])
