@@ -10,7 +10,6 @@ import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster, get_worker, worker_client
-from threadpoolctl import threadpool_info, threadpool_limits
 
 import bigalign
 from bigalign.arguments.options import RunOptions
@@ -62,26 +61,6 @@ def test_a_stage_of_two_tasks_needs_no_stealing_to_use_two_workers(rng):
         names = run.map("Naming", lambda _: (get_worker().name, len(weight)), range(2))
         run.close()
     assert len(set(names)) == 2
-
-
-def blas_threads(_=None):
-    return min(each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas")
-
-
-def test_workers_without_a_nanny_share_their_cores_and_get_them_back():
-    local = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with (
-        threadpool_limits(2, "blas"),
-        LocalCluster(n_workers=1, threads_per_worker=2, processes=False, **local) as cluster,
-        Client(cluster),
-    ):
-        run = Run(RunOptions())
-        run.connect()
-        run.make_plan(Needs())
-        assert run.map("Counting", blas_threads, range(8)) == [1] * 8
-        assert run.call("Counting", blas_threads) == 2
-        assert blas_threads() == 2
-        run.close()
 
 
 def test_the_active_client_is_used_for_arrays_too(cluster, rng):

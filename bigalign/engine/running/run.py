@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import copy_context
 from copy import copy
 from dataclasses import dataclass, replace
@@ -59,7 +59,7 @@ class _Stage:
     items: Sequence[Any]
     sizes: Sequence[int]
     window: int
-    threads_each: int  # For the matrix products of a task on a worker.
+    blas_threads: int
     # Only for a stage that runs in this process:
     report: Callable[[int], None] | None = None
     slots: Semaphore | None = None  # The caller's scheduler may have more threads than fit.
@@ -91,8 +91,12 @@ def _run_task(stage: _Stage, index: int) -> _Done:
         return _Done(result, transfers.traffic)
 
     memory.keep_freed_blocks()
-    share_of_cores = stage.slots or blas.of_worker.held(stage.threads_each)
-    with share_of_cores, task.running(stage.name, stage.report) as state, explained():
+    with (
+        stage.slots or nullcontext(),
+        blas.limited(stage.blas_threads),
+        task.running(stage.name, stage.report) as state,
+        explained(),
+    ):
         result = with_retries(attempt)
         task.advance(max(0, stage.sizes[index] - state.done))
         return result
@@ -335,8 +339,8 @@ class Run:
             sizes = [len(item) if isinstance(item, range) else 1 for item in items]
         name = f"{title.partition(' ')[0].lower()}-{uuid4().hex}"  # Never another run's keys.
         idle = 1 if self.cluster else max(1, self.plan.threads // len(items))
-        threads_each = self.helper_threads(len(items))
-        stage = _Stage(name, work, items, sizes, self.plan.window * idle, threads_each)
+        blas_threads = self.helper_threads(len(items))
+        stage = _Stage(name, work, items, sizes, self.plan.window * idle, blas_threads)
         merging = partial(_merged, merge)  # type: ignore[arg-type]
         graph: dict[Any, Any] = {f"stage-{name}": DataNode(f"stage-{name}", stage)}
         leaves = [(name, index) for index in range(len(items))]
@@ -368,11 +372,10 @@ class Run:
 
     def _compute_locally(self, stage: _Stage, graph: dict, wanted: list) -> list:
         threads = min(self.plan.threads, self._cores, len(stage.items))
-        stage.slots = Semaphore(threads)
+        stage.slots, stage.blas_threads = Semaphore(threads), self._cores // threads
         if memory.is_near(self.memory_bytes):
             memory.release_freed_blocks()
         with (
-            blas.limited(self._cores // threads),
             memory.thread_pool(threads) as pool,
             ThreadPoolExecutor(1) as driver,
         ):

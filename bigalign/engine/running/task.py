@@ -11,8 +11,7 @@ from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
-
+from bigalign.engine.running import blas
 from bigalign.engine.running.memory import thread_pool
 
 T = TypeVar("T")
@@ -70,7 +69,7 @@ def spread_over(threads: int) -> Iterator[Callable[..., Iterable]]:
     if threads == 1:
         yield map
         return
-    with threadpool_limits(1, "blas"), thread_pool(threads) as pool:
+    with blas.limited(1), thread_pool(threads) as pool:
         yield pool.map
 
 
