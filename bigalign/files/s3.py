@@ -109,14 +109,15 @@ class _Body(io.RawIOBase):
         self._position = offset + (0, self._position, len(self))[whence]
         return self._position
 
-    def readinto(self, buffer: Any) -> int:
+    def read(self, size: int = -1) -> Any:
         if self._position >= len(self):
-            return 0
+            return b""
+        if size < 0:
+            return b"".join(iter(partial(self.read, len(self)), b""))
         number = bisect_right(self._bounds, self._position) - 1
-        piece = self._parts[number][self._position - self._bounds[number] :][: len(buffer)]
-        buffer[: len(piece)] = piece
+        piece = self._parts[number][self._position - self._bounds[number] :][:size]
         self._position += len(piece)
-        return len(piece)
+        return piece
 
 
 def _pages(path: str, prefix: str, **parameters: Any) -> Iterator[dict[str, Any]]:

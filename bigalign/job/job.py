@@ -239,10 +239,12 @@ class Job:
         run.connect()
         if cluster := run.cluster:
             places = [place for each in self.inputs for place in each.places]
-            cluster.require_readable(places, "Put the input in such a place.")
-            for folder in {place.parent for place in written if not self.args.dry_run}:
-                cluster.require_writable(folder, "Put the output in such a place.")
-            self.use_remote_scratch(places)
+            steps = [partial(cluster.require_readable, places, "Put the input in such a place.")]
+            steps += [
+                partial(cluster.require_writable, folder, "Put the output in such a place.")
+                for folder in {place.parent for place in written if not self.args.dry_run}
+            ]
+            together([*steps, partial(self.use_remote_scratch, places)])
 
     def use_remote_scratch(self, inputs: Sequence[Location] = ()) -> None:
         """Put scratch space beside a remote output, or with no output beside a remote input."""

@@ -7,12 +7,14 @@ import re
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from bigalign.engine.running.owner import TOKEN, is_dead_local_process
 from bigalign.engine.running.scratch import PREFIX
 from bigalign.files.location import Location
+from bigalign.files.transfers import together
 from bigalign.messages.errors import Error, TryLater, quote
 
 HEARTBEAT_SECONDS = 10
@@ -36,17 +38,22 @@ class Lease:
         self._output, self._token, self._lock = output, token, output.plus(SUFFIX)
         self._scratch_parent, self._guarded = scratch_parent, stands_for or output
         self._released = threading.Event()
-        try:
-            self._lock.write_new(self._content())
-        except FileExistsError:
-            self._take_over()
-        self._remove_drafts()
+        # A draft that is listed before the lock is ours has no live owner once it is.
+        steps: list[Callable[[], Any]] = [self._acquire, self._drafts]
+        for draft in together(steps)[1]:
+            draft.remove()
         self._heart = threading.Thread(target=self._beat, daemon=True)
         self._heart.start()
 
     def _content(self) -> bytes:
         owner = {"bigalign": self._token, "host": socket.gethostname(), "heartbeat": time.time()}
         return json.dumps(owner).encode()
+
+    def _acquire(self) -> None:
+        try:
+            self._lock.write_new(self._content())
+        except FileExistsError:
+            self._take_over()
 
     def _take_over(self) -> None:
         holder = _holder(self._lock)
@@ -59,13 +66,13 @@ class Lease:
         time.sleep(0.1)
         self.confirm()
 
-    def _remove_drafts(self) -> None:
-        """Delete this output's temporary files, which under the lock can only be dead runs'."""
+    def _drafts(self) -> list[Location]:
+        """List this output's temporary files."""
         draft = re.compile(
             rf"{re.escape(self._output.url.rpartition('/')[2])}\.{TOKEN.pattern}\.partial"
         )
-        for name in filter(draft.match, self._output.parent.children()):
-            (self._output.parent / name).remove()
+        folder = self._output.parent
+        return [folder / name for name in folder.children() if draft.match(name)]
 
     def _is_ours(self) -> bool:
         return (_holder(self._lock) or {}).get("bigalign") == self._token
@@ -86,7 +93,8 @@ class Lease:
         with suppress(Exception):  # A lock left behind goes stale by itself.
             if self._is_ours():
                 if self._output.is_local:  # An unfinished upload leaves no file.
-                    self._remove_drafts()
+                    for draft in self._drafts():
+                        draft.remove()
                 self._lock.remove_file()
 
 

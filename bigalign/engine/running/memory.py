@@ -69,6 +69,11 @@ class Allowance:
     spill_memory: int = 0  # Bytes of spills that may stay in memory.
     window: int = 0  # Bytes that each task may have on their way from and to remote storage.
 
+    @property
+    def writing_window(self) -> int:
+        """The window of a task that makes nothing from its group but the chunks that it sends."""
+        return self.window and self.window + min(self.largest_group, _AMPLE_WINDOW)
+
     def group_bytes(self, total: int) -> int:
         """Choose the size of the groups in a shuffle.
 

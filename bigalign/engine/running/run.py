@@ -293,13 +293,14 @@ class Run:
         *,
         unit: str = "rows",
         here: bool = False,
+        window: int | None = None,
     ) -> list[T]:
         """Run `work` on each item as a parallel task, and return the results in order.
 
         Progress counts `sizes`, by default the lengths of ranges. With `here`, tasks stay in this
-        process, for data that only it can reach.
+        process, for data that only it can reach. A `window` replaces the plan's usual one.
         """
-        return self._compute(title, work, items, sizes, unit, None, here)
+        return self._compute(title, work, items, sizes, unit, None, here, window)
 
     def fold(
         self,
@@ -332,6 +333,7 @@ class Run:
         unit: str,
         merge: Callable[[Any, Any], Any] | None,
         here: bool,
+        window: int | None = None,
     ) -> list[Any]:
         if not items:
             return []
@@ -340,7 +342,7 @@ class Run:
         name = f"{title.partition(' ')[0].lower()}-{uuid4().hex}"  # Never another run's keys.
         idle = 1 if self.cluster else max(1, self.plan.threads // len(items))
         blas_threads = self.helper_threads(len(items))
-        stage = _Stage(name, work, items, sizes, self.plan.window * idle, blas_threads)
+        stage = _Stage(name, work, items, sizes, (window or self.plan.window) * idle, blas_threads)
         merging = partial(_merged, merge)  # type: ignore[arg-type]
         graph: dict[Any, Any] = {f"stage-{name}": DataNode(f"stage-{name}", stage)}
         leaves = [(name, index) for index in range(len(items))]

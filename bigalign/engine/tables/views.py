@@ -302,3 +302,6 @@ class Appended(Table):
 
     def origin(self, rows: range) -> Table:
         return self._tables[0].origin(rows) if rows.stop <= self._bounds[1] else self
+
+    def origin_of_words(self, rows: range) -> Table:
+        return self._tables[0].origin_of_words(rows) if rows.stop <= self._bounds[1] else self

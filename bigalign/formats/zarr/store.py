@@ -38,20 +38,26 @@ def record_of(location: Location) -> dict[str, Any] | None:
     return record if isinstance(record, dict) else None
 
 
+def _open_arrays(location: Location, record: dict[str, Any]) -> dict[str, Member | Resaved]:
+    weighted = record.get("weighted") or has_metadata(location / "weight")
+    return {
+        name: Member.open(location / name) or Resaved(location / name, holds_words=name == "word")
+        for name in ("vectors", "word", *(["weight"] if weighted else []))
+    }
+
+
 class Store(Table):
-    def __init__(self, location: Location, record: dict[str, Any]) -> None:
+    def __init__(
+        self, location: Location, record: dict[str, Any], members: dict[str, Member] | None = None
+    ) -> None:
+        """Open a store's arrays, unless the caller has just created these `members`."""
         if record.get("format") != FORMAT:
             raise Error(
                 f"{location} has store format {record.get('format')!r}, and this bigalign reads "
                 f"format {FORMAT}. Upgrade bigalign."
             )
         self.location, self.record = location, record
-        weighted = record.get("weighted") or has_metadata(location / "weight")
-        self._arrays: dict[str, Member | Resaved] = {
-            name: Member.open(location / name)
-            or Resaved(location / name, holds_words=name == "word")
-            for name in ("vectors", "word", *(["weight"] if weighted else []))
-        }
+        self._arrays = dict[str, Member | Resaved](members or _open_arrays(location, record))
         self.members = {name: a for name, a in self._arrays.items() if isinstance(a, Member)}
         vectors = self._arrays["vectors"]
         if len(vectors.shape) != 2 or len({a.shape[0] for a in self._arrays.values()}) > 1:
@@ -64,7 +70,7 @@ class Store(Table):
             vectors.shape[1],
             float_type(vectors.dtype),
             record.get("key_type", "text"),
-            weighted,
+            "weight" in self._arrays,
             batches=batch_marks(record.get("batches", ()), record.get("batch_digests", {})),
             word_bytes=record.get("word_bytes") or self._measured_word_bytes(),
         )

@@ -36,9 +36,9 @@ def create(
     rows, step = header.rows, min(header.chunk_rows, header.rows)
     vectors = Member(location / "vectors", (rows, header.dim), step, header.dtype.name)
     columns = {"word": "string"} | ({"weight": "float64"} if header.weighted else {})
-    members = [Member(location / name, (rows,), step, kind) for name, kind in columns.items()]
+    members = {name: Member(location / name, (rows,), step, kind) for name, kind in columns.items()}
     layout: list[Callable[[], object]] = [partial(vectors.create, "word", "dim")]
-    layout += [partial(each.create, "word") for each in members]
+    layout += [partial(each.create, "word") for each in members.values()]
     if maps:
         layout.append(partial(write_metadata, location / "maps", is_group=True))
     for number, content in enumerate(maps):
@@ -55,9 +55,8 @@ def create(
         "maps": len(maps),
         **provenance,
     }
-    last: list[Callable[[], Any]] = [partial(_write_record, location, record), location.survey]
-    with consulting([together(last)[1]]):
-        return Store(location, record)
+    _write_record(location, record)
+    return Store(location, record, {"vectors": vectors, **members})
 
 
 def stored_maps(store: Store) -> list[bytes]:

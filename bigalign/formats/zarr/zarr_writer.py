@@ -38,6 +38,7 @@ class StoreSink(Sink):
         self.store: Store | None = None  # After `claim`: what the same command left, if anything.
         self._recipe: str | None = None
         self._overwrite = False
+        self._has_leftovers = True  # Of another command, where the draft goes.
 
     def expected_bytes(self, header: Header) -> int:
         return 0 if self.store else header.bytes
@@ -65,6 +66,7 @@ class StoreSink(Sink):
             if not (overwrite or self.is_current or is_same(self._partial)):
                 raise exists_error(self.location)
             self._draft = self.location if self.is_current else self._partial
+        self._has_leftovers = record_of(self._draft) is not None
         if is_same(self._draft):
             self.store = Store(self._draft, record_of(self._draft) or {})
             if not self.store.is_as_written:
@@ -92,7 +94,8 @@ class StoreSink(Sink):
             return
         resume = self.store is not None
         if self.store is None:
-            store_writing.discard(self._draft)
+            if self._has_leftovers:
+                store_writing.discard(self._draft)
             record = record | {"recipe": self._recipe}
             self.store = store_writing.create(self._draft, table.header, record, maps)
         if self._recipe:
@@ -106,7 +109,8 @@ class StoreSink(Sink):
             runs = split_evenly(numbers, max(chunks, _REMOTE_CHUNKS), run.slots)
             groups = [range(len(table))[n.start * store.step : n.stop * store.step] for n in runs]
         work = partial(_write_chunks, table, store, resume, link)
-        if kept := sum(run.map(f"Writing {store.location.name}", work, groups)):
+        window = None if store.location.is_local else run.plan.writing_window
+        if kept := sum(run.map(f"Writing {store.location.name}", work, groups, window=window)):
             listener.get().note(f"Resumed {self.location}: {kept:,} rows were already written.")
 
     def commit(self) -> None:
