@@ -157,16 +157,21 @@ class Vocabulary:
             )
 
 
-def listed_words(given: object) -> pa.Array:
+def named_words(given: object) -> list[str]:
     """Return the words of --word, which in Python may be one key, several, or None."""
     if isinstance(given, np.ndarray) and given.dtype.kind == "f":
         raise UsageError("Words can't be floats. Give a vector to search for as --vectors.")
     is_several = isinstance(given, Iterable) and not isinstance(given, str)
     words = given if is_several else [] if given is None else [given]
     try:
-        return pa.array(map(as_word, words), pa.string())  # type: ignore[call-overload]
+        encoded = [as_word(word).encode() for word in words]  # type: ignore[attr-defined]
     except UnicodeEncodeError as error:
         raise UsageError(
             f"The word {quote(error.object)} has bytes that aren't UTF-8. Switch the terminal "
             "or the script that names it to UTF-8."
         ) from None
+    return [word.decode() for word in encoded]
+
+
+def listed_words(given: object) -> pa.Array:
+    return pa.array(named_words(given), pa.string())

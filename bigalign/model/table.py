@@ -20,7 +20,8 @@ CHUNK_BYTES = 16 * 2**20
 MAX_CHUNK_ROWS = 2**17  # In few dimensions, the words outweigh the vectors.
 WORD_CHUNK_BYTES = 4 * 2**20  # Long keys, such as URLs or sentences, make chunks shorter still.
 
-Reading = Literal["vectors", "words"]
+Reading = Literal["vectors", "words", "weights"]
+WHOLE_ROWS: tuple[Reading, ...] = ("vectors", "words", "weights")  # What `Table.batch` reads.
 KeyType = Literal["text", "integer", "position"]
 
 

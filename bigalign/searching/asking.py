@@ -19,7 +19,7 @@ from bigalign.job.job import Job
 from bigalign.lists.key_lists import KeyList
 from bigalign.messages.errors import Error, UsageError
 from bigalign.messages.feedback import warn
-from bigalign.model.keys import listed_words
+from bigalign.model.keys import named_words
 from bigalign.searching.checkpoints import Batches, resumable
 from bigalign.searching.searcher import Searcher
 from bigalign.tabular.result_tables import ResultTable
@@ -32,18 +32,21 @@ class AskedWords:
 
     def __init__(self, job: Job, args: NeighborsArgs | TranslateArgs, results_each: int) -> None:
         self._job, self.unknown = job, list[str]()
-        self._named, self._listed = listed_words(args.word).to_pylist(), open_list(job, args.words)
+        self._named = named_words(args.word)
+        self._listed = None if args.words is None else open_list(job, args.words)
+        self.count = len(self._named) + (self._listed.entries if self._listed else 0)
         if args.output is None:
-            count = len(self._named) + self._listed.entries
-            count = count or job.inputs[0 if args.all else -1].header.rows
+            count = self.count or job.inputs[0 if args.all else -1].header.rows
             reserve = job.lists.reserve(_RESULT_BYTES, "name an --output")
             reserve("The result", results_each * count, 0)
 
     def rows(self, searcher: Searcher) -> np.ndarray:
         """Return the rows of the words that the source has, and note the others as `unknown`."""
-        source = searcher.source
-        listed = self._listed.read(searcher.vocabulary(source, self._job.inputs[0].key_column))
-        if not (words := list(dict.fromkeys(self._named + listed.to_pylist()))):
+        source, words = searcher.source, self._named
+        if self._listed:
+            vocabulary = searcher.vocabulary(source, self._job.inputs[0].key_column)
+            words = words + self._listed.read(vocabulary).to_pylist()
+        if not (words := list(dict.fromkeys(words))):
             raise UsageError("The list of words is empty.")
         rows = searcher.rows_of(source, words)
         self.unknown = [word for word, row in zip(words, rows, strict=True) if row == NO_ROW]

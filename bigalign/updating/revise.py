@@ -19,7 +19,7 @@ from bigalign.engine.running.task import advance
 from bigalign.engine.shuffling.staging import Part, Staged, stage_batches
 from bigalign.engine.tables.views import View
 from bigalign.geometry.affine import lengths, nonzero, unit, working_type
-from bigalign.model.table import Batch, Table, joined
+from bigalign.model.table import WHOLE_ROWS, Batch, Reading, Table, joined
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,11 @@ class Revised(View):
         )
         return range(start, stop), self._rows[start:stop].astype(np.int64) - rows.start
 
+    def expect(self, rows: range, reading: Reading = "vectors") -> None:
+        self.base.expect(rows, reading)
+        if reading != "words" and (patches := self._patched(rows)[0]):
+            self._patches.expect(patches, reading)
+
     def vectors(self, rows: range) -> np.ndarray:
         vectors, (patches, at) = (
             self.base.vectors(rows).astype(self.header.dtype),
@@ -122,8 +127,8 @@ def _revise(
         nonlocal movement
         touched = list(filter(gathered.touches, base.steps(group)))
         for rows in touched:
-            base.expect(rows)
-            base.expect(rows, "words")
+            for reading in WHOLE_ROWS:
+                base.expect(rows, reading)
         for rows in touched:
             for source in _in_one(gathered.source_rows_for(rows)):
                 old = base.batch(rows).take(source.target_rows - rows.start)

@@ -14,7 +14,7 @@ from bigalign.engine.running.run import Run
 from bigalign.fitting.pair_rules import Pairing
 from bigalign.messages.errors import Error
 from bigalign.model.changes import Changes
-from bigalign.model.table import Table
+from bigalign.model.table import WHOLE_ROWS, Table
 from bigalign.updating.folding import with_nullable_columns
 from bigalign.updating.night import no_rows
 from bigalign.updating.revise import differ
@@ -55,7 +55,7 @@ def changes_back(run: Run, latest: Table, restored: Table) -> Changes:
 
 def _differing(restored: Table, latest: Gathered, group: range) -> np.ndarray:
     found = [np.empty(0, np.int64)]
-    for rows in restored.scan(group, "vectors", "words"):
+    for rows in restored.scan(group, *WHOLE_ROWS):
         batch = restored.batch(rows)
         for own in latest.source_rows_for(rows):
             old = batch.take(own.target_rows - rows.start)

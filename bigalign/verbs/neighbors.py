@@ -54,8 +54,8 @@ def neighbors(args: NeighborsArgs) -> Neighbors:
         asked = AskedWords(job, args, args.k)
         sides = ["target" if role == "target" else "source" for role in inputs]
         is_short = args.words is None and args.vectors is None and not (args.all or args.mutual)
-        one_pass = is_short and args.retrieval not in GAINS
-        searcher, tables = plan_search(job, args, sides, both=args.both, one_pass=one_pass)
+        one_pass_for = asked.count if is_short and args.retrieval not in GAINS else 0
+        searcher, tables = plan_search(job, args, sides, both=args.both, one_pass_for=one_pass_for)
 
         rows, named_by = None, tables[0 if args.vectors is None else -1]
         if not args.all and args.vectors is None:

@@ -15,7 +15,7 @@ from bigalign.engine.running.scratch import Scratch
 from bigalign.engine.shuffling.spill import Spill
 from bigalign.files import extents, s3
 from bigalign.files.location import Location
-from bigalign.files.transfers import transferring
+from bigalign.files.transfers import Transfers, transferring
 from bigalign.job import plan
 from bigalign.messages.feedback import Listener, listener
 from tests import servers
@@ -62,10 +62,50 @@ def test_each_byte_moves_once(relay):
     assert_holds("s3://bucket/once/out.zarr", ALIGNED, atol=1e-3)
 
 
-def test_a_search_reads_the_asked_words_chunk_once_beside_the_scan(relay):
+@pytest.mark.parametrize("early_chunks", [0, 4, 100])
+def test_a_search_fetches_early_what_it_would_fetch_anyway(relay, monkeypatch, early_chunks):
+    monkeypatch.setattr(plan, "_EARLY_BYTES", early_chunks * CHUNK_BYTES)
     relay.bytes = 0
-    assert cli("neighbors s3://bucket/a.zarr --word", SOURCE.words[0]).status == 0
-    assert relay.bytes < SOURCE.vectors.nbytes + 1.9 * CHUNK_BYTES
+    found = bigalign.neighbors("s3://bucket/a.zarr", word=SOURCE.words[0], k=5).results
+    assert relay.bytes < SOURCE.vectors.nbytes + (0.9 if early_chunks else 1.9) * CHUNK_BYTES
+    cosines = SOURCE.vectors @ SOURCE.vectors[0] / np.linalg.norm(SOURCE.vectors, axis=1)
+    assert [each.neighbor for each in found] == [SOURCE.words[n] for n in np.argsort(-cosines)[1:6]]
+
+
+@pytest.mark.parametrize(("content", "fault"), [(None, "is missing"), (b"other", "is cut")])
+def test_a_damaged_chunk_that_was_fetched_early_is_named(relay, tmp_path, content, fault):
+    with shrunk(CHUNK_BYTES):
+        SOURCE.save(store := f"s3://bucket/{tmp_path.name}/a.zarr")
+    chunk = Location.of(f"{store}/vectors/c/2/0")
+    chunk.write(content) if content else chunk.remove()
+    done = cli(f"neighbors {store} --word", SOURCE.words[0])
+    assert done.status == 1 and "vectors/c/2/0" in done.err and fault in done.err
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "update IN/base.zarr IN/night.zarr --existing blend -o IN/out.zarr",
+        "convert IN/base.zarr -o IN/out.parquet",
+    ],
+)
+def test_weights_and_revised_rows_are_read_ahead(relay, monkeypatch, tmp_path, line):
+    folder, read, unannounced = f"s3://bucket/{tmp_path.name}", Transfers.read, []
+
+    def recorded(transfers, stream, wanted):
+        own = transfers._streams.get(stream)
+        if transfers.window and not (own and wanted.key in own.started | own.waiting):
+            unannounced.append(str(wanted.key[0]))
+        return read(transfers, stream, wanted)
+
+    monkeypatch.setattr(plan, "has_room", lambda folder, size: False)  # As on a cluster.
+    monkeypatch.setattr("bigalign.engine.running.memory._SPILL_SHARE", 0)
+    with shrunk(CHUNK_BYTES):
+        SOURCE.save(night := f"{folder}/night.zarr")
+        bigalign.update("s3://bucket/a.zarr", night, f"{folder}/base.zarr", existing="blend")
+        monkeypatch.setattr(Transfers, "read", recorded)
+        assert cli(line.replace("IN", folder)).status == 0
+    assert not [name for name in unannounced if "/weight/" in name or "scratch" in name]
 
 
 def test_a_store_that_is_replaced_during_a_job_is_noticed(relay):

@@ -9,7 +9,7 @@ import pyarrow as pa
 from bigalign.engine.pairing.join import hash_integers, hash_words
 from bigalign.engine.running.run import Run
 from bigalign.model.keys import as_words
-from bigalign.model.table import Table
+from bigalign.model.table import WHOLE_ROWS, Table
 from bigalign.tabular.schemas import UNNAMED_INDEX
 
 
@@ -27,7 +27,7 @@ def digest_of(run: Run, table: Table) -> int:
 
 def _digest(table: Table, group: range) -> int:
     total = 0
-    for batch in map(table.batch, table.scan(group, "vectors", "words")):
+    for batch in map(table.batch, table.scan(group, *WHOLE_ROWS)):
         with np.errstate(over="ignore"):
             hashes = hash_words(batch.words) + hash_rows(batch.vectors.astype(np.float32))
         # A frame's row numbers, left by a filter or a shuffle, are no part of its data.

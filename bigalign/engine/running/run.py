@@ -192,6 +192,13 @@ class Run:
             self.plan = replace(self.plan, largest_group=group)
         return has_room
 
+    def give_up_groups(self, most: int) -> int:
+        """Shrink the groups, to free up to so many bytes in this process, and return how many."""
+        copies = self.plan.threads * memory.GROUP_COPIES
+        spare = max(0, min(most // copies, self.plan.largest_group - memory.SMALLEST_GROUP))
+        self.plan = replace(self.plan, largest_group=self.plan.largest_group - spare)
+        return spare * copies
+
     def close(self, *, keep_scratch: bool = False) -> None:
         if self._scratch and not keep_scratch:
             self._scratch.remove()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import pairwise
@@ -45,13 +45,13 @@ class Spill:
     def size(self, segment: int) -> int:
         return int(self.offsets[segment + 1] - self.offsets[segment])
 
-    def extents(self, segment: int, stream: str = "spill") -> list[Extent]:
+    def extents(self, segment: int, stream: Hashable = "spill") -> list[Extent]:
         """Return where a segment lies, unless it is empty or in memory."""
         if isinstance(self.content, bytes) or not self.size(segment):
             return []
         return [Extent(stream, self.content, int(self.offsets[segment]), self.size(segment))]
 
-    def read(self, segment: int, stream: str = "spill") -> pa.Table:
+    def read(self, segment: int, stream: Hashable = "spill") -> pa.Table:
         place = None
         if isinstance(self.content, bytes):
             start, stop = self.offsets[segment : segment + 2]

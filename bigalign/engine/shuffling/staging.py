@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,6 +18,7 @@ from bigalign.engine.shuffling.spill import Spill, column, numbers
 from bigalign.files.extents import expect
 from bigalign.model.table import (
     CHUNK_BYTES,
+    WHOLE_ROWS,
     Batch,
     Header,
     Reading,
@@ -29,7 +30,7 @@ from bigalign.model.table import (
     pieces,
 )
 
-_WORDS, _VECTORS, _EXTRAS, _SEGMENTS_PER_BATCH = range(4)
+_SEGMENT_OF, _SEGMENTS_PER_BATCH = {"words": 0, "weights": 0, "vectors": 1, "extras": 2}, 3
 
 
 @dataclass(frozen=True)
@@ -83,36 +84,37 @@ class Staged(Table):
         self._has_gaps = has_gaps  # Rows were skipped, so the stored numbers are the true ones.
         self._batches = [(part.spill, n) for part in parts for n in range(len(part.lengths))]
         self._bounds = np.cumsum([0, *(length for part in parts for length in part.lengths)])
-        self._extra_bytes = sum(s.size(n * _SEGMENTS_PER_BATCH + _EXTRAS) for s, n in self._batches)
+        self._extra_bytes = sum(
+            s.size(n * _SEGMENTS_PER_BATCH + _SEGMENT_OF["extras"]) for s, n in self._batches
+        )
         self.extra_bytes = math.ceil(self._extra_bytes / max(1, self._bounds[-1]))
         self._scratch = scratch  # Kept alive by this reference.
         sizes = np.cumsum([0, *(size for part in parts for size in part.word_sizes)])
         word_bytes = densest(self._bounds, sizes)
         self.header = replace(header, rows=int(self._bounds[-1]), word_bytes=word_bytes)
 
-    def _read(self, rows: range, segment: int, unpack: Callable) -> np.ndarray | pa.Array:
+    def _read(self, rows: range, reading: str, unpack: Callable) -> np.ndarray | pa.Array:
         parts = pieces(self._bounds, rows)
-        return joined([unpack(self._segment(index, segment))[part] for index, part in parts])
+        return joined([unpack(self._segment(index, reading))[part] for index, part in parts])
 
-    def _segment(self, batch: int, segment: int) -> pa.Table:
+    def _place(self, batch: int, reading: str) -> tuple[Spill, int, Hashable]:
+        """Return the spill and the segment that hold a part of a batch, and its stream of reads."""
         spill, number = self._batches[batch]
-        return spill.read(number * _SEGMENTS_PER_BATCH + segment, self._stream(segment))
+        return spill, number * _SEGMENTS_PER_BATCH + _SEGMENT_OF[reading], (id(self), reading)
 
-    def _stream(self, segment: int) -> str:
-        return f"{self.header.name} {segment}"
+    def _segment(self, batch: int, reading: str) -> pa.Table:
+        spill, segment, stream = self._place(batch, reading)
+        return spill.read(segment, stream)
 
     def expect(self, rows: range, reading: Reading = "vectors") -> None:
-        if reading == "words" and self.header.key_type == "position" and not self._has_gaps:
-            return
-        segment = _VECTORS if reading == "vectors" else _WORDS
-        batches = (self._batches[index] for index, _ in pieces(self._bounds, rows))
-        expect(
-            extent
-            for spill, number in batches
-            for extent in spill.extents(
-                number * _SEGMENTS_PER_BATCH + segment, self._stream(segment)
-            )
-        )
+        is_stored = {"words": self._stores_words, "weights": self.header.weighted, "vectors": True}
+        if is_stored[reading]:
+            places = (self._place(index, reading) for index, _ in pieces(self._bounds, rows))
+            expect(each for spill, at, stream in places for each in spill.extents(at, stream))
+
+    @property
+    def _stores_words(self) -> bool:
+        return self.header.key_type != "position" or self._has_gaps
 
     @property
     def step(self) -> int:
@@ -122,14 +124,14 @@ class Staged(Table):
         return max(1, min(super().step, CHUNK_BYTES // 4 * len(self) // self._extra_bytes))
 
     def words(self, rows: range) -> pa.Array:
-        if self.header.key_type == "position" and not self._has_gaps:
+        if not self._stores_words:
             return super().words(rows)
-        return self._read(rows, _WORDS, partial(column, name="word"))
+        return self._read(rows, "words", partial(column, name="word"))
 
     def vectors(self, rows: range) -> np.ndarray:
         parts = []
         for index, part in pieces(self._bounds, rows):
-            table = self._segment(index, _VECTORS)
+            table = self._segment(index, "vectors")
             vectors = kept = as_matrix(column(table, "vector"))
             if "row" in table.column_names:
                 count = self._bounds[index + 1] - self._bounds[index]
@@ -141,14 +143,14 @@ class Staged(Table):
     def weights(self, rows: range) -> np.ndarray:
         if not self.header.weighted:
             return super().weights(rows)
-        return self._read(rows, _WORDS, partial(numbers, name="weight"))
+        return self._read(rows, "weights", partial(numbers, name="weight"))
 
     def extras(self, rows: range) -> pa.Table | None:
-        return self._read(rows, _EXTRAS, lambda table: table) if self._extra_bytes else None
+        return self._read(rows, "extras", lambda table: table) if self._extra_bytes else None
 
 
 def stage_rows(scratch: Scratch | None, table: Table, group: range) -> Part:
-    return stage_batches(scratch, map(table.batch, table.scan(group, "vectors", "words")))
+    return stage_batches(scratch, map(table.batch, table.scan(group, *WHOLE_ROWS)))
 
 
 def checkpoint(run: Run, table: Table, *, here: bool = False) -> Table:

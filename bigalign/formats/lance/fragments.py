@@ -16,7 +16,7 @@ from bigalign.engine.running.run import Run
 from bigalign.files.location import Location
 from bigalign.formats.lance.versions import Version, is_blob, lance_errors, library
 from bigalign.messages.errors import Error
-from bigalign.model.table import Table, split
+from bigalign.model.table import WHOLE_ROWS, Table, split
 from bigalign.tabular import records
 
 FRAGMENT_BYTES = 128 * 2**20
@@ -50,7 +50,7 @@ def check_rows(run: Run, table: Table, version: Version) -> None:
 
 
 def _check(table: Table, version: Version, group: range) -> None:
-    for rows in table.scan(group, "vectors", "words"):
+    for rows in table.scan(group, *WHOLE_ROWS):
         _encoded(table, rows, version.location, _merged_schema(table, version))
 
 

@@ -16,7 +16,7 @@ from bigalign.engine.shuffling.spill import Spill
 from bigalign.files.location import Location
 from bigalign.formats.parquet.folders import part_name, rows_by_folder
 from bigalign.formats.shared.encoder import Encoder
-from bigalign.model.table import Table
+from bigalign.model.table import WHOLE_ROWS, Table
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def _scatter(
 
     def segments() -> Iterator[pa.Table]:
         number = 0
-        for rows in table.scan(group, "vectors", "words"):
+        for rows in table.scan(group, *WHOLE_ROWS):
             extras = table.extras(rows)
             assert extras is not None
             folders = rows_by_folder(extras.select(names))

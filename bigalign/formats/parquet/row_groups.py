@@ -142,7 +142,7 @@ class VectorsInPlace(View):
         self._last = BucketCache[int, np.ndarray]()
 
     def expect(self, rows: range, reading: Reading = "vectors") -> None:
-        if reading == "words":
+        if reading != "vectors":
             self.base.expect(rows, reading)
         else:
             self._groups.expect([n for n, _ in pieces(self._groups.bounds, rows)], self._names)

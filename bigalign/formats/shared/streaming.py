@@ -61,6 +61,8 @@ def write_rows(
         transfers.current().expect_writes()
     table.expect(rows, "words")
     table.expect(rows)
+    if writer.holds_weights:
+        table.expect(rows, "weights")
 
     def compressed(content: Any) -> Any:
         if not compression:

@@ -19,4 +19,4 @@ def weighted_if_needed(run: Run, table: Table) -> Table:
 
 
 def _has_other_weights(table: Table, group: range) -> bool:
-    return any((table.weights(rows) != 1).any() for rows in table.steps(group))
+    return any((table.weights(rows) != 1).any() for rows in table.scan(group, "weights"))

@@ -12,12 +12,14 @@ import math
 import os
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from fastcrc import crc32
 
+from bigalign.files import transfers
 from bigalign.files.downloads import Downloads
 from bigalign.files.extents import Extent, expect
 from bigalign.files.location import Location, Sync
@@ -112,7 +114,7 @@ class Member:
     chunk_rows: int
     data_type: str
     local_copies: Location | None = None  # A folder that keeps each remote chunk once it is read.
-    downloads: Downloads | None = None  # Which bring all its chunks there.
+    downloads: Downloads | None = None  # Which bring chunks there, or without one into memory.
 
     @classmethod
     def open(cls, location: Location) -> Member | None:
@@ -179,6 +181,9 @@ class Member:
     def _copy_of(self, index: int) -> Location | None:
         return self.local_copies / str(index) if self.local_copies else None
 
+    def _download_of(self, index: int) -> Location:
+        return self._copy_of(index) or self.chunk(index)
+
     def _file_of(self, index: int) -> Location:
         if (copy := self._copy_of(index)) and self.downloads:
             self.downloads.wait_for(copy)
@@ -188,30 +193,44 @@ class Member:
         size = _WORDS_BYTES * self.chunk_rows if self.data_type == "string" else self._chunk_bytes
         return Extent(self.location, self._file_of(index), 0, size, to_end=True)
 
+    def _numbers(self, rows: range) -> list[int]:
+        return [part.start // self.chunk_rows for part in split(rows, self.chunk_rows)]
+
     def expect(self, rows: range) -> None:
         """Have the chunks that hold these rows fetched ahead, if they are remote."""
-        if not self.downloads:
-            numbers = (part.start // self.chunk_rows for part in split(rows, self.chunk_rows))
+        if not self.location.is_local:
+            coming = self.downloads or ()
+            numbers = (n for n in self._numbers(rows) if self._download_of(n) not in coming)
             expect(map(self._extent, numbers))
 
-    def downloading(self, downloads: Downloads) -> Member:
-        """Start to fetch every chunk into `local_copies`, and return a member that waits."""
-        assert self.local_copies is not None
-        for index, chunk in enumerate(self.chunks()):
-            downloads.add(chunk, self.local_copies / str(index))
+    def downloading(self, downloads: Downloads, rows: range) -> Member:
+        """Start to fetch the chunks that hold these rows, and return a member that waits."""
+        for index in self._numbers(rows):
+            if copy := self._copy_of(index):
+                downloads.add(copy, partial(self.chunk(index).download_to, copy))
+            else:
+                downloads.add(self.chunk(index), self._extent(index).as_read().fetch)
         return replace(self, downloads=downloads)
 
-    def _verified(self, index: int) -> np.ndarray:
+    def _stored(self, index: int) -> tuple[np.ndarray, int]:
+        """Return a chunk's bytes and their crc32c, and keep a local copy if it is to have one."""
+        if self.downloads and (held := self.downloads.wait_for(self.chunk(index))) is not None:
+            transfers.current().count(read=len(held))
+            return held, crc32.iscsi(held.data)
         extent = self._extent(index)
+        stored, checksum = extent.read(crc32.iscsi)
+        if checksum == _RESIDUE and not extent.file.is_local and (copy := self._copy_of(index)):
+            with suppress(OSError):  # Without a copy, it is only fetched again.
+                copy.write(stored.data, sync="never")
+        return stored, checksum
+
+    def _verified(self, index: int) -> np.ndarray:
         try:
-            stored, checksum = extent.read(crc32.iscsi)
+            stored, checksum = self._stored(index)
         except FileNotFoundError:
             raise self._damaged(index, "is missing") from None
         if not len(content := stored[:-_CHECKSUM_BYTES]) or checksum != _RESIDUE:
             raise self._damaged(index, "is cut or corrupt: its checksum is wrong")
-        if not extent.file.is_local and (copy := self._copy_of(index)):
-            with suppress(OSError):  # Without a copy, it is only fetched again.
-                copy.write(stored.data, sync="never")
         return content
 
     def read_chunk(self, index: int) -> Any:

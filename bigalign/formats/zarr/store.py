@@ -30,6 +30,7 @@ from bigalign.model.table import (
 )
 
 FORMAT = 1
+ARRAY_OF: dict[Reading, str] = {"vectors": "vectors", "words": "word", "weights": "weight"}
 
 
 def record_of(location: Location) -> dict[str, Any] | None:
@@ -156,7 +157,7 @@ class Store(Table):
         )
 
     def expect(self, rows: range, reading: Reading = "vectors") -> None:
-        if member := self.members.get("word" if reading == "words" else reading):
+        if member := self.members.get(ARRAY_OF[reading]):
             member.expect(rows)
 
     def keep_local_copies(self, folder: Location | None) -> None:
@@ -168,10 +169,10 @@ class Store(Table):
                 member, local_copies=copies, downloads=None
             )
 
-    def download_vectors(self, downloads: Downloads) -> None:
-        """Fetch all the vectors into the folder of `keep_local_copies`, in the background."""
-        if member := self.members.get("vectors"):
-            self._arrays["vectors"] = self.members["vectors"] = member.downloading(downloads)
+    def download(self, downloads: Downloads, rows: range, reading: Reading = "vectors") -> None:
+        """Fetch rows in the background: to the folder of `keep_local_copies`, or else to memory."""
+        if member := self.members.get(name := ARRAY_OF[reading]):
+            self._arrays[name] = self.members[name] = member.downloading(downloads, rows)
 
     @property
     def has_random_access(self) -> bool:

@@ -15,7 +15,7 @@ from bigalign.files.location import Location, Sync
 from bigalign.files.survey import consulting
 from bigalign.files.transfers import together
 from bigalign.formats.zarr.member import METADATA, Member, write_metadata
-from bigalign.formats.zarr.store import FORMAT, Store, record_of
+from bigalign.formats.zarr.store import ARRAY_OF, FORMAT, Store, record_of
 from bigalign.messages.errors import Error
 from bigalign.model.table import Header, Table, batch_fields
 
@@ -79,10 +79,9 @@ def write_chunks(store: Store, table: Table, chunks: Iterable[range], *, link: b
         transfers.current().expect_writes()
     planned = [(rows, _unchanged_members(store, table, rows, link)) for rows in chunks]
     for rows, kept in planned:
-        if "vectors" not in kept:
-            table.expect(rows)
-        if "word" not in kept:
-            table.expect(rows, "words")
+        for reading, name in ARRAY_OF.items():
+            if name in store.members and name not in kept:
+                table.expect(rows, reading)
     readers = {"vectors": table.vectors, "word": table.words, "weight": table.weights}
     for rows, kept in planned:
         fresh = {name: readers[name](rows) for name in store.members if name not in kept}

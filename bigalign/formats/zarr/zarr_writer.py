@@ -17,7 +17,7 @@ from bigalign.formats.zarr import store_writing
 from bigalign.formats.zarr.store import Store, record_of
 from bigalign.messages.errors import Error, UsageError
 from bigalign.messages.feedback import listener
-from bigalign.model.table import Header, Table, split, split_evenly
+from bigalign.model.table import WHOLE_ROWS, Header, Table, split, split_evenly
 
 _REMOTE_CHUNKS = 24
 
@@ -140,7 +140,7 @@ class StoreSink(Sink):
 
 def _write_chunks(table: Table, store: Store, resume: bool, link: bool, group: range) -> int:
     """Write a group's chunks, and count the rows that an interrupted run had left whole."""
-    chunks = list(store.scan(group, "vectors", "words") if resume else store.steps(group))
+    chunks = list(store.scan(group, *WHOLE_ROWS) if resume else store.steps(group))
     lacking = [rows for rows in chunks if not resume or store.faults(rows)]
     advance(kept := len(group) - sum(map(len, lacking)))
     store_writing.write_chunks(store, table, lacking, link=link)
