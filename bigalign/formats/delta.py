@@ -42,13 +42,13 @@ _KNOWN_FEATURES = {
     "variantType-preview",
 }
 _EXPORT = "Export its rows to Parquet with the tool that wrote it"
-# The cause and the remedy of failures that deltalake tells apart only by their text.
+# The cause and the remedy of failures that deltalake tells apart only by a pattern in their text.
 _KNOWN_FAILURES = {
     "Forked process detected": (
         "deltalake doesn't work in a fork of a process that has used it",
         "Start this process with multiprocessing's 'spawn' method",
     ),
-    "Unsupported Delta table type: 'udt'": (
+    "Unsupported Delta table type: 'udt'|DataType udt is not supported": (
         "deltalake can't parse a column of a user-defined type, such as a Spark ML vector",
         _EXPORT,
     ),
@@ -266,6 +266,6 @@ def _errors(
             raise
         text = getattr(error, "strerror", None) or re.sub(r"\x1b\[[\d;]*m|↳", "", str(error))
         cause = " ".join(text.split()).rstrip(".")
-        known = (advice for sign, advice in _KNOWN_FAILURES.items() if sign in cause)
+        known = (advice for sign, advice in _KNOWN_FAILURES.items() if re.search(sign, cause))
         cause, remedy = next(known, (cause, remedy))
         raise Error(redact(f"{label}: can't read {what}: {cause}. {remedy}.")) from None
