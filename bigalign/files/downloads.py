@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
-
-from bigalign.files.location import Location
 
 _AT_ONCE = 24
 
@@ -20,20 +18,23 @@ class Downloads:
 
     def __init__(self) -> None:
         self._pool = ThreadPoolExecutor(_AT_ONCE)
-        self._futures: dict[Location, Future] = {}
+        self._futures: dict[Hashable, Future] = {}
+        self._last_reads = set[Hashable]()
 
-    def add(self, file: Location, download: Callable[[], Any]) -> None:
+    def add(self, file: Hashable, download: Callable[[], Any]) -> None:
         if file not in self._futures:
             self._futures[file] = self._pool.submit(download)
 
-    def __contains__(self, file: Location) -> bool:
-        return file in self._futures
-
-    def wait_for(self, file: Location) -> Any:
+    def wait_for(self, file: Hashable) -> Any:
         """Return what a file's download gave, once it has ended, or else None."""
         with suppress(Exception):
-            return self._futures[file].result()
+            is_last = file in self._last_reads
+            return (self._futures.pop(file) if is_last else self._futures[file]).result()
         return None
+
+    def release_once_read(self, files: Iterable[Hashable]) -> None:
+        """Keep these only until they are next asked for."""
+        self._last_reads |= self._futures.keys() & files
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from bigalign.files import transfers
+from bigalign.files.downloads import Downloads
 from bigalign.files.location import Location
 from bigalign.files.stripes import Striped
 from bigalign.files.transfers import Read, together
@@ -32,6 +33,7 @@ class Extent:
     start: int
     size: int
     to_end: bool = False
+    downloads: Downloads | None = None  # Which may have the whole file in memory.
 
     def read(self, extend: Callable[[Any, int], int] = lambda _, __: 0) -> tuple[np.ndarray, int]:
         """Return the bytes, as an array, and a checksum that `extend` adds each piece to."""
@@ -52,9 +54,15 @@ class Extent:
         return content, checksum
 
     def as_read(self) -> Read:
-        return Read((self.file, self.start, self.size), self.size, self._fetch)
+        return Read((self.file, self.start, self.size), self.size, self._downloaded_or_fetched)
 
-    def _fetch(self) -> np.ndarray:
+    def _downloaded_or_fetched(self) -> np.ndarray:
+        if not self.downloads or (content := self.downloads.wait_for(self.file)) is None:
+            return self.fetch()
+        transfers.current().count(read=len(content))
+        return content
+
+    def fetch(self) -> np.ndarray:
         """Fetch a large extent in ranges side by side, each straight into its place."""
         file, start, count = self.file, self.start, self.size // _RANGE_BYTES
         if count < 2 or not file.is_object_store:

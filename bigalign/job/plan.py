@@ -31,7 +31,6 @@ from bigalign.model.table import Header, Table
 from bigalign.results.embeddings import Embeddings, Written
 
 _REPEATS_KEPT = ", kept. Look-ups and pairing use a word's first row."
-_EARLY_BYTES = 250 * memory.MB
 
 
 @dataclass(frozen=True)
@@ -60,20 +59,6 @@ class Plan:
         assert scratch is not None
         self._copies[store] = scratch
         store.keep_local_copies(scratch.location)
-
-    def start_early(self, scanned: Input) -> None:
-        """Fetch a remote store's words and first vectors now, for a job that shuffles nothing.
-
-        They stay in the memory that groups would take, and arrive while the scan is prepared.
-        """
-        store, run, downloads = scanned.contents, self.run, self.job.downloads
-        if run.cluster or not isinstance(store, Store) or store.location.is_local:
-            return
-        room, rows = run.give_up_groups(_EARLY_BYTES), range(scanned.header.rows)
-        if (word_bytes := len(rows) * (store.header.word_bytes + 4)) < room / 4:
-            store.download(downloads, rows, "words")
-            room -= word_bytes
-        store.download(downloads, rows[: room // store.header.row_bytes // store.step * store.step])
 
     def _drop_local_copies(self, but_for: Sequence[Lineage] = ()) -> None:
         """Delete copies as soon as they have served, while the job waits for something else."""

@@ -8,7 +8,6 @@ from bigalign.engine.running.memory import Needs
 from bigalign.engine.tables.views import mapped
 from bigalign.fitting.pair_rules import require_same_dim
 from bigalign.geometry.affine import IDENTITY
-from bigalign.geometry.topk import pays_to_screen
 from bigalign.job.job import Job
 from bigalign.job.plan import make_plan
 from bigalign.model.table import Table
@@ -26,14 +25,14 @@ def plan_search(
     sides: list[str],
     *,
     both: bool = False,
-    one_pass_for: int = 0,
+    one_pass: bool = False,
     more: Needs | None = None,
 ) -> tuple[Searcher, list[Table]]:
     """Plan a search, read its inputs, and return the searcher with the mapped tables.
 
     `sides` says which side of the map each input is on. Without a target, the source plays both
-    parts. Every input is returned too, after the map. `one_pass_for` is a number of queries
-    that a single scan will answer, and `more` is what the verb needs beyond its search.
+    parts. Every input is returned too, after the map. `one_pass` promises a single scan,
+    and `more` is what the verb needs beyond its search.
     """
     headers = [each.header for each in job.inputs]
     target = sides.index("target") if "target" in sides else 0
@@ -49,12 +48,7 @@ def plan_search(
             require_same_dim(headers[0], header)
     needs = search_needs(options, mapping.dim if mapping else headers[0].dim, headers[target].rows)
     needs |= Needs(8 * mapping.matrix.nbytes if mapping else 0) | (more or Needs())
-    in_place = [each for each in job.inputs if one_pass_for and not each.reader]
-    plan = make_plan(job, needs, read_once=in_place)
-    scanned = headers[target]
-    # Otherwise the spare memory is better spent on copying files, or on the search in 8 bits.
-    if in_place == job.inputs and not pays_to_screen(one_pass_for, scanned.rows, scanned.dim, 1):
-        plan.start_early(job.inputs[target])
+    plan = make_plan(job, needs, read_once=[e for e in job.inputs if one_pass and not e.reader])
     tables = plan.read_all(job.inputs)
     if mapping:
         for each in zip(sides, job.inputs, tables, strict=True):

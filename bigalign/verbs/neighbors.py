@@ -9,6 +9,7 @@ from bigalign.arguments.signatures import NeighborsArgs
 from bigalign.geometry.topk import GAINS
 from bigalign.job.job import start
 from bigalign.searching.asking import AskedWords, deliver, results_file
+from bigalign.searching.head_start import head_start
 from bigalign.searching.lexicon import SCHEMA, Queries, lexicon
 from bigalign.searching.search_plan import plan_search, search_inputs
 from bigalign.tabular.result_tables import ResultTable
@@ -54,13 +55,15 @@ def neighbors(args: NeighborsArgs) -> Neighbors:
         asked = AskedWords(job, args, args.k)
         sides = ["target" if role == "target" else "source" for role in inputs]
         is_short = args.words is None and args.vectors is None and not (args.all or args.mutual)
-        one_pass_for = asked.count if is_short and args.retrieval not in GAINS else 0
-        searcher, tables = plan_search(job, args, sides, both=args.both, one_pass_for=one_pass_for)
+        one_pass = is_short and args.retrieval not in GAINS
+        searcher, tables = plan_search(job, args, sides, both=args.both, one_pass=one_pass)
 
         rows, named_by = None, tables[0 if args.vectors is None else -1]
-        if not args.all and args.vectors is None:
-            rows = asked.rows(searcher)
-        vectors = named_by if rows is None else searcher.queries_at(rows)
+        scanned = job.inputs[0 if args.target is None else 1]
+        with head_start(job, scanned, asked.count if one_pass and not args.both else 0):
+            if not args.all and args.vectors is None:
+                rows = asked.rows(searcher)
+            vectors = named_by if rows is None else searcher.queries_at(rows)
         find = partial(lexicon, searcher, Queries(vectors, named_by, rows), args)
         found, _ = deliver(job, form, find, args.output, is_long=args.all)
         results = [Neighbor(**row) for row in found]

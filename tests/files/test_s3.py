@@ -64,7 +64,7 @@ def test_each_byte_moves_once(relay):
 
 @pytest.mark.parametrize("early_chunks", [0, 4, 100])
 def test_a_search_fetches_early_what_it_would_fetch_anyway(relay, monkeypatch, early_chunks):
-    monkeypatch.setattr(plan, "_EARLY_BYTES", early_chunks * CHUNK_BYTES)
+    monkeypatch.setattr("bigalign.searching.head_start._MOST_BYTES", early_chunks * CHUNK_BYTES)
     relay.bytes = 0
     found = bigalign.neighbors("s3://bucket/a.zarr", word=SOURCE.words[0], k=5).results
     assert relay.bytes < SOURCE.vectors.nbytes + (0.9 if early_chunks else 1.9) * CHUNK_BYTES

@@ -19,7 +19,6 @@ import numpy as np
 import pyarrow as pa
 from fastcrc import crc32
 
-from bigalign.files import transfers
 from bigalign.files.downloads import Downloads
 from bigalign.files.extents import Extent, expect
 from bigalign.files.location import Location, Sync
@@ -181,9 +180,6 @@ class Member:
     def _copy_of(self, index: int) -> Location | None:
         return self.local_copies / str(index) if self.local_copies else None
 
-    def _download_of(self, index: int) -> Location:
-        return self._copy_of(index) or self.chunk(index)
-
     def _file_of(self, index: int) -> Location:
         if (copy := self._copy_of(index)) and self.downloads:
             self.downloads.wait_for(copy)
@@ -191,17 +187,16 @@ class Member:
 
     def _extent(self, index: int) -> Extent:
         size = _WORDS_BYTES * self.chunk_rows if self.data_type == "string" else self._chunk_bytes
-        return Extent(self.location, self._file_of(index), 0, size, to_end=True)
+        file = self._file_of(index)
+        return Extent(self.location, file, 0, size, to_end=True, downloads=self.downloads)
 
     def _numbers(self, rows: range) -> list[int]:
         return [part.start // self.chunk_rows for part in split(rows, self.chunk_rows)]
 
     def expect(self, rows: range) -> None:
         """Have the chunks that hold these rows fetched ahead, if they are remote."""
-        if not self.location.is_local:
-            coming = self.downloads or ()
-            numbers = (n for n in self._numbers(rows) if self._download_of(n) not in coming)
-            expect(map(self._extent, numbers))
+        if not (self.location.is_local or (self.downloads and self.local_copies)):
+            expect(map(self._extent, self._numbers(rows)))
 
     def downloading(self, downloads: Downloads, rows: range) -> Member:
         """Start to fetch the chunks that hold these rows, and return a member that waits."""
@@ -209,28 +204,20 @@ class Member:
             if copy := self._copy_of(index):
                 downloads.add(copy, partial(self.chunk(index).download_to, copy))
             else:
-                downloads.add(self.chunk(index), self._extent(index).as_read().fetch)
+                downloads.add(self.chunk(index), self._extent(index).fetch)
         return replace(self, downloads=downloads)
 
-    def _stored(self, index: int) -> tuple[np.ndarray, int]:
-        """Return a chunk's bytes and their crc32c, and keep a local copy if it is to have one."""
-        if self.downloads and (held := self.downloads.wait_for(self.chunk(index))) is not None:
-            transfers.current().count(read=len(held))
-            return held, crc32.iscsi(held.data)
-        extent = self._extent(index)
-        stored, checksum = extent.read(crc32.iscsi)
-        if checksum == _RESIDUE and not extent.file.is_local and (copy := self._copy_of(index)):
-            with suppress(OSError):  # Without a copy, it is only fetched again.
-                copy.write(stored.data, sync="never")
-        return stored, checksum
-
     def _verified(self, index: int) -> np.ndarray:
+        extent = self._extent(index)
         try:
-            stored, checksum = self._stored(index)
+            stored, checksum = extent.read(crc32.iscsi)
         except FileNotFoundError:
             raise self._damaged(index, "is missing") from None
         if not len(content := stored[:-_CHECKSUM_BYTES]) or checksum != _RESIDUE:
             raise self._damaged(index, "is cut or corrupt: its checksum is wrong")
+        if not extent.file.is_local and (copy := self._copy_of(index)):
+            with suppress(OSError):  # Without a copy, it is only fetched again.
+                copy.write(stored.data, sync="never")
         return content
 
     def read_chunk(self, index: int) -> Any:
