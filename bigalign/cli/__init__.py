@@ -29,7 +29,7 @@ def _terminate(number: int, frame: object) -> None:
     raise Terminated
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: Sequence[str] | None = None, *, owns_process: bool = False) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A code page lacks most letters.
         sys.stdout.reconfigure(errors="backslashreplace")
     command = parse(arguments)
@@ -54,8 +54,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     token, handler = listener.set(console), signal.signal(signal.SIGTERM, _terminate)
     try:
+        verb = getattr(bigalign, command.verb)
+        if owns_process:
+            gc.freeze()  # A collection that went through the libraries would stall every thread.
         with recording(warnings):
-            result = getattr(bigalign, command.verb)(**command.options)
+            result = verb(**command.options)
         show(result)
         return 1 if getattr(result, "problems", None) else 0
     except PoorFit as error:
@@ -83,6 +86,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def run() -> NoReturn:
     """Run the command of this process, and end it."""
-    status = main()
+    status = main(owns_process=True)
     gc.freeze()  # Collecting every library's objects on the way out takes a fifth of a second.
     sys.exit(status)

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-_AT_ONCE = 24
+_AT_ONCE = 24  # One that goes to a disk holds a megabyte.
 
 
 class Downloads:
