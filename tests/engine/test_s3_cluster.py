@@ -20,7 +20,10 @@ from tests.servers import wait_until
 from tests.support import Data, aligned_by_numpy, assert_holds, cli, related, shrunk, slowly
 
 s3fs = pytest.importorskip("s3fs")
-pytestmark = pytest.mark.skipif(not shutil.which("weed"), reason="needs SeaweedFS on PATH")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("weed"), reason="needs SeaweedFS on PATH"),
+]
 ALIGN = "align s3://bucket/in/a.zarr s3://bucket/in/b.vec.gz"
 SOURCE, TARGET = related(np.random.default_rng(0), 600, dtype=np.float32)
 
