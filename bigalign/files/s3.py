@@ -317,7 +317,7 @@ class _Upload(PartWriter):
     """A file that is sent in parts while it is written, and appears on `commit`."""
 
     def __init__(self, path: str, part_bytes: int, multipart: Multipart | None) -> None:
-        super().__init__(part_bytes, self._request_for)
+        super().__init__(part_bytes)
         self._path, self._multipart = path, multipart
 
     def _request_for(self, number: int, pieces: list[bytes]) -> Callable[[], None]:
@@ -326,7 +326,7 @@ class _Upload(PartWriter):
 
     def commit(self) -> None:
         if self._multipart is None:
-            _call("put_object", self._path, Body=self.unsent)
+            _call("put_object", self._path, Body=self._unsent)
         else:
             self.send_rest()
             self._multipart.complete()

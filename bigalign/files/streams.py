@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -79,16 +80,11 @@ class RangeReader(io.RawIOBase):
 
 
 class PartWriter(io.RawIOBase):
-    """Cuts what is written into parts of one size, and sends each once it is full.
+    """Cuts what is written into parts of one size, and sends each once it is full."""
 
-    `sender` takes a part's number and its pieces, and gives the request that will send them.
-    """
-
-    def __init__(
-        self, part_bytes: int, sender: Callable[[int, list[bytes]], Callable[[], Any]]
-    ) -> None:
-        self._part_bytes, self._sender = part_bytes, sender
-        self.unsent: list[bytes] = []
+    def __init__(self, part_bytes: int) -> None:
+        self._part_bytes = part_bytes
+        self._unsent: list[bytes] = []
         self._position, self._parts = 0, 0
         self._transfers = transfers.current()
 
@@ -103,19 +99,23 @@ class PartWriter(io.RawIOBase):
         size = len(rest)
         while rest:
             room = (self._parts + 1) * self._part_bytes - self._position
-            self.unsent.append(bytes(rest[:room]))
-            self._position, rest = self._position + len(self.unsent[-1]), rest[room:]
-            if len(self.unsent[-1]) == room:
+            self._unsent.append(bytes(rest[:room]))
+            self._position, rest = self._position + len(self._unsent[-1]), rest[room:]
+            if len(self._unsent[-1]) == room:
                 self._transfers.write_behind(self._next_request(), self._part_bytes)
         return size
 
+    @abstractmethod
+    def _request_for(self, number: int, pieces: list[bytes]) -> Callable[[], Any]:
+        """Return the request that will send a part."""
+
     def _next_request(self) -> Callable[[], Any]:
-        request = self._sender(self._parts, self.unsent)
-        self._parts, self.unsent = self._parts + 1, []
+        request = self._request_for(self._parts, self._unsent)
+        self._parts, self._unsent = self._parts + 1, []
         return request
 
     def send_rest(self) -> None:
         """Send the last part, and wait for all."""
-        if self.unsent or not self._parts:
+        if self._unsent or not self._parts:
             self._next_request()()
         self._transfers.finish_writes()

@@ -55,6 +55,15 @@ class Striped:
         return sum(together(reads))
 
 
+class _StripeWriter(PartWriter):
+    def __init__(self, file: Striped) -> None:
+        super().__init__(file.stripe_bytes)
+        self._file = file
+
+    def _request_for(self, number: int, pieces: list[bytes]) -> Callable[[], None]:
+        return partial(self._file.stripe(number).write, *pieces)
+
+
 @contextmanager
 def temporary_file(location: Location) -> Iterator[tuple[IO[bytes], Location | Striped]]:
     """Yield a stream to write, and the file that will hold it: on remote storage, a striped one."""
@@ -63,6 +72,6 @@ def temporary_file(location: Location) -> Iterator[tuple[IO[bytes], Location | S
             yield stream, location
         return
     file = Striped(location, _STRIPE_BYTES)
-    writer = PartWriter(_STRIPE_BYTES, lambda n, pieces: partial(file.stripe(n).write, *pieces))
+    writer = _StripeWriter(file)
     yield cast(IO[bytes], writer), file
     writer.send_rest()
