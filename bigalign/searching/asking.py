@@ -32,6 +32,7 @@ class AskedWords:
 
     def __init__(self, job: Job, args: NeighborsArgs | TranslateArgs, results_each: int) -> None:
         self._job, self.unknown = job, list[str]()
+        # No Arrow array yet: the first one imports pandas, which a head start can overlap.
         self._named = named_words(args.word)
         self._listed = None if args.words is None else open_list(job, args.words)
         self.count = len(self._named) + (self._listed.entries if self._listed else 0)

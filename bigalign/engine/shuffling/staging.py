@@ -84,9 +84,8 @@ class Staged(Table):
         self._has_gaps = has_gaps  # Rows were skipped, so the stored numbers are the true ones.
         self._batches = [(part.spill, n) for part in parts for n in range(len(part.lengths))]
         self._bounds = np.cumsum([0, *(length for part in parts for length in part.lengths)])
-        self._extra_bytes = sum(
-            s.size(n * _SEGMENTS_PER_BATCH + _SEGMENT_OF["extras"]) for s, n in self._batches
-        )
+        extras = (self._place(batch, "extras") for batch in range(len(self._batches)))
+        self._extra_bytes = sum(spill.size(segment) for spill, segment, _ in extras)
         self.extra_bytes = math.ceil(self._extra_bytes / max(1, self._bounds[-1]))
         self._scratch = scratch  # Kept alive by this reference.
         sizes = np.cumsum([0, *(size for part in parts for size in part.word_sizes)])
